@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sinter/core/device.hpp"
+
+namespace sinter::detail {
+
+/// The number of the capture that this thread is recording, or 0.
+inline thread_local std::uint32_t current_capture = 0;
+
+/// Refuses `x = x + 1` under capture: every replay would read the old storage again. Handles made in the body may be
+/// rebound, so each remembers the capture that it was made in.
+template <class Device>
+struct RebindGuard {
+  void check(const Storage* /*storage*/) const {}
+};
+
+template <>
+class RebindGuard<Cuda> {
+ public:
+  RebindGuard() = default;
+  RebindGuard(const RebindGuard& /*other*/) noexcept {}
+  RebindGuard& operator=(const RebindGuard&) = delete;
+  ~RebindGuard() = default;
+
+  void check(const Storage* storage) const {
+    if (current_capture == 0 || made_in_ == current_capture || storage == nullptr) return;
+    if (storage->read_by_capture.load(std::memory_order_relaxed) != current_capture) return;
+    fail<ValueError>({"capture: the body rebinds an outside tensor that it reads, so every replay would read the old "
+                      "one. Write in place: x += 1 or x.assign(...), not x = x + 1"});
+  }
+
+ private:
+  std::uint32_t made_in_ = current_capture;
+};
+
+}  // namespace sinter::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "sinter/core/shape.hpp"
+
+namespace sinter::detail {
+
+inline constexpr int max_batch_rank = max_rank - 2;
+
+/// A batch of matrices. Strides count elements; a batch stride may be 0.
+struct Matrices {
+  void* data = nullptr;
+  Index row_stride = 0;
+  Index column_stride = 0;
+  Index batch_strides[max_batch_rank] = {};
+};
+
+enum class Activation { none, relu, gelu_tanh };
+
+/// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type.
+///
+/// The lowering promises a back end that:
+/// - m, n, k and every batch size are at least 1, and alpha is not 0;
+/// - a and b each have a stride of 1, and the other at least the extent along that one (a valid leading dimension);
+/// - c and d have a column stride of 1 and a row stride of at least n, and no two matrices of d overlap;
+/// - c is absent (beta is 0), or is d itself, or like a, b and the bias does not overlap d;
+/// - batch axes are merged where strides allow, and folded into m where b is shared.
+struct GemmCall {
+  Index m = 0;
+  Index n = 0;
+  Index k = 0;
+  int batch_rank = 0;
+  Index batch_shape[max_batch_rank] = {};
+  Matrices a, b, c, d;
+  double alpha = 1;
+  double beta = 0;
+  /// n packed elements, or null.
+  const void* bias = nullptr;
+  Activation activation = Activation::none;
+  /// For a back end's own use, between preparing several calls at once and running them.
+  const void* prepared = nullptr;
+
+  Index batch_count() const { return element_count({batch_shape, batch_rank}); }
+};
+
+/// What a back end left undone, for the map that follows it. It has always applied alpha. Where it leaves the addend
+/// or the bias, it leaves the activation too. It never leaves an addend that is d itself.
+struct GemmRemainder {
+  bool addend = false;
+  bool bias = false;
+  bool activation = false;
+};
+
+}  // namespace sinter::detail
