@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "sinter/core/device.hpp"
+
+namespace sinter {
+namespace detail {
+
+/// A Philox key and the first counter that nobody has reserved. Both devices draw from the same one.
+struct Generator {
+  static constexpr std::uint64_t default_seed = 0x53696e746572;
+
+  std::atomic<std::uint64_t> seed{default_seed};
+  std::atomic<std::uint64_t> next_counter{0};
+};
+
+inline constinit Generator process_generator;
+inline constinit thread_local Generator* thread_generator = nullptr;
+
+inline Generator& current_generator() { return thread_generator != nullptr ? *thread_generator : process_generator; }
+
+inline std::uint64_t current_seed() { return current_generator().seed.load(std::memory_order_relaxed); }
+
+/// Takes the next `count` counters of the stream.
+inline RandomStream reserve_counters(std::uint64_t count) {
+  return {current_seed(), current_generator().next_counter.fetch_add(count, std::memory_order_relaxed), {}};
+}
+
+/// Gives the calling thread a generator of its own while it lives, so that what it draws depends on no other thread.
+class ThreadGenerator {
+ public:
+  explicit ThreadGenerator(std::uint64_t seed) : own_{seed}, previous_(std::exchange(thread_generator, &own_)) {}
+  ThreadGenerator(const ThreadGenerator&) = delete;
+  ThreadGenerator& operator=(const ThreadGenerator&) = delete;
+  ~ThreadGenerator() { thread_generator = previous_; }
+
+ private:
+  Generator own_;
+  Generator* previous_;
+};
+
+}  // namespace detail
+
+/// Restarts the random numbers of every device. One seed gives the same bits on all of them.
+inline void manual_seed(std::uint64_t seed) {
+  detail::Generator& generator = detail::current_generator();
+  generator.seed.store(seed, std::memory_order_relaxed);
+  generator.next_counter.store(0, std::memory_order_relaxed);
+}
+
+}  // namespace sinter

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <new>
+#include <utility>
+
+#include "sinter/core/device.hpp"
+#include "sinter/core/random_state.hpp"
+#include "sinter/host/memory.hpp"
+
+namespace sinter::detail {
+namespace host {
+
+/// Lives in the header of the block that holds its data.
+class PooledStorage final : public Storage {
+ public:
+  [[gnu::noinline]] static StorageRef create(std::size_t size) {
+    static_assert(sizeof(PooledStorage) <= Pool::header_bytes);
+    void* block = pool.take(size);
+    auto* storage = new (block) PooledStorage;
+    storage->data = static_cast<char*>(block) + Pool::header_bytes;
+    storage->bytes = size;
+    return StorageRef(storage);
+  }
+
+ private:
+  void dispose() noexcept override {
+    const std::size_t size = bytes;
+    this->~PooledStorage();
+    pool.give_back(this, size);
+  }
+};
+
+}  // namespace host
+
+template <>
+struct Runtime<Host> {
+  static StorageRef allocate(Host /*device*/, std::size_t bytes) { return host::PooledStorage::create(bytes); }
+
+  static StorageRef adopt(Host /*device*/, void* data, std::size_t bytes, StorageRef owner) {
+    StorageRef storage(new OwnerStorage<StorageRef>(std::move(owner)));
+    storage->data = data;
+    storage->bytes = bytes;
+    storage->borrowed = true;
+    return storage;
+  }
+
+  static void touch(Host /*device*/, Storage& /*storage*/, Access /*access*/) {}
+
+  static void upload(Host /*device*/, Storage& /*target*/, void* to, Storage* /*source*/, const void* from,
+                     std::size_t bytes) {
+    copy(to, from, bytes);
+  }
+  static void download(Host /*device*/, Storage& /*source*/, const void* from, void* to, std::size_t bytes) {
+    copy(to, from, bytes);
+  }
+  static void transfer(Host /*to_device*/, Storage& /*target*/, void* to, Host /*from_device*/, Storage& /*source*/,
+                       const void* from, std::size_t bytes) {
+    copy(to, from, bytes);
+  }
+
+  static RandomStream reserve_random(Host /*device*/, std::uint64_t counters) { return reserve_counters(counters); }
+  static void synchronize(Host /*device*/) {}
+  static MemoryStats memory_stats(Host /*device*/) { return host::pool.stats(); }
+
+ private:
+  /// An empty vector's pointer is null, which memcpy forbids even for no bytes.
+  static void copy(void* to, const void* from, std::size_t bytes) {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
+};
+
+}  // namespace sinter::detail
