@@ -1,0 +1,114 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "sinter/core/errors.hpp"
+
+namespace sinter::detail {
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+inline constexpr std::string_view white_space = " \t\r\n";
+
+/// Both formats start with the length of their header.
+inline std::uint64_t read_little_endian(std::string_view bytes) {
+  std::uint64_t number = 0;
+  for (std::size_t i = bytes.size(); i-- > 0;) number = number << 8 | static_cast<unsigned char>(bytes[i]);
+  return number;
+}
+
+inline std::string little_endian_bytes(std::uint64_t number, std::size_t count) {
+  std::string bytes;
+  for (; bytes.size() < count; number >>= 8) bytes += static_cast<char>(number & 0xFF);
+  return bytes;
+}
+
+inline std::string_view skip_space(std::string_view words) {
+  return words.substr(std::min(words.find_first_not_of(white_space), words.size()));
+}
+
+/// Safetensors has no magic number: it starts with a length that is not absurd, and then a JSON object.
+inline bool looks_like_safetensors(std::string_view file) {
+  if (file.size() <= 8) return false;
+  const std::uint64_t length = read_little_endian(file.substr(0, 8));
+  return length > 0 && length <= UINT32_MAX && skip_space(file.substr(8, length)).starts_with('{');
+}
+
+inline const char* describe_zip(std::string_view start) {
+  if (start.find("data.pkl") != std::string_view::npos) {
+    return "is a PyTorch checkpoint (.pt, .pth or .bin), which is a zipped pickle. Convert it in Python: "
+           "safetensors.torch.save_file(torch.load(path, weights_only=True), 'model.safetensors')";
+  }
+  return "is a zip archive, as an .npz is. Unzip it: an .npz holds one .npy file for each array, for load_npy";
+}
+
+inline const char* describe_text(std::string_view start) {
+  if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
+  start = skip_space(start);
+  if (start.starts_with("version https://")) {
+    return "is a Git LFS pointer, not the data that it stands for. Run `git lfs pull`, or download the file itself";
+  }
+  if (start.starts_with('<')) {
+    return "is an HTML or XML page, probably a server's error or login page. Download the file again by its direct "
+           "link";
+  }
+  if (start.starts_with('{')) {
+    return "is JSON text: a server's error, a configuration or the index of a sharded model. Name the file that holds "
+           "the data, or download it again";
+  }
+  return "is text. If it is a table, read it in Python (numpy.loadtxt) and write it with numpy.save; if it is a "
+         "server's message, download the file again";
+}
+
+/// What a file is, going by how it starts, and what to do about it. Null where that is unknown.
+inline const char* describe_file(std::string_view file) {
+  const std::string_view start = file.substr(0, 512);
+  const auto is_text = [](char letter) {
+    return static_cast<unsigned char>(letter) >= ' ' || white_space.find(letter) != std::string_view::npos;
+  };
+  if (start.empty()) return "is empty: a download or a save was cut off. Get the file again";
+  if (start.starts_with(npy_magic)) return "is a NumPy .npy file. Read it with load_npy, from <sinter/npy.hpp>";
+  if (looks_like_safetensors(file)) {
+    return "is a safetensors file. Open it with Safetensors, from <sinter/safetensors.hpp>";
+  }
+  if (start.substr(0, 12).find("NUMPY") != std::string_view::npos) {
+    return "is an .npy file that was damaged by being copied as text. Copy it again, as binary";
+  }
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return describe_zip(start);
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
+    return "is a Python pickle (.pkl, or an old .pt or .bin), which only Python can read. Load it there, and write it "
+           "with numpy.save or safetensors.torch.save_file";
+  }
+  if (start.starts_with("\x1F\x8B")) return "is compressed with gzip. Unpack it with gunzip";
+  if (start.starts_with("\x89HDF")) {
+    return "is an HDF5 file. Read it in Python (h5py), and write it with numpy.save or safetensors.numpy.save_file";
+  }
+  if (start.starts_with("GGUF")) return "is a GGUF model. Download the model's .safetensors file instead";
+  if (start.find_first_not_of('\0') == std::string_view::npos) {
+    return "starts with nothing but zeros: a download or a save did not finish. Get the file again";
+  }
+  return std::all_of(start.begin(), start.end(), is_text) ? describe_text(start) : nullptr;
+}
+
+/// For a file that does not start as one of the `expected` format does.
+[[noreturn]] inline void fail_as_foreign(const std::string& subject, std::string_view file, const char* expected) {
+  if (const char* description = describe_file(file)) fail<FormatError>({subject, " ", description});
+  fail<FormatError>({subject, " is not ", expected, ", nor any other format known here. Check the path, and the ",
+                     "program that wrote it"});
+}
+
+[[noreturn]] inline void fail_as_cut_off(const std::string& subject, const char* part, std::uint64_t needed,
+                                         std::uint64_t present) {
+  fail<FormatError>({subject, " is cut off: its ", part, " needs ", needed, " bytes, but only ", present,
+                     " are there. Download or save it again"});
+}
+
+[[noreturn]] inline void fail_as_damaged(const std::string& subject, const char* part,
+                                         std::initializer_list<Phrase> problem) {
+  fail<FormatError>({subject, " has a damaged ", part, ": ", text(problem), ". Download or save it again"});
+}
+
+}  // namespace sinter::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <string>
+
+#include "sinter/core/tensor.hpp"
+#include "sinter/io/decode.hpp"
+
+namespace sinter::detail {
+
+/// Goes through host memory piece by piece, so that a large tensor is never held twice.
+template <class T, class Device>
+void decode_to_device(const std::string& subject, const StoredArray& array, Device device, Storage& target) {
+  constexpr std::size_t piece = (std::size_t{4} << 20) / sizeof(T);
+  const auto total = static_cast<std::size_t>(element_count(dims_of(array.shape)));
+  for (std::size_t first = 0; first < total; first += piece) {
+    const std::size_t count = std::min(piece, total - first);
+    const auto staged = allocate<T>("load", Shape<1>{{static_cast<Index>(count)}}, Host{});
+    decode(subject, array, first, count, staged.data());
+    Runtime<Device>::upload(device, target, static_cast<T*>(target.data) + first, staged.storage().get(), staged.data(),
+                            count * sizeof(T));
+  }
+}
+
+template <int Rank>
+Shape<Rank> reversed(Shape<Rank> shape) {
+  std::reverse(shape.values, shape.values + Rank);
+  return shape;
+}
+
+/// A tensor with memory of its own, which no later change to the file can reach.
+template <class T, int Rank, class Device>
+Tensor<T, Rank, Device> read_tensor(const std::string& subject, const StoredArray& array, Device device,
+                                    ReadOptions options) {
+  check_readable_as(subject, array, dtype_of<T>, Rank, options);
+  Shape<Rank> shape;
+  std::copy_n(array.shape.begin(), Rank, shape.values);
+  auto tensor = allocate<T>("load", shape, device);
+  if constexpr (std::same_as<Device, Host>) {
+    decode(subject, array, 0, static_cast<std::size_t>(tensor.numel()), tensor.data());
+  } else {
+    decode_to_device<T>(subject, array, device, *tensor.storage().get());
+  }
+  if (!array.column_major) return tensor;
+  return {tensor.storage(), tensor.data(), shape, reversed(row_major_strides(reversed(shape))), device};
+}
+
+}  // namespace sinter::detail

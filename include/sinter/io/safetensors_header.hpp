@@ -1,0 +1,181 @@
+#pragma once
+
+#if !__has_include(<nlohmann/json.hpp>)
+#error "sinter: safetensors needs nlohmann/json; link to sinter::safetensors in CMake, or install nlohmann-json3-dev"
+#endif
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sinter/io/file.hpp"
+#include "sinter/io/file_kind.hpp"
+#include "sinter/io/stored_array.hpp"
+
+namespace sinter::detail {
+
+/// The format's own limit.
+inline constexpr std::size_t max_safetensors_header_bytes = 100'000'000;
+/// The format needs three levels. The rest is room for fields that a later version may add.
+inline constexpr int max_safetensors_nesting = 16;
+inline constexpr std::string_view metadata_key = "__metadata__";
+
+using Metadata = std::map<std::string, std::string>;
+
+/// One tensor, as the header describes it.
+struct SafetensorsEntry {
+  std::string name;
+  /// As the file spells it, which may be a type that cannot be read: "F32", "F8_E4M3".
+  std::string dtype;
+  std::vector<Index> shape;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
+
+struct SafetensorsHeader {
+  std::vector<SafetensorsEntry> entries;
+  Metadata metadata;
+};
+
+/// Takes the JSON parser's events. It builds no tree, so a header is refused at the first thing out of place.
+class SafetensorsHeaderParser {
+ public:
+  static SafetensorsHeader parse(const std::string& subject, std::string_view json) {
+    SafetensorsHeaderParser parser(subject);
+    // The JSON parser would take one for the end, and miss what follows.
+    if (json.find('\0') != std::string_view::npos) parser.refuse({"it holds a zero byte"});
+    nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &parser);
+    return std::move(parser.header_);
+  }
+
+  bool start_object(std::size_t /*size*/) {
+    if (depth_ == 1 && field_ != Field::metadata) {
+      header_.entries.emplace_back().name = std::move(key_);
+      fields_seen_ = 0;
+    }
+    return open(depth_ < 2);
+  }
+
+  bool end_object() {
+    if (--depth_ == 1 && field_ != Field::metadata && fields_seen_ != all_fields) {
+      refuse({"'", excerpt(entry().name), "' lacks one of dtype, shape and data_offsets"});
+    }
+    return true;
+  }
+
+  bool start_array(std::size_t /*size*/) {
+    offsets_seen_ = 0;
+    return open(depth_ == 2 && (field_ == Field::shape || field_ == Field::offsets));
+  }
+
+  bool end_array() {
+    --depth_;
+    return expect(field_ != Field::offsets || offsets_seen_ == 2);
+  }
+
+  bool key(std::string& key) {
+    if (depth_ > 2) return true;
+    key_ = key;
+    if (depth_ == 1) {
+      field_ = key == metadata_key ? Field::metadata : Field::tensor;
+      if (field_ == Field::metadata && std::exchange(metadata_seen_, true)) refuse_repeated_key();
+    } else if (field_ != Field::metadata) {
+      enter_field();
+    }
+    return true;
+  }
+
+  bool string(std::string& value) {
+    if (depth_ == 2 && field_ == Field::dtype) {
+      entry().dtype = value;
+    } else if (depth_ == 2 && field_ == Field::metadata) {
+      if (!header_.metadata.emplace(key_, value).second) refuse_repeated_key();
+    } else {
+      expect(false);
+    }
+    return true;
+  }
+
+  bool number_unsigned(std::uint64_t number) {
+    if (depth_ == 3 && field_ == Field::shape && number <= INT64_MAX) {
+      if (entry().shape.size() == max_stored_rank) {
+        refuse({"'", excerpt(entry().name), "' has more axes than the limit of ", max_stored_rank});
+      }
+      entry().shape.push_back(static_cast<Index>(number));
+    } else if (depth_ == 3 && field_ == Field::offsets && offsets_seen_ < 2) {
+      (offsets_seen_++ == 0 ? entry().begin : entry().end) = number;
+    } else {
+      expect(false);
+    }
+    return true;
+  }
+
+  /// Some writers put null for no metadata.
+  bool null() const { return expect(depth_ == 1 && field_ == Field::metadata); }
+  bool boolean(bool /*value*/) const { return expect(false); }
+  bool number_integer(std::int64_t /*negative*/) const { return expect(false); }
+  bool number_float(double /*value*/, const std::string& /*spelling*/) const { return expect(false); }
+  bool binary(nlohmann::json::binary_t& /*value*/) const { return expect(false); }
+
+  bool parse_error(std::size_t position, const std::string& token, const nlohmann::json::exception& /*error*/) const {
+    const std::string_view last = std::string_view(token).substr(token.size() > 24 ? token.size() - 24 : 0);
+    refuse({"it is not valid JSON in UTF-8 at its byte ", position, ", near \"", excerpt(last), "\""});
+  }
+
+ private:
+  /// What the value now being read belongs to.
+  enum class Field { dtype, shape, offsets, unknown, tensor, metadata };
+  static constexpr unsigned all_fields = 0b111;
+
+  explicit SafetensorsHeaderParser(const std::string& subject) : subject_(subject) {}
+
+  SafetensorsEntry& entry() { return header_.entries.back(); }
+
+  void enter_field() {
+    field_ = Field::unknown;
+    if (key_ == "dtype") field_ = Field::dtype;
+    if (key_ == "shape") field_ = Field::shape;
+    if (key_ == "data_offsets") field_ = Field::offsets;
+    const unsigned bit = (1U << static_cast<unsigned>(field_)) & all_fields;
+    if ((fields_seen_ & bit) != 0) refuse_repeated_key();
+    fields_seen_ |= bit;
+  }
+
+  bool open(bool in_place) {
+    expect(in_place);
+    if (++depth_ > max_safetensors_nesting) refuse({"it nests deeper than the limit of ", max_safetensors_nesting});
+    return true;
+  }
+
+  /// A field that this version does not know may hold anything.
+  bool expect(bool in_place) const {
+    if (in_place || field_ == Field::unknown) return true;
+    if (field_ == Field::metadata) refuse({metadata_key, " must map strings to strings"});
+    if (field_ == Field::tensor) refuse({"'", excerpt(key_), "' must be an object that describes a tensor"});
+    const char* rule = field_ == Field::dtype   ? "a string"
+                       : field_ == Field::shape ? "a list of whole numbers, none negative"
+                                                : "two whole numbers, neither negative";
+    refuse({"the ", key_, " of '", excerpt(header_.entries.back().name), "' must be ", rule});
+  }
+
+  [[noreturn]] void refuse_repeated_key() const { refuse({"the key '", excerpt(key_), "' is repeated"}); }
+  [[noreturn]] void refuse(std::initializer_list<Phrase> problem) const {
+    fail_as_damaged(subject_, "header", problem);
+  }
+
+  const std::string& subject_;
+  SafetensorsHeader header_;
+  std::string key_;
+  Field field_ = Field::tensor;
+  int depth_ = 0;
+  unsigned fields_seen_ = 0;
+  int offsets_seen_ = 0;
+  bool metadata_seen_ = false;
+};
+
+}  // namespace sinter::detail

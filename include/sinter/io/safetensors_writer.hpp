@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sinter/io/any_tensor.hpp"
+#include "sinter/io/safetensors_header.hpp"
+
+namespace sinter {
+
+/// One entry of a file to be saved: a tensor of any type, rank and device. An expression runs at once.
+struct NamedTensor {
+  template <detail::TensorLike X>
+  NamedTensor(std::string entry_name, const X& x) : name(std::move(entry_name)), tensor(detail::TensorOf<X>(x)) {}
+
+  std::string name;
+  /// For the library.
+  detail::AnyTensor tensor;
+};
+
+namespace detail {
+
+inline std::string json_string(const std::string& subject, const std::string& words) {
+  try {
+    return nlohmann::json(words).dump();
+  } catch (const nlohmann::json::type_error&) {
+    fail<ValueError>({subject, ": '", excerpt(words), "' is not UTF-8, as names and metadata must be. Convert it"});
+  }
+}
+
+/// Wide types first, so that every tensor is aligned, and then by name, so that equal contents give equal files.
+inline std::vector<const NamedTensor*> in_file_order(const std::string& subject, const std::vector<NamedTensor>& all) {
+  std::vector<const NamedTensor*> order;
+  order.reserve(all.size());
+  for (const NamedTensor& entry : all) {
+    if (entry.name == metadata_key)
+      fail<ValueError>({subject, ": the name ", metadata_key, " is reserved. Use another"});
+    order.push_back(&entry);
+  }
+  std::sort(order.begin(), order.end(), [](const auto* a, const auto* b) { return a->name < b->name; });
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    if (order[i]->name != order[i - 1]->name) continue;
+    fail<ValueError>({subject, ": the name '", excerpt(order[i]->name), "' is given twice. Rename one"});
+  }
+  std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
+    return facts(a->tensor.dtype()).size > facts(b->tensor.dtype()).size;
+  });
+  return order;
+}
+
+/// All that comes before the data.
+inline std::string safetensors_header(const std::string& subject, const std::vector<const NamedTensor*>& entries,
+                                      const Metadata& metadata) {
+  std::string pairs;
+  for (const auto& [key, value] : metadata) {
+    pairs += text({pairs.empty() ? "" : ",", json_string(subject, key), ":", json_string(subject, value)});
+  }
+  std::string json = pairs.empty() ? "{" : text({"{\"", metadata_key, "\":{", pairs, "}"});
+  std::size_t offset = 0;
+  for (const NamedTensor* entry : entries) {
+    const AnyTensor& tensor = entry->tensor;
+    json += text({json.size() == 1 ? "" : ",", json_string(subject, entry->name), R"(:{"dtype":")",
+                  facts(tensor.dtype()).safetensors, R"(","shape":)", dims_of(tensor.shape()), R"(,"data_offsets":[)",
+                  offset, ",", offset + tensor.bytes(), "]}"});
+    offset += tensor.bytes();
+  }
+  json += '}';
+  while (json.size() % 8 != 0) json += ' ';
+  if (json.size() > max_safetensors_header_bytes) {
+    fail<ValueError>({subject, ": the header would take ", json.size(), " bytes, above the limit of ",
+                      max_safetensors_header_bytes, ". Save less metadata, or several files"});
+  }
+  return little_endian_bytes(json.size(), 8) + json;
+}
+
+inline void write_safetensors(const char* operation, const std::filesystem::path& path,
+                              const std::vector<NamedTensor>& entries, const Metadata& metadata) {
+  const std::string subject = file_subject(operation, path);
+  const std::vector<const NamedTensor*> order = in_file_order(subject, entries);
+  const std::string header = safetensors_header(subject, order, metadata);
+  ReplacementFile file(subject, path);
+  file.write(header);
+  for (const NamedTensor* entry : order) entry->tensor.write_to(file);
+  file.commit();
+}
+
+}  // namespace detail
+}  // namespace sinter
