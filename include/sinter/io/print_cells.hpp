@@ -1,0 +1,182 @@
+#pragma once
+
+// Spells numbers as NumPy does. Those of one tensor become cells of one width.
+
+#include <charconv>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "sinter/core/element.hpp"
+#include "sinter/core/text.hpp"
+
+namespace sinter::detail::printing {
+
+/// The most digits after the point.
+inline constexpr Index precision = 8;
+
+inline Index length(std::string_view words) { return static_cast<Index>(words.size()); }
+inline Index larger(Index a, Index b) { return a > b ? a : b; }
+inline std::string filler(Index count, char fill = ' ') { return std::string(larger(count, 0), fill); }
+inline std::string right_aligned(const std::string& word, Index width) { return filler(width - length(word)) + word; }
+
+/// What printing needs to know of a floating-point type. Its values come as doubles.
+struct RealType {
+  std::size_t size;
+  double (*round)(double);
+  /// From here on, a tensor is in scientific notation: the type no longer tells all whole numbers apart.
+  double scientific_from;
+};
+
+template <Real T>
+inline constexpr RealType real_type{sizeof(T), [](double x) { return static_cast<double>(static_cast<T>(x)); },
+                                    sizeof(T) == 8               ? 1e8
+                                    : sizeof(T) == 4             ? 1e6
+                                    : std::is_same_v<T, float16> ? 1e3
+                                                                 : 1e2};
+
+/// A magnitude in decimal: the point comes after the first digit.
+struct Decimal {
+  std::string digits;
+  Index exponent = 0;
+};
+
+/// Without a number of digits, gives the fewest that read back as the same Value.
+template <class Value, class... Precision>
+Decimal to_decimal(Value magnitude, Precision... digits_after_point) {
+  char buffer[32] = {};
+  std::to_chars(buffer, buffer + sizeof buffer - 1, magnitude, std::chars_format::scientific, digits_after_point...);
+  Decimal decimal;
+  const char* at = buffer;
+  for (; *at != 'e'; ++at) {
+    if (*at != '.') decimal.digits += *at;
+  }
+  decimal.exponent = std::strtoll(at + 1, nullptr, 10);
+  return decimal;
+}
+
+inline Decimal rounded(double magnitude, Index digits) { return to_decimal(magnitude, static_cast<int>(digits - 1)); }
+
+/// The fewest digits that read back as the same value of the type.
+inline Decimal shortest(double magnitude, const RealType& type) {
+  if (type.size == sizeof(double)) return to_decimal(magnitude);
+  if (type.size == sizeof(float)) return to_decimal(static_cast<float>(magnitude));
+  const auto reads_back = [&](const Decimal& x) {
+    const std::string spelled = text({x.digits, "e", x.exponent + 1 - length(x.digits)});
+    return type.round(std::strtod(spelled.c_str(), nullptr)) == magnitude;
+  };
+  for (Index digits = 1;; ++digits) {
+    Decimal candidate = rounded(magnitude, digits);
+    if (reads_back(candidate)) return candidate;
+    // A power of two has more room above it than below. After a 9 comes a shorter form, which has been tried.
+    if (candidate.digits.back()++ != '9' && reads_back(candidate)) return candidate;
+  }
+}
+
+/// A finite number, split where a column of them is aligned.
+struct Numeral {
+  std::string whole;
+  std::string fraction;
+  Index exponent = 0;
+};
+
+inline Numeral numeral(double value, const Decimal& decimal, bool scientific) {
+  const Index point = scientific ? 1 : decimal.exponent + 1;
+  const std::string digits = filler(1 - point, '0') + decimal.digits + filler(point - length(decimal.digits), '0');
+  const auto whole_digits = static_cast<std::size_t>(larger(point, 1));
+  return {(__builtin_signbit(value) != 0 ? "-" : "") + digits.substr(0, whole_digits), digits.substr(whole_digits),
+          decimal.exponent};
+}
+
+/// The shortest numeral, cut to the precision.
+inline Numeral brief_numeral(double value, const RealType& type, bool scientific) {
+  Decimal decimal = shortest(__builtin_fabs(value), type);
+  const Index most_digits = precision + 1 + (scientific ? 0 : decimal.exponent);
+  if (length(decimal.digits) > most_digits) {
+    decimal = rounded(__builtin_fabs(value), most_digits);
+    decimal.digits.erase(decimal.digits.find_last_not_of('0') + 1);
+  }
+  return numeral(value, decimal, scientific);
+}
+
+inline std::string exponent_suffix(Index exponent, Index least_digits = 2) {
+  const std::string digits = text({exponent < 0 ? -exponent : exponent});
+  return text({exponent < 0 ? "e-" : "e+", filler(least_digits - length(digits), '0'), digits});
+}
+
+inline bool is_finite(double value) { return __builtin_isfinite(value) != 0; }
+inline const char* non_finite_name(double value) {
+  return __builtin_isnan(value) != 0 ? "nan" : value < 0 ? "-inf" : "inf";
+}
+
+/// A tensor of rank 0 keeps all its digits.
+inline std::string real_scalar(double value, const RealType& type) {
+  if (!is_finite(value)) return non_finite_name(value);
+  const double magnitude = __builtin_fabs(value);
+  const double scientific_from = type.size == sizeof(double) ? 1e16 : type.scientific_from;
+  const bool scientific = magnitude != 0 && (magnitude < 1e-4 || magnitude >= scientific_from);
+  const Numeral x = numeral(value, shortest(magnitude, type), scientific);
+  if (!scientific) return text({x.whole, ".", x.fraction.empty() ? "0" : x.fraction});
+  return text({x.whole, x.fraction.empty() ? "" : ".", x.fraction, exponent_suffix(x.exponent)});
+}
+
+inline bool needs_scientific(const double* values, Index count, const RealType& type) {
+  double smallest = 0;
+  double largest = 0;
+  for (Index i = 0; i < count; ++i) {
+    const double magnitude = __builtin_fabs(values[i]);
+    if (!is_finite(magnitude) || magnitude == 0) continue;
+    if (smallest == 0 || magnitude < smallest) smallest = magnitude;
+    if (magnitude > largest) largest = magnitude;
+  }
+  if (largest == 0) return false;
+  return largest >= type.scientific_from || smallest < type.round(1e-4) || type.round(largest / smallest) > 1000;
+}
+
+/// The values as cells of one width, end to end.
+inline std::string real_cells(const double* values, Index count, const RealType& type) {
+  const bool scientific = needs_scientific(values, count, type);
+  Index whole = 0;
+  Index fraction = 0;
+  Index suffix = 0;
+  Index width = 0;
+  for (Index i = 0; i < count; ++i) {
+    if (!is_finite(values[i])) {
+      width = larger(width, length(non_finite_name(values[i])));
+      continue;
+    }
+    const Numeral x = brief_numeral(values[i], type, scientific);
+    whole = larger(whole, length(x.whole));
+    fraction = larger(fraction, length(x.fraction));
+    if (scientific) suffix = larger(suffix, length(exponent_suffix(x.exponent)));
+    width = larger(width, whole + 1 + fraction + suffix);
+  }
+
+  const auto cell = [&](double value) -> std::string {
+    if (!is_finite(value)) return non_finite_name(value);
+    Numeral x = brief_numeral(value, type, scientific);
+    if (!scientific) return text({x.whole, ".", x.fraction, filler(fraction - length(x.fraction))});
+    // The further digits are the value's own, not zeros.
+    if (length(x.fraction) < fraction) x = numeral(value, rounded(__builtin_fabs(value), 1 + fraction), true);
+    return text({x.whole, ".", x.fraction, exponent_suffix(x.exponent, suffix - length("e+"))});
+  };
+  std::string cells;
+  for (Index i = 0; i < count; ++i) cells += right_aligned(cell(values[i]), width);
+  return cells;
+}
+
+inline std::string integer_cells(const Index* values, Index count) {
+  Index width = 0;
+  for (Index i = 0; i < count; ++i) width = larger(width, length(text({values[i]})));
+  std::string cells;
+  for (Index i = 0; i < count; ++i) cells += right_aligned(text({values[i]}), width);
+  return cells;
+}
+
+inline std::string bool_cells(const Index* values, Index count) {
+  std::string cells;
+  for (Index i = 0; i < count; ++i) cells += values[i] != 0 ? " True" : "False";
+  return cells;
+}
+
+}  // namespace sinter::detail::printing
