@@ -66,6 +66,8 @@ struct MemoryStats {
   std::size_t in_use = 0;
   std::size_t cached = 0;
   std::size_t peak_in_use = 0;
+  /// On a GPU: the workspaces of streams and graphs, which `in_use` leaves out.
+  std::size_t scratch = 0;
 };
 
 /// Waits for all work on the device, and throws what went wrong in it.

@@ -1,0 +1,107 @@
+#pragma once
+
+// Which GPUs the program was built for, and what to set when one is left out.
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <string>
+#include <utility>
+
+#include "sinter/cuda/runtime/startup.hpp"
+
+namespace sinter::detail::cuda {
+
+/// CUDA 13 compiles for nothing older.
+inline constexpr int oldest_architecture = 75;
+
+/// The architectures of one .cu file. Files may differ, and no inline function may, so each adds its own to a list.
+class BuiltFile {
+ public:
+  template <std::size_t Count>
+  explicit BuiltFile(const int (&architectures)[Count]) noexcept
+      : begin_(architectures), end_(architectures + Count), next_(std::exchange(first, this)) {}
+
+  static bool any_has(int architecture) {
+    for (const BuiltFile* file = first; file != nullptr; file = file->next_) {
+      for (const int* built = file->begin_; built != file->end_; ++built) {
+        if (*built / 10 == architecture) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Files with equal lists share one entry.
+  static bool all_agree() { return first == nullptr || first->next_ == nullptr; }
+
+ private:
+  static inline const BuiltFile* first = nullptr;
+  const int* begin_;
+  const int* end_;
+  const BuiltFile* next_;
+};
+
+#ifdef __CUDA_ARCH_LIST__
+template <int... Architectures>
+inline constexpr int architecture_list[] = {Architectures...};
+template <int... Architectures>
+inline const BuiltFile built_file{architecture_list<Architectures...>};
+[[maybe_unused]] static const BuiltFile& this_file = built_file<__CUDA_ARCH_LIST__>;
+#endif
+
+/// The architectures built, and `also`, in ascending order.
+[[gnu::cold]] inline std::string list_architectures(const char* separator, int also = 0) {
+  constexpr int beyond_any = 1000;
+  std::string list;
+  for (int architecture = 1; architecture < beyond_any; ++architecture) {
+    if (architecture != also && !BuiltFile::any_has(architecture)) continue;
+    list += text({list.empty() ? "" : separator, architecture});
+  }
+  return list;
+}
+
+/// Such as 90, or 0 where the driver does not say.
+inline int architecture_of(int ordinal) {
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, ordinal);
+  return major * 10 + minor;
+}
+
+[[gnu::cold]] inline std::string describe_card(int ordinal) {
+  cudaDeviceProp properties{};
+  cudaGetDeviceProperties(&properties, ordinal);
+  return text({properties.name, ", architecture ", architecture_of(ordinal)});
+}
+
+inline bool is_missing_image(cudaError_t code) {
+  return code == cudaErrorNoKernelImageForDevice || code == cudaErrorUnsupportedPtxVersion ||
+         code == cudaErrorJitCompilerNotFound || code == cudaErrorJitCompilationDisabled;
+}
+
+[[gnu::cold]] inline std::string explain_missing_image(int ordinal) {
+  const int architecture = architecture_of(ordinal);
+  const std::string card = text({"this GPU (", describe_card(ordinal), ")"});
+  if (architecture < oldest_architecture) {
+    return text({"CUDA ", describe_version(CUDART_VERSION), " has dropped ", card, ": it needs architecture ",
+                 oldest_architecture, " or later. Use another GPU, or Host{}"});
+  }
+  return text({"this program was not built for ", card, ", but for ", list_architectures(", "),
+               BuiltFile::all_agree() ? "" : ", and not all of its .cu files for the same",
+               ". Rebuild with -DCMAKE_CUDA_ARCHITECTURES=\"", list_architectures(";", architecture),
+               "\", or give nvcc -gencode arch=compute_", architecture, ",code=sm_", architecture});
+}
+
+template <class = void>
+__global__ void probe_kernel() {}
+
+/// Whether our kernels load on the current GPU. Where files differ, one says nothing of another: each launch tells.
+[[gnu::cold]] inline bool has_image() {
+  cudaFuncAttributes attributes;
+  const cudaError_t code = cudaFuncGetAttributes(&attributes, probe_kernel<>);
+  if (code != cudaSuccess) cudaGetLastError();
+  return !is_missing_image(code) || !BuiltFile::all_agree();
+}
+
+}  // namespace sinter::detail::cuda

@@ -1,0 +1,118 @@
+#pragma once
+
+// Copies to, from and between GPUs.
+
+#include <cstddef>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "sinter/cuda/runtime/borrowed.hpp"
+#include "sinter/cuda/runtime/launch.hpp"
+
+namespace sinter::detail::cuda {
+
+/// Ordinary host memory goes through pinned pieces of this size, so that the host need not wait for the stream.
+inline constexpr std::size_t staging_piece = std::size_t{4} << 20;
+/// A host that runs this far ahead of its uploads waits for them.
+inline constexpr std::size_t staging_limit = std::size_t{256} << 20;
+/// A longer download goes straight to its place.
+inline constexpr std::size_t staged_download_limit = std::size_t{256} << 10;
+
+inline void enqueue_copy(Cuda device, const char* kind, void* to, const void* from, std::size_t bytes) {
+  Launch launch(device, {kind});
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, launch.stream()), "cudaMemcpyAsync");
+  launch.check();
+}
+
+/// Keeps the source of an upload alive until the queue has done the work that it has now.
+inline void keep_until_done(Queue& queue, StorageRef source, std::size_t staged_bytes) {
+  Pending pending{{Mark(queue).release()}, {}, std::move(source), staged_bytes};
+  const std::lock_guard lock(queue.gpu.mutex);
+  queue.gpu.pending.push_back(std::move(pending));
+  queue.gpu.staged_bytes += staged_bytes;
+}
+
+inline StorageRef pinned_copy_of(const void* from, std::size_t bytes) {
+  StorageRef copy = PinnedBlock::allocate(bytes);
+  std::memcpy(copy->data, from, bytes);
+  return copy;
+}
+
+inline void limit_staging(Queue& queue) {
+  if (const std::lock_guard lock(queue.gpu.mutex); queue.gpu.staged_bytes < staging_limit) return;
+  finish(queue.gpu, queue.bit);
+  collect(queue.gpu);
+}
+
+inline void upload(Cuda device, Storage& target, void* to, Storage* source, const void* from, std::size_t bytes) {
+  Queue& queue = current_queue(device);
+  if (bytes == 0) return;
+  touch(device, target, Access::write);
+  if (Recording* recording = this_thread.recording) {
+    recording->host_sources.push_back(source != nullptr ? StorageRef(source) : pinned_copy_of(from, bytes));
+    enqueue_copy(device, "upload", to, source != nullptr ? from : recording->host_sources.back()->data, bytes);
+    return;
+  }
+  const CurrentDevice current(device);
+  // A handle does not keep the user's own pinned memory alive, so that is staged like any other.
+  if (source != nullptr && !source->borrowed && attributes_of(from).type == cudaMemoryTypeHost) {
+    collect(queue.gpu);
+    enqueue_copy(device, "upload", to, from, bytes);
+    keep_until_done(queue, StorageRef(source), 0);
+    return;
+  }
+  for (std::size_t done = 0; done < bytes; done += staging_piece) {
+    const std::size_t piece = bytes - done < staging_piece ? bytes - done : staging_piece;
+    limit_staging(queue);
+    StorageRef staged = pinned_copy_of(static_cast<const char*>(from) + done, piece);
+    enqueue_copy(device, "upload", static_cast<char*>(to) + done, staged->data, piece);
+    keep_until_done(queue, std::move(staged), piece);
+  }
+}
+
+inline void download(Cuda device, Storage& source, const void* from, void* to, std::size_t bytes) {
+  Queue& queue = current_queue(device);
+  refuse_wait_under_capture("item, to_vector, printing or a copy to Host");
+  touch(device, source, Access::read);
+  const CurrentDevice current(device);
+  const bool is_staged = bytes > 0 && bytes <= staged_download_limit;
+  const StorageRef staged = is_staged ? PinnedBlock::allocate(bytes) : StorageRef();
+  if (bytes > 0) enqueue_copy(device, "download", is_staged ? staged->data : to, from, bytes);
+  wait_for(queue);
+  if (is_staged) std::memcpy(to, staged->data, bytes);
+}
+
+/// Lets `peer` reach the pool directly where the hardware allows. Otherwise CUDA copies through the host.
+inline void offer_pool(Gpu& gpu, Cuda peer) {
+  const std::lock_guard lock(gpu.mutex);
+  for (const int offered : gpu.peers) {
+    if (offered == peer.ordinal) return;
+  }
+  gpu.peers.push_back(peer.ordinal);
+  int possible = 0;
+  if (gpu.pool == nullptr || !succeeded(cudaDeviceCanAccessPeer(&possible, peer.ordinal, gpu.device.ordinal))) return;
+  const cudaMemAccessDesc grant{{cudaMemLocationTypeDevice, peer.ordinal}, cudaMemAccessFlagsProtReadWrite};
+  if (possible != 0) succeeded(cudaMemPoolSetAccess(gpu.pool, &grant, 1));
+}
+
+inline void transfer(Cuda to_device, Storage& target, void* to, Cuda from_device, Storage& source, const void* from,
+                     std::size_t bytes) {
+  Queue& receiver = current_queue(to_device);
+  Queue& sender = current_queue(from_device);
+  if (bytes == 0) return;
+  touch(from_device, source, Access::read);
+  touch(to_device, target, Access::write);
+  if (to_device == from_device) return enqueue_copy(to_device, "copy", to, from, bytes);
+  offer_pool(sender.gpu, to_device);
+  order_after(receiver, sender);
+  {
+    Launch launch(to_device, {"copy between GPUs"});
+    check(cudaMemcpyPeerAsync(to, to_device.ordinal, from, from_device.ordinal, bytes, launch.stream()),
+          "cudaMemcpyPeerAsync");
+    launch.check();
+  }
+  order_after(sender, receiver);  // The source is neither written nor reused before it has been read.
+}
+
+}  // namespace sinter::detail::cuda

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <string>
+
+#include "sinter/cuda/runtime/profiler_range.hpp"
+#include "sinter/cuda/runtime/wait.hpp"
+
+namespace sinter::detail::cuda {
+
+inline constexpr int ticket_count = 4096;
+
+/// Runs before a capture begins, to make what cannot be made during one.
+inline std::atomic<void (*)(Cuda)> before_capture{nullptr};
+
+struct Workspace {
+  void* data;
+  std::size_t bytes;
+};
+
+/// What cuBLAS asks for.
+constexpr std::size_t workspace_bytes(int architecture) {
+  return std::size_t{architecture >= 90 && architecture / 10 != 11 ? 32U : 4U} << 20;
+}
+
+inline void clear_tickets(const StorageRef& tickets, cudaStream_t stream) {
+  check(cudaMemsetAsync(tickets->data, 0, tickets->bytes, stream), "cudaMemsetAsync");
+}
+
+/// Lives around each launch, copy or library call. Meanwhile its GPU is current, and no other thread of ours adds to
+/// its stream.
+class Launch {
+ public:
+  [[gnu::noinline]] Launch(Cuda device, Label label)
+      : queue_(current_queue(device)),
+        recording_(this_thread.recording),
+        lock_(recording_ != nullptr ? queue_.gpu.default_queue.submit : queue_.submit),
+        current_(device),
+        range_(label),
+        label_(label),
+        earlier_error_(cudaPeekAtLastError()) {
+    if (earlier_error_ != cudaSuccess || waits_for_each_launch()) check_earlier_work();
+  }
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  [[gnu::noinline]] ~Launch() {
+    if (!suspect_ || capturing()) return;
+    queue_.log.add(label_);
+  }
+
+  cudaStream_t stream() const { return capturing() ? queue_.gpu.capture_stream : queue_.stream.load(); }
+  bool capturing() const { return recording_ != nullptr; }
+  /// Such as 90.
+  int architecture() const { return queue_.gpu.architecture; }
+
+  /// Call after each `<<<>>>` and each library call.
+  [[gnu::noinline]] void check() {
+    if (const cudaError_t code = cudaPeekAtLastError(); code != earlier_error_ && code != cudaSuccess) {
+      suspect_ = false;
+      fail_with_code(code, describe(label_).c_str());
+    }
+    if (waits_for_each_launch() && !capturing()) wait_and_blame();
+  }
+
+  /// `ticket_count` counters that are zero when a kernel starts, and that it must leave zero.
+  unsigned* tickets() {
+    if (!scratch().tickets) make_tickets();
+    return static_cast<unsigned*>(scratch().tickets->data);
+  }
+
+  /// Aligned to 256 bytes. It keeps nothing from one Launch to the next.
+  Workspace workspace() {
+    StorageRef& memory = scratch().workspace;
+    if (!memory) memory = allocate(queue_, workspace_bytes(architecture()), Purpose::scratch);
+    return {memory->data, memory->bytes};
+  }
+
+  /// For `report_bad_index`, which makes the next wait throw IndexError.
+  IndexFault* index_fault() {
+    FaultWatch*& watch = scratch().fault_watch;
+    if (watch == nullptr) watch = new_fault_watch(queue_.gpu);
+    if (!capturing()) watch->launched_on(queue_);
+    return watch->fault();
+  }
+
+  /// Reports a failed cuBLAS or NCCL call, unless that call only met the fault of an earlier kernel.
+  [[noreturn, gnu::cold]] void fail_in_library(const char* call, const std::string& status, bool out_of_memory) {
+    suspect_ = false;
+    const cudaError_t pending = cudaGetLastError();
+    if (is_fault(pending) || (capturing() && is_spoiled_capture(pending))) fail_with_code(pending, call);
+    if (!capturing()) cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
+    if (out_of_memory) {
+      release_cached(queue_.gpu);
+      fail_out_of_memory(queue_.gpu, text({call, " gave ", status}));
+    }
+    fail<DeviceError>({describe(label_), ": ", call, " failed on ", device_name(queue_.gpu.device), " with ", status,
+                       ". No earlier kernel is at fault, and the GPU is still usable"});
+  }
+
+ private:
+  Scratch& scratch() const { return capturing() ? recording_->scratch : queue_.scratch; }
+
+  /// Other pending errors are those of the user's own calls, and are left for the user to read.
+  [[gnu::cold]] void check_earlier_work() const {
+    if (is_fault(earlier_error_) || (capturing() && is_spoiled_capture(earlier_error_))) {
+      fail_with_code(earlier_error_, label_.kind);
+    }
+    if (!waits_for_each_launch() || capturing()) return;
+    const std::uint64_t launches = queue_.log.end();
+    cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
+    queue_.log.forget_before(launches);
+  }
+
+  [[gnu::cold]] void wait_and_blame() {
+    const cudaError_t code = cudaStreamSynchronize(stream());
+    suspect_ = code != cudaSuccess;
+    if (is_fault(code)) {
+      fail<DeviceError>({describe(label_), ": this launch failed on ", device_name(queue_.gpu.device), ": ",
+                         describe_code(code), ". ", after_a_fault, ". If it uses wrapped memory, check that memory's ",
+                         "size and lifetime; compute-sanitizer gives the address"});
+    }
+    cuda::check(code, "cudaStreamSynchronize");
+    throw_index_fault(queue_.gpu, queue_.bit, &label_);
+  }
+
+  [[gnu::cold]] void make_tickets() {
+    StorageRef memory = allocate(queue_, ticket_count * sizeof(unsigned), Purpose::scratch);
+    if (!capturing()) clear_tickets(memory, stream());  // Those of a graph are cleared once, when the capture ends.
+    scratch().tickets = std::move(memory);
+  }
+
+  Queue& queue_;
+  Recording* recording_;
+  std::lock_guard<std::recursive_mutex> lock_;
+  CurrentDevice current_;
+  ProfilerRange range_;
+  Label label_;
+  cudaError_t earlier_error_;
+  /// Whether the work may be running, and so may be the cause of a later fault.
+  bool suspect_ = true;
+};
+
+}  // namespace sinter::detail::cuda

@@ -1,0 +1,138 @@
+#pragma once
+
+// Orders streams with each other, so that work on a tensor runs in the order in which it was written.
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "sinter/cuda/runtime/device.hpp"
+
+namespace sinter::detail::cuda {
+
+/// Keeps the queue's stream usable for a moment: no capture forbids it, and no StreamScope hands it back to the user.
+inline std::unique_lock<std::recursive_mutex> lock_stream(Queue& queue) {
+  return std::unique_lock(queue.is_default() ? queue.submit : queue.gpu.mutex);
+}
+
+inline void recycle(Point point) {
+  if (point.event == nullptr || forked) return;
+  const std::lock_guard lock(point.queue->gpu.mutex);
+  point.queue->gpu.spare_events.push_back(point.event);
+}
+
+/// The point after all the work that a queue has been given so far.
+class Mark {
+ public:
+  explicit Mark(Queue& queue) : Mark(Point{&queue}) {
+    Gpu& gpu = queue.gpu;
+    if (queue.is_default() && recording_on(gpu) != nullptr) return;  // A capture begins by draining it.
+    const CurrentDevice current(gpu.device);
+    const auto stream_lock = lock_stream(queue);
+    const std::lock_guard lock(gpu.mutex);
+    if (gpu.spare_events.empty()) {
+      check(cudaEventCreateWithFlags(&point_.event, cudaEventDisableTiming), "cudaEventCreate");
+    } else {
+      point_.event = gpu.spare_events.back();
+      gpu.spare_events.pop_back();
+    }
+    check(cudaEventRecord(point_.event, queue.stream), "cudaEventRecord");
+  }
+  Mark(const Mark&) = delete;
+  Mark& operator=(const Mark&) = delete;
+  ~Mark() { recycle(point_); }
+
+  Queue& queue() const { return *point_.queue; }
+  /// The caller recycles the point.
+  Point release() { return std::exchange(point_, {}); }
+
+  void wait_on_host() const {
+    if (point_.event != nullptr) check(cudaEventSynchronize(point_.event), "cudaEventSynchronize");
+  }
+
+  /// Holds back the later work of `waiter`, which may be on another GPU.
+  void wait_on(Queue& waiter) const {
+    if (point_.event == nullptr) return;
+    const CurrentDevice current(waiter.gpu.device);
+    const auto lock = lock_stream(waiter);
+    check(cudaStreamWaitEvent(waiter.stream, point_.event, 0), "cudaStreamWaitEvent");
+    if (&waiter.gpu == &queue().gpu) waiter.followed |= queue().bit | queue().followed;
+  }
+
+ private:
+  explicit Mark(Point point) : point_(point) {}
+
+  Point point_;
+};
+
+inline void order_after(Queue& waiter, Queue& other) {
+  if (&waiter != &other) Mark(other).wait_on(waiter);
+}
+
+/// Waits for all the work that these queues have been given so far.
+inline void finish(Gpu& gpu, QueueSet queues) {
+  const OutsideCapture outside;
+  for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
+    if ((queue->bit & queues) != 0) Mark(*queue).wait_on_host();
+  }
+}
+
+/// As `finish`, for destructors. Where the wait fails, CUDA has faulted or shut down, and runs nothing more.
+inline void finish_quietly(Gpu& gpu, QueueSet queues) noexcept {
+  if (queues == 0 || forked) return;
+  try {
+    finish(gpu, queues);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+[[gnu::noinline]] inline void move_between_queues(Queue& queue, DeviceStorage& storage, Access access) {
+  if (&queue != storage.home) storage.guests |= queue.bit;
+  const QueueSet readers = storage.readers;
+  Queue* writer = storage.writer;
+  if (writer != nullptr && (readers & queue.bit & ~shared_bit) == 0) order_after(queue, *writer);
+  if (access == Access::read) {
+    storage.readers |= queue.bit;
+    return;
+  }
+  for (Queue* reader = &queue.gpu.default_queue; reader != nullptr; reader = reader->next) {
+    if ((reader->bit & readers) != 0) order_after(queue, *reader);
+  }
+  storage.writer = &queue;
+  storage.readers = 0;
+}
+
+/// A read waits for the last write, and a write for the reads too, where those ran on other queues.
+inline void use_on(Queue& queue, DeviceStorage& storage, Access access) {
+  const bool wrote_last = storage.writer.load(std::memory_order_acquire) == &queue;
+  const QueueSet readers = storage.readers.load(std::memory_order_acquire);
+  const bool in_order =
+      access == Access::read ? wrote_last || (readers & queue.bit & ~shared_bit) != 0 : wrote_last && readers == 0;
+  if (!in_order) move_between_queues(queue, storage, access);
+}
+
+[[gnu::noinline]] inline void use_in(Recording& recording, DeviceStorage& storage, Access access) {
+  if (storage.made_in == recording.number) return;
+  if (storage.listed_in != recording.number) {
+    recording.outside.push_back({StorageRef(&storage), access});
+    storage.listed_in = recording.number;
+    storage.listed_at = recording.outside.size() - 1;
+  }
+  if (access == Access::write) {
+    recording.outside[storage.listed_at].access = Access::write;
+  } else {
+    storage.read_by_capture.store(recording.number, std::memory_order_relaxed);
+  }
+}
+
+/// Announces that this thread's next work on the device uses the storage.
+inline void touch(Cuda device, Storage& storage, Access access) {
+  Queue& queue = current_queue(device);
+  if (Recording* recording = this_thread.recording) {
+    use_in(*recording, static_cast<DeviceStorage&>(storage), access);
+  } else {
+    use_on(queue, static_cast<DeviceStorage&>(storage), access);
+  }
+}
+
+}  // namespace sinter::detail::cuda

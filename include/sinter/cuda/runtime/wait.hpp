@@ -1,0 +1,51 @@
+#pragma once
+
+// Where the host waits for a GPU, and learns what went wrong there.
+
+#include <cstdint>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "sinter/cuda/runtime/index_fault.hpp"
+
+namespace sinter::detail::cuda {
+
+inline void refuse_wait_under_capture(const char* what) {
+  if (this_thread.recording == nullptr) return;
+  fail<ValueError>({"capture: the body waits for the GPU (", what, "), but nothing runs until the graph is replayed. ",
+                    "Leave the value in a tensor, and read it after the replay"});
+}
+
+/// Follows a good wait for a queue's first `launches`.
+inline void settle(Queue& queue, std::uint64_t launches) {
+  queue.log.forget_before(launches);
+  collect(queue.gpu);
+  throw_index_fault(queue.gpu, queue.bit | queue.followed.exchange(0));
+}
+
+inline void wait_for(Queue& queue) {
+  const std::uint64_t launches = queue.log.end();
+  Mark(queue).wait_on_host();
+  settle(queue, launches);
+}
+
+inline void synchronize(Cuda device) {
+  Gpu& gpu = gpu_of(device);
+  refuse_wait_under_capture("synchronize");
+  std::vector<std::uint64_t> launches;
+  for (const Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
+    launches.push_back(queue->log.end());
+  }
+  {
+    const CurrentDevice current(device);
+    const std::lock_guard no_capture(gpu.exclusive);
+    check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+  }
+  Queue* queue = &gpu.default_queue;
+  for (const std::uint64_t count : launches) std::exchange(queue, queue->next)->log.forget_before(count);
+  collect(gpu);
+  throw_index_fault(gpu, all_queues);
+}
+
+}  // namespace sinter::detail::cuda
