@@ -1,41 +1,61 @@
 #pragma once
 
-// The scalar maths that kernels call, on either device.
+// The scalar maths that kernels call, for float and double. A GPU has good functions of its own. Those of the host's C
+// library would keep a loop from being vectorised, so there we use ours. docs/accuracy.md gives their errors.
 
-#include <math.h>
+#include <type_traits>
 
+#include "sinter/core/attributes.hpp"
 #include "sinter/core/math/basic.hpp"
 #include "sinter/core/math/bits.hpp"
+#include "sinter/core/math/error_function.hpp"
+#include "sinter/core/math/exponential.hpp"
+#include "sinter/core/math/library.hpp"
+#include "sinter/core/math/logarithm.hpp"
+#include "sinter/core/math/trigonometry.hpp"
 
 namespace sinter::detail::math {
 
-SINTER_FN float exp(float x) { return ::expf(x); }
-SINTER_FN double exp(double x) { return ::exp(x); }
-SINTER_FN float expm1(float x) { return ::expm1f(x); }
-SINTER_FN double expm1(double x) { return ::expm1(x); }
-SINTER_FN float log(float x) { return ::logf(x); }
-SINTER_FN double log(double x) { return ::log(x); }
-SINTER_FN float log1p(float x) { return ::log1pf(x); }
-SINTER_FN double log1p(double x) { return ::log1p(x); }
-SINTER_FN float tanh(float x) { return ::tanhf(x); }
-SINTER_FN double tanh(double x) { return ::tanh(x); }
-SINTER_FN float erf(float x) { return ::erff(x); }
-SINTER_FN double erf(double x) { return ::erf(x); }
-SINTER_FN float sin(float x) { return ::sinf(x); }
-SINTER_FN double sin(double x) { return ::sin(x); }
-SINTER_FN float cos(float x) { return ::cosf(x); }
-SINTER_FN double cos(double x) { return ::cos(x); }
-SINTER_FN float sqrt(float x) { return ::sqrtf(x); }
-SINTER_FN double sqrt(double x) { return ::sqrt(x); }
-SINTER_FN float pow(float x, float y) { return ::powf(x, y); }
-SINTER_FN double pow(double x, double y) { return ::pow(x, y); }
-SINTER_FN float rsqrt(float x) { return 1 / sqrt(x); }
-SINTER_FN double rsqrt(double x) { return 1 / sqrt(x); }
-SINTER_FN float floor(float x) { return ::floorf(x); }
-SINTER_FN double floor(double x) { return ::floor(x); }
+// Ours need every operation to be rounded as it is written, which -ffast-math and the x87 do not promise.
+#if defined(__CUDA_ARCH__) || defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__ || \
+    __FLT_EVAL_METHOD__ == 2
+namespace preferred = library;
+#else
+namespace preferred = branch_free;
+#endif
+
+using library::rsqrt;
+using library::sqrt;
+using preferred::exp;
+using preferred::expm1;
+using preferred::log;
+using preferred::log1p;
+using preferred::sigmoid;
+using preferred::tanh;
+
+SINTER_FN float erf(float x) { return preferred::erf(x); }
+SINTER_FN double erf(double x) { return library::erf(x); }
+
+/// The area under the standard normal density up to x. What it gives for NaN is unspecified.
+SINTER_FN float normal_cdf(float x) { return preferred::normal_cdf(x); }
+SINTER_FN double normal_cdf(double x) { return library::normal_cdf(x); }
+
+SINTER_FN float pow(float x, float y) { return preferred::pow(x, y); }
+SINTER_FN double pow(double x, double y) { return library::pow(x, y); }
+
+// CUDA's sinf and cosf reduce large angles in local memory, so a GPU uses ours too.
+SINTER_FN float sin(float x) { return branch_free::sin(x); }
+SINTER_FN double sin(double x) { return library::sin(x); }
+SINTER_FN float cos(float x) { return branch_free::cos(x); }
+SINTER_FN double cos(double x) { return library::cos(x); }
+
 template <class T>
 SINTER_FN T floor(T x) {
-  return x;
+  if constexpr (std::is_floating_point_v<T>) {
+    return preferred::floor(x);
+  } else {
+    return x;
+  }
 }
 
 }  // namespace sinter::detail::math

@@ -88,6 +88,21 @@ SINTER_FN bool isfinite(T x) {
   }
 }
 
+/// `value`, or NaN if a or b is. On x86 this is one comparison and one OR.
+template <class T>
+SINTER_FN T unless_nan(T value, T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+#if defined(__CUDA_ARCH__) || __FINITE_MATH_ONLY__
+    const bool either = isnan(a) || isnan(b);
+#else
+    const bool either = __builtin_isunordered(a, b);
+#endif
+    return from_bits<T>(to_bits(value) | (0 - static_cast<Bits<T>>(either)));
+  } else {
+    return value;
+  }
+}
+
 /// NaN if either is.
 template <class T>
 SINTER_FN T maximum(T a, T b) {
@@ -97,7 +112,7 @@ SINTER_FN T maximum(T a, T b) {
     return a;
   }
 #endif
-  return select((a > b) | isnan(a), a, b);
+  return unless_nan(a > b ? a : b, a, b);
 }
 
 /// NaN if either is.
@@ -109,7 +124,7 @@ SINTER_FN T minimum(T a, T b) {
     return a;
   }
 #endif
-  return select((a < b) | isnan(a), a, b);
+  return unless_nan(a < b ? a : b, a, b);
 }
 
 }  // namespace sinter::detail::math
