@@ -1,0 +1,112 @@
+#pragma once
+
+// The addresses of every matrix of a batch that strides cannot express: first all of a, then of b, then of d.
+
+#include "sinter/cuda/gemm/pieces.hpp"
+#include "sinter/cuda/runtime.hpp"
+
+namespace sinter::detail::cuda {
+
+/// cuBLAS cannot see the pointers in a table, so it takes them to be as aligned as the columns are, up to 16 bytes.
+inline bool suits_pointer_table(const GemmCall& call, const Matrices& x, const ColumnMajor& layout,
+                                Index element_size) {
+  const bool packed_row = layout.leading == 1;
+  const Index run_bytes = (packed_row ? layout.columns : layout.leading) * element_size;
+  return batch_alignment(call, x, element_size) >= alignment_of(run_bytes, 16);
+}
+
+/// True where the call needs a table and can take one. One that cannot runs as several strided batches.
+inline bool uses_pointer_table(const GemmCall& call, std::size_t element_size) {
+  const auto size = static_cast<Index>(element_size);
+  return needs_pointer_table(call) && !size_cut(call, size) &&
+         suits_pointer_table(call, call.a, layout_of_a(call), size) &&
+         suits_pointer_table(call, call.b, layout_of_b(call), size) &&
+         suits_pointer_table(call, call.d, layout_of_d(call), size);
+}
+
+/// The addresses of one operand's matrices.
+struct PointerRun {
+  char** table;
+  char* first;
+  Index count;
+  int rank;
+  Index shape[max_batch_rank];
+  Index byte_strides[max_batch_rank];
+};
+
+inline constexpr int max_prepared_gemms = 2;
+inline constexpr int pointer_runs_per_gemm = 3;
+
+struct PointerRuns {
+  PointerRun runs[max_prepared_gemms * pointer_runs_per_gemm];
+};
+
+/// A template, as is all that leads here, so that a file with no matrix product does not compile it.
+template <class Runs>
+__global__ void fill_pointer_tables(const __grid_constant__ Runs all) {
+  const PointerRun& run = all.runs[blockIdx.y];
+  for (Index i = Index{blockIdx.x} * blockDim.x + threadIdx.x; i < run.count; i += Index{gridDim.x} * blockDim.x) {
+    Index rest = i;
+    Index offset = 0;
+#pragma unroll 1
+    for (int axis = run.rank - 1; axis >= 0; --axis) {
+      offset += rest % run.shape[axis] * run.byte_strides[axis];
+      rest /= run.shape[axis];
+    }
+    run.table[i] = run.first + offset;
+  }
+}
+
+inline PointerRun pointer_run(const GemmCall& call, const Matrices& x, Index element_size, char** table) {
+  PointerRun run{table, static_cast<char*>(x.data), call.batch_count(), call.batch_rank, {}, {}};
+  for (int axis = 0; axis < call.batch_rank; ++axis) {
+    run.shape[axis] = call.batch_shape[axis];
+    run.byte_strides[axis] = x.batch_strides[axis] * element_size;
+  }
+  return run;
+}
+
+inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, GemmCall* calls, int count,
+                                     std::size_t element_size) {
+  if (count > max_prepared_gemms) fail<ValueError>({"gemm: at most two products are prepared at once, not ", count});
+  GemmCall* tabled[max_prepared_gemms];
+  int tabled_count = 0;
+  Index matrices = 0;
+  for (int i = 0; i < count; ++i) {
+    if (!uses_pointer_table(calls[i], element_size)) continue;
+    tabled[tabled_count++] = &calls[i];
+    matrices += calls[i].batch_count();
+  }
+  if (tabled_count == 0) return {};
+
+  StorageRef storage = Runtime<Cuda>::allocate(device, matrices * pointer_runs_per_gemm * sizeof(void*));
+  Runtime<Cuda>::touch(device, *storage.get(), Access::write);
+  PointerRuns all{};
+  unsigned run_count = 0;
+  auto** table = static_cast<char**>(storage->data);
+  for (int i = 0; i < tabled_count; ++i) {
+    const GemmCall& call = *tabled[i];
+    for (const Matrices* x : {&call.a, &call.b, &call.d}) {
+      all.runs[run_count++] = pointer_run(call, *x, static_cast<Index>(element_size), table);
+      table += call.batch_count();
+    }
+  }
+
+  constexpr Index threads = 128;
+  constexpr Index most_blocks = 1024;
+  const Index blocks = matrices < threads * most_blocks ? (matrices + threads - 1) / threads : most_blocks;
+  Launch launch(device, Label{"gemm pointer table"});
+  kernel<<<dim3(static_cast<unsigned>(blocks), run_count), threads, 0, launch.stream()>>>(all);
+  launch.check();
+  for (int i = 0; i < tabled_count; ++i) tabled[i]->prepared = all.runs[i * pointer_runs_per_gemm].table;
+  return storage;
+}
+
+/// Fills, in one launch, the tables of those of at most two calls that use one, and points their `prepared` at them.
+/// Keep the result until the calls are queued. It is null, and nothing is launched, where none uses a table.
+template <class Runs = PointerRuns>
+StorageRef prepare_gemms(Cuda device, GemmCall* calls, int count, std::size_t element_size) {
+  return prepare_gemms_with(fill_pointer_tables<Runs>, device, calls, count, element_size);
+}
+
+}  // namespace sinter::detail::cuda
