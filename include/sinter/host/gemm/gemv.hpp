@@ -1,0 +1,112 @@
+#pragma once
+
+#include "sinter/host/gemm/simd.hpp"
+
+namespace sinter::detail::host::dense {
+inline namespace SINTER_HOST_LOOPS {
+
+/// sums += x @ matrix, where each column of the matrix is contiguous: several dot products at once.
+template <class T, int Lanes>
+struct DotColumns {
+  using R = Computed<T>;
+  static constexpr int together = 4;
+
+  SINTER_HOST_FN static void run(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums) {
+    using Lane = Simd<R, Lanes>;
+    for (Index column = 0; column < columns; column += together) {
+      const T* lines[together];  // the last group may repeat a column; `sums` has room for it
+      typename Lane::Vector even[together];
+      typename Lane::Vector odd[together];
+      SINTER_UNROLL(4)
+      for (int i = 0; i < together; ++i) {
+        lines[i] = matrix.from(0, smaller(column + i, columns - 1)).data;
+        even[i] = odd[i] = typename Lane::Vector{};
+      }
+      Index done = 0;
+      for (; done + 2 * Lanes <= depth; done += 2 * Lanes) {
+        add_products<Lanes>(even, x, lines, done);
+        add_products<Lanes>(odd, x, lines, done + Lanes);
+      }
+      SINTER_UNROLL(4)
+      for (int i = 0; i < together; ++i) even[i] += odd[i];
+      fold<Lanes>(even, x, lines, done, depth, sums + column);
+    }
+  }
+
+ private:
+  template <int Width, class Vector>
+  SINTER_HOST_FN static void add_products(Vector (&partial)[together], const R* x, const T* const (&lines)[together],
+                                          Index at) {
+    Vector factor;
+    Simd<R, Width>::load(factor, x + at);
+    SINTER_UNROLL(4)
+    for (int i = 0; i < together; ++i) {
+      Vector value;
+      Simd<R, Width>::load(value, lines[i] + at);
+      partial[i] += value * factor;
+    }
+  }
+
+  /// Halves the vectors down to one lane, and takes in what is left of the columns at the width that fits it.
+  template <int Width, class Vector>
+  SINTER_HOST_FN static void fold(Vector (&partial)[together], const R* x, const T* const (&lines)[together],
+                                  Index done, Index depth, R* sums) {
+    if (done + Width <= depth) {
+      add_products<Width>(partial, x, lines, done);
+      done += Width;
+    }
+    if constexpr (Width == 1) {
+      SINTER_UNROLL(4)
+      for (int i = 0; i < together; ++i) sums[i] += partial[i];
+    } else {
+      typename Simd<R, Width / 2>::Vector folded[together];
+      SINTER_UNROLL(4)
+      for (int i = 0; i < together; ++i) {
+        typename Simd<R, Width / 2>::Vector halves[2];
+        __builtin_memcpy(halves, &partial[i], sizeof halves);
+        folded[i] = halves[0] + halves[1];
+      }
+      fold<Width / 2>(folded, x, lines, done, depth, sums);
+    }
+  }
+};
+
+/// sums += x @ matrix, where each row of the matrix is contiguous: a few scaled rows at once.
+template <class T, int Lanes>
+struct AddRows {
+  using R = Computed<T>;
+
+  SINTER_HOST_FN static void run(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums) {
+    Index done = 0;
+    for (; done + 8 <= depth; done += 8) Band<8>::add(x + done, matrix.from(done, 0), columns, sums);
+    for (; done < depth; ++done) Band<1>::add(x + done, matrix.from(done, 0), columns, sums);
+  }
+
+ private:
+  template <int Rows>
+  struct Band {
+    SINTER_HOST_FN static void add(const R* x, const Matrix<T>& rows, Index columns, R* sums) {
+      R factors[Rows];
+      SINTER_UNROLL(8)
+      for (int r = 0; r < Rows; ++r) factors[r] = x[r];
+      cover_columns<Band, Lanes>(0, columns, factors, rows, sums);
+    }
+
+    template <int Width>
+    SINTER_HOST_FN static void run(Index column, const R (&factors)[Rows], const Matrix<T>& rows, R* sums) {
+      using Lane = Simd<R, Width>;
+      typename Lane::Vector sum = {};
+      typename Lane::Vector value;
+      SINTER_UNROLL(8)
+      for (int r = 0; r < Rows; ++r) {
+        Lane::load(value, rows.data + r * rows.row_stride + column);
+        sum += value * factors[r];
+      }
+      Lane::load(value, sums + column);
+      Lane::store(sums + column, value + sum);
+    }
+  };
+};
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host::dense
