@@ -235,6 +235,27 @@ std::string if_lt(const char* note) {
 const Sizes heads_inside{3, 1, 2, 0}, transposed_heads_inside{2, 1, 3, 0};
 const std::string by_table = "classic cuBLAS, pointer table (the batch has no single stride)";
 
+// First, while the program has no handle and no plan.
+TEST_CASE("products are captured cold, and replayed") {
+  Random random;
+  Product fused(random, f32, {}, 8, 8, 8), tabled(random, f32, {2, 3}, 4, 4, 8);
+  fused.add_bias(random);
+  tabled.a = lay_out(random, tabled.shape(4, 8), heads_inside);
+  tabled.add(Addend::in_place, 1);
+  const GemmCall first = fused.upload(), second = tabled.upload();
+  GemmRemainder left;
+  const auto replay = capture(device, [&] {
+    left = gpu::gemm<float>(device, first);
+    gpu::gemm<float>(device, second);
+  });
+  CHECK_EQ(difference(tabled.d.download(f32), tabled.d.host, 0), "");
+  replay();
+  replay();
+  CHECK_EQ(fused.mistake(left), "");
+  tabled.alpha = 2;
+  CHECK_EQ(tabled.mistake({}), "");
+}
+
 TEST_CASE("random shapes, layouts, alignments, batches, epilogues and types") {
   int tabled = 0, split = 0;
   for (unsigned seed = 0; seed < 1500; ++seed) {
