@@ -1,0 +1,69 @@
+# Building one source for either device, and registering it with ctest. <device> is `host` or `cuda`.
+
+set(SINTER_SCRIPTS "${CMAKE_CURRENT_LIST_DIR}/scripts")
+
+# sinter_why_not(<result> <device> [<library>...])
+# Empty where a program for the device can be built with these libraries, and otherwise the reason.
+function(sinter_why_not result device)
+  string(COMPARE EQUAL ${device} cuda on_cuda)
+  if(on_cuda AND NOT SINTER_WITH_CUDA)
+    set(${result} "${SINTER_NO_CUDA_REASON}")
+  else()
+    sinter_find_missing(${result} LIBRARIES ${ARGN} CUDA ${on_cuda})
+  endif()
+  return(PROPAGATE ${result})
+endfunction()
+
+# sinter_add_program(<target> <source> <device> [<library>...])
+function(sinter_add_program target source device)
+  cmake_path(ABSOLUTE_PATH source NORMALIZE)
+  set_property(GLOBAL APPEND PROPERTY SINTER_BUILT_SOURCES "${source}")
+  if(device STREQUAL "cuda" AND NOT source MATCHES "\\.cu$")
+    # A file has one language in a directory, so nvcc reads it through another.
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    file(CONFIGURE OUTPUT ${target}.cu CONTENT "#include \"${source}\"\n")
+    add_executable(${target} "${CMAKE_CURRENT_BINARY_DIR}/${target}.cu")
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+  else()
+    add_executable(${target} "${source}")
+  endif()
+  target_link_libraries(${target} PRIVATE sinter::sinter ${ARGN})
+  sinter_strict_warnings(${target})
+endfunction()
+
+# sinter_add_run(<name> <device> COMMAND <target or program> [<argument>...] [EXPECT <regex>] [EXIT <status>]
+#                [ENVIRONMENT <name=value>...])
+# A test, labelled with its device, that runs in a folder of its own; on `cuda`, through the launcher. It passes if
+# the exit status is EXIT (0) and the output matches EXPECT.
+function(sinter_add_run name device)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "EXPECT;EXIT" "COMMAND;ENVIRONMENT")
+  list(POP_FRONT arg_COMMAND program)
+  if(TARGET "${program}")
+    set(program "$<TARGET_FILE:${program}>")
+  endif()
+  set(command "${program}" ${arg_COMMAND})
+  if(device STREQUAL "cuda")
+    list(PREPEND command ${SINTER_LAUNCHER})
+  endif()
+  if(DEFINED arg_EXPECT OR DEFINED arg_EXIT)
+    list(PREPEND command "${CMAKE_COMMAND}" "-DEXPECT=${arg_EXPECT}" "-DEXIT=${arg_EXIT}"
+                         -P "${SINTER_SCRIPTS}/expect_output.cmake" --)
+  endif()
+  set(folder "${PROJECT_BINARY_DIR}/scratch/${name}")
+  file(MAKE_DIRECTORY "${folder}")
+  add_test(NAME ${name} COMMAND ${command} WORKING_DIRECTORY "${folder}")
+  # Tests share the cores, so idle OpenMP threads must not spin.
+  list(PREPEND arg_ENVIRONMENT OMP_WAIT_POLICY=passive)
+  set_tests_properties(${name} PROPERTIES LABELS ${device} TIMEOUT 900 ENVIRONMENT "${arg_ENVIRONMENT}")
+endfunction()
+
+# sinter_skip(<name> <reason>): a test that ctest reports as skipped.
+function(sinter_skip name reason)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "^Skipped: " LABELS skipped)
+  get_property(said GLOBAL PROPERTY "SINTER_SKIPPED ${reason}")
+  if(NOT said)
+    message(STATUS "sinter: skipping some tests: ${reason}")
+    set_property(GLOBAL PROPERTY "SINTER_SKIPPED ${reason}" TRUE)
+  endif()
+endfunction()

@@ -1,0 +1,89 @@
+sinter_obtain(doctest 2.4.9 TARGET doctest::doctest HEADERS . DEBIAN doctest-dev
+  GITHUB doctest/doctest/archive/refs/tags/v2.4.9.tar.gz
+  SHA256 19b2df757f2f3703a5e63cee553d85596875f06d91a3333acd80a969ef210856)
+
+# Where clones share a compiler cache, no object may hold an absolute path. Every test runs in scratch/NAME.
+set(test_dir "${CMAKE_CURRENT_SOURCE_DIR}")
+if(DEFINED ENV{CCACHE_BASEDIR})
+  cmake_path(RELATIVE_PATH test_dir BASE_DIRECTORY "${PROJECT_BINARY_DIR}/scratch/name")
+endif()
+
+# What a program needs to include "support/test.hpp".
+add_library(sinter_test_support INTERFACE)
+target_link_libraries(sinter_test_support INTERFACE doctest::doctest)
+target_include_directories(sinter_test_support INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(sinter_test_support INTERFACE "SINTER_TEST_DIR=\"${test_dir}\"")
+find_package(Threads REQUIRED)
+target_link_libraries(sinter_test_support INTERFACE ${CMAKE_THREAD_LIBS_INIT})
+if(SINTER_WITH_CUDA AND NOT SINTER_HAS_GPU) # A launcher's time goes into the kernels.
+  target_compile_options(sinter_test_support INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>")
+endif()
+
+# The same, with doctest's main.
+add_library(sinter_test_main OBJECT support/main.cpp)
+target_link_libraries(sinter_test_main PUBLIC sinter_test_support)
+target_compile_options(sinter_test_main PRIVATE -O0)
+
+# sinter_add_test(<name> <source> <device> [LIBRARIES <library>...] [ENVIRONMENT <name=value>...])
+# A doctest program and its test, both called <name>; or a skipped test, where it cannot be built.
+function(sinter_add_test name source device)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "LIBRARIES;ENVIRONMENT")
+  sinter_why_not(reason ${device} ${arg_LIBRARIES})
+  if(reason)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    set_property(GLOBAL APPEND PROPERTY SINTER_BUILT_SOURCES "${source}")
+    sinter_skip(${name} "${reason}")
+    return()
+  endif()
+  sinter_add_program(${name} "${source}" ${device} sinter_test_main ${arg_LIBRARIES})
+  sinter_add_run(${name} ${device} COMMAND ${name} ENVIRONMENT ${arg_ENVIRONMENT})
+endfunction()
+
+# A folder's own CMakeLists.txt comes first, and may take any of its sources in hand.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+if(NOT SINTER_FUZZ)
+  list(REMOVE_ITEM folders fuzz)
+endif()
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()
+
+# The rest are found by name: ops/views_test.cpp becomes ops.views.host and ops.views.cuda.
+get_property(taken GLOBAL PROPERTY SINTER_BUILT_SOURCES)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.cpp *_test.cu)
+list(FILTER sources EXCLUDE REGEX "^(compile_fail|fuzz|interop|mpi|packaging)/")
+foreach(source IN LISTS sources)
+  if("${CMAKE_CURRENT_SOURCE_DIR}/${source}" IN_LIST taken)
+    continue()
+  endif()
+  set(devices host cuda)
+  if(source MATCHES "_host_test\\.cpp$")
+    set(devices host)
+  elseif(source MATCHES "\\.cu$")
+    set(devices cuda)
+  endif()
+
+  set(libraries "")
+  if(source MATCHES "^(io|nn)/")
+    list(APPEND libraries sinter::safetensors)
+  endif()
+  if(source MATCHES "^io/dlpack")
+    list(APPEND libraries sinter::dlpack)
+  elseif(source MATCHES "^distributed/")
+    list(APPEND libraries sinter::distributed)
+  endif()
+
+  string(REGEX REPLACE "(_host)?_test\\.(cpp|cu)$" "" stem "${source}")
+  string(REPLACE "/" "." stem "${stem}")
+  foreach(device IN LISTS devices)
+    set(name ${stem}.${device})
+    if(name IN_LIST names) # as with x_test.cpp beside x_host_test.cpp or x_test.cu
+      set(name ${stem}.more.${device})
+    endif()
+    list(APPEND names ${name})
+    sinter_add_test(${name} ${source} ${device} LIBRARIES ${libraries})
+  endforeach()
+endforeach()
+
+include("${PROJECT_SOURCE_DIR}/cmake/compiler_tests.cmake")
