@@ -8,10 +8,10 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/basic.hpp"
 #include "sinter/core/math/bits.hpp"
-#include "sinter/core/math/error_function.hpp"
 #include "sinter/core/math/exponential.hpp"
 #include "sinter/core/math/library.hpp"
 #include "sinter/core/math/logarithm.hpp"
+#include "sinter/core/math/rational.hpp"
 #include "sinter/core/math/trigonometry.hpp"
 
 namespace sinter::detail::math {
@@ -36,7 +36,7 @@ using preferred::tanh;
 SINTER_FN float erf(float x) { return preferred::erf(x); }
 SINTER_FN double erf(double x) { return library::erf(x); }
 
-/// The area under the standard normal density up to x. What it gives for NaN is unspecified.
+/// The area under the standard normal density up to x. Its error is absolute, and NaN may give a number.
 SINTER_FN float normal_cdf(float x) { return preferred::normal_cdf(x); }
 SINTER_FN double normal_cdf(double x) { return library::normal_cdf(x); }
 

@@ -39,18 +39,13 @@ SINTER_FN T exp_curvature(T r) {
   }
 }
 
-/// e^r. It is positive for every r, and grows without bound on both sides.
 template <class T>
 SINTER_FN T exp_near_zero(T r) {
   return polynomial(r, T(1), T(1), exp_curvature(r));
 }
 
-template <class T>
-SINTER_FN T expm1_near_zero(T r) {
-  return exp_curvature(r) * (r * r) + r;
-}
+// Only n is kept in range, not x. A larger x leaves a large r, which overflows as it should, and NaN passes through.
 
-/// Only n is capped, not x: a larger x leaves a large r, which overflows as it should, and NaN passes through.
 template <class T>
 SINTER_FN T exp(T x) {
   constexpr T shift = rounder<T, 2 * exponent_bias<T>>;
@@ -63,12 +58,14 @@ SINTER_FN T exp(T x) {
   return select(x < T(is_float<T> ? -104 : -746), T(0), result);
 }
 
+/// Works on half of the result, since 2^n may overflow where the result does not.
 template <class T>
 SINTER_FN T expm1(T x) {
   constexpr T shift = rounder<T, exponent_bias<T> - 1>;
   const T rounded = at_most(x * log2_e<T> + shift, shift + (exponent_bias<T> + 1));
   const T half_scale = power_of_two(rounded);
-  const T half = half_scale * expm1_near_zero(remainder_of(x, rounded - shift)) + (half_scale - T(0.5));
+  const T r = remainder_of(x, rounded - shift);
+  const T half = half_scale * (exp_curvature(r) * (r * r) + r) + (half_scale - T(0.5));
   return select(abs(x) < T(0x1p-60), x, select(x < T(-40), T(-1), half + half));
 }
 
@@ -76,31 +73,24 @@ SINTER_FN T expm1(T x) {
 template <class T>
 SINTER_FN T sigmoid(T x) {
   constexpr T shift = rounder<T, exponent_bias<T> + 64>;
+  constexpr T one = 0x1p64;
   const T rounded = at_least(x * log2_e<T> + shift, rounder<T, 0>);
   const T scale = power_of_two(rounded);
-  const T result = scale / (exp_near_zero(-remainder_of(x, rounded - shift)) * T(0x1p64) + scale);
-  return select(x > T(40), T(1), result);
+  const T r = -remainder_of(x, rounded - shift);
+  T sum;
+  if constexpr (is_float<T>) {  // a degree lower than exp_near_zero, and with the scaling and the sum folded in
+    sum = polynomial(r, scale + one, 0.9999997f * one, 0.49999148f * one, 0.16667655f * one, 0.041898157f * one,
+                     0.008289072f * one);
+  } else {
+    sum = exp_near_zero(r) * one + scale;
+  }
+  return select(x > T(40), T(1), scale / sum);
 }
 
 /// (e^2x - 1) / (e^2x + 1).
-template <class T>
-SINTER_FN T tanh(T x) {
-  constexpr T shift = rounder<T, exponent_bias<T>>;
-  const T twice = abs(x + x);
-  const T rounded = twice * log2_e<T> + shift;
-  const T scale = power_of_two(rounded);
-  // Where n is large enough for its product with ln 2 to be rounded, the result is too near 1 to notice.
-  const T r = twice - (rounded - shift) * static_cast<T>(0.6931471805599453);
-  const T grown = scale * expm1_near_zero(r) + (scale - 1);
-  return flip_sign(select(twice > T(40), T(1), grown / (grown + 2)), x);
-}
-
-SINTER_FN float tanh2(float x) {
-  const float a = abs(x);
-  const float z = x * x;
-  const float above = a * polynomial(z, 1.0f, 0.13383976f, 0.0034989633f, 2.065984e-05f, 1.3416893e-08f);
-  const float below = polynomial(z, 1.0f, 0.46717298f, 0.025890151f, 0.0003290943f, 7.80369e-07f);
-  return flip_sign(select(a > 9.0f, 1.0f, above / at_least(above, below)), x);
+SINTER_FN double tanh(double x) {
+  const double grown = expm1(abs(x + x));
+  return flip_sign(select(abs(x) > 20, 1.0, grown / (grown + 2)), x);
 }
 
 }  // namespace sinter::detail::math::branch_free

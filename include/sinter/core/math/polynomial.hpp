@@ -56,7 +56,7 @@ SINTER_FN T at_most(T x, T limit) {
   }
 }
 
-/// The larger of x and a positive limit; either of them for NaN.
+/// The larger of x and a limit that is not negative; either of them for NaN.
 template <class T>
 SINTER_FN T at_least(T x, T limit) {
   if constexpr (is_float<T>) {
