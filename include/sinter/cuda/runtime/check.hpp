@@ -90,7 +90,7 @@ inline void check(cudaError_t code, const char* call) {
 
 /// For a call whose failure is handled, or does not matter. True where it worked.
 inline bool succeeded(cudaError_t code) noexcept {
-  if (code != cudaSuccess && code != cudaErrorNotReady) cudaGetLastError();
+  if (code != cudaSuccess && code == cudaPeekAtLastError()) cudaGetLastError();
   return code == cudaSuccess;
 }
 

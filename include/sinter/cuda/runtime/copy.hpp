@@ -20,9 +20,8 @@ inline constexpr std::size_t staging_limit = std::size_t{256} << 20;
 inline constexpr std::size_t staged_download_limit = std::size_t{256} << 10;
 
 inline void enqueue_copy(Cuda device, const char* kind, void* to, const void* from, std::size_t bytes) {
-  Launch launch(device, {kind});
+  const Launch launch(device, {kind});
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, launch.stream()), "cudaMemcpyAsync");
-  launch.check();
 }
 
 /// Keeps the source of an upload alive until the queue has done the work that it has now.
@@ -42,7 +41,7 @@ inline StorageRef pinned_copy_of(const void* from, std::size_t bytes) {
 inline void limit_staging(Queue& queue) {
   if (const std::lock_guard lock(queue.gpu.mutex); queue.gpu.staged_bytes < staging_limit) return;
   finish(queue.gpu, queue.bit);
-  collect(queue.gpu);
+  reclaim_pending(queue.gpu);
 }
 
 inline void upload(Cuda device, Storage& target, void* to, Storage* source, const void* from, std::size_t bytes) {
@@ -57,7 +56,7 @@ inline void upload(Cuda device, Storage& target, void* to, Storage* source, cons
   const CurrentDevice current(device);
   // A handle does not keep the user's own pinned memory alive, so that is staged like any other.
   if (source != nullptr && !source->borrowed && attributes_of(from).type == cudaMemoryTypeHost) {
-    collect(queue.gpu);
+    reclaim_pending(queue.gpu);
     enqueue_copy(device, "upload", to, from, bytes);
     keep_until_done(queue, StorageRef(source), 0);
     return;
@@ -107,10 +106,9 @@ inline void transfer(Cuda to_device, Storage& target, void* to, Cuda from_device
   offer_pool(sender.gpu, to_device);
   order_after(receiver, sender);
   {
-    Launch launch(to_device, {"copy between GPUs"});
+    const Launch launch(to_device, {"copy between GPUs"});
     check(cudaMemcpyPeerAsync(to, to_device.ordinal, from, from_device.ordinal, bytes, launch.stream()),
           "cudaMemcpyPeerAsync");
-    launch.check();
   }
   order_after(sender, receiver);  // The source is neither written nor reused before it has been read.
 }

@@ -117,7 +117,6 @@ class Capture {
         gpu_(graph.recording().outer.gpu),
         exclusive_(gpu_.exclusive),
         default_stream_(gpu_.default_queue.submit) {
-    if (const auto prepare = before_capture.load()) prepare(gpu_.device);
     const CurrentDevice current(gpu_.device);
     // Blocking, so that a launch on the default stream is an error instead of running once.
     if (gpu_.capture_stream == nullptr) check(cudaStreamCreate(&gpu_.capture_stream), "cudaStreamCreate");
@@ -168,6 +167,7 @@ class GraphOn<Cuda> {
     if (cuda::this_thread.recording != nullptr) {
       fail<ValueError>({"capture: the body begins another capture. Call the inner body itself; it is recorded too"});
     }
+    if (const auto prepare = cuda::before_capture.load()) prepare(device);
     GraphOn result(new cuda::Graph(cuda::current_queue(device)));
     cuda::Capture capture(result.graph());
     body();

@@ -45,23 +45,23 @@ class Launch {
   }
   Launch(const Launch&) = delete;
   Launch& operator=(const Launch&) = delete;
-  [[gnu::noinline]] ~Launch() {
-    if (!suspect_ || capturing()) return;
-    queue_.log.add(label_);
-  }
+  [[gnu::noinline]] ~Launch() = default;
 
   cudaStream_t stream() const { return capturing() ? queue_.gpu.capture_stream : queue_.stream.load(); }
   bool capturing() const { return recording_ != nullptr; }
   /// Such as 90.
   int architecture() const { return queue_.gpu.architecture; }
 
-  /// Call after each `<<<>>>` and each library call.
+  /// Call after each `<<<>>>` and each library call. From then on, a fault lists this launch among its suspects.
   [[gnu::noinline]] void check() {
-    if (const cudaError_t code = cudaPeekAtLastError(); code != earlier_error_ && code != cudaSuccess) {
-      suspect_ = false;
+    const cudaError_t code = cudaPeekAtLastError();
+    if (code != cudaSuccess && code != earlier_error_ && !is_fault(code)) {
       fail_with_code(code, describe(label_).c_str());
     }
-    if (waits_for_each_launch() && !capturing()) wait_and_blame();
+    if (capturing()) return;
+    queue_.log.add(label_);
+    if (waits_for_each_launch()) wait_and_blame();
+    if (is_fault(code)) fail_after_fault(code);
   }
 
   /// `ticket_count` counters that are zero when a kernel starts, and that it must leave zero.
@@ -87,7 +87,6 @@ class Launch {
 
   /// Reports a failed cuBLAS or NCCL call, unless that call only met the fault of an earlier kernel.
   [[noreturn, gnu::cold]] void fail_in_library(const char* call, const std::string& status, bool out_of_memory) {
-    suspect_ = false;
     const cudaError_t pending = cudaGetLastError();
     if (is_fault(pending) || (capturing() && is_spoiled_capture(pending))) fail_with_code(pending, call);
     if (!capturing()) cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
@@ -108,20 +107,18 @@ class Launch {
       fail_with_code(earlier_error_, label_.kind);
     }
     if (!waits_for_each_launch() || capturing()) return;
-    const std::uint64_t launches = queue_.log.end();
     cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
-    queue_.log.forget_before(launches);
   }
 
   [[gnu::cold]] void wait_and_blame() {
     const cudaError_t code = cudaStreamSynchronize(stream());
-    suspect_ = code != cudaSuccess;
     if (is_fault(code)) {
       fail<DeviceError>({describe(label_), ": this launch failed on ", device_name(queue_.gpu.device), ": ",
                          describe_code(code), ". ", after_a_fault, ". If it uses wrapped memory, check that memory's ",
                          "size and lifetime; compute-sanitizer gives the address"});
     }
     cuda::check(code, "cudaStreamSynchronize");
+    queue_.log.forget_before(queue_.log.end());
     throw_index_fault(queue_.gpu, queue_.bit, &label_);
   }
 
@@ -138,8 +135,6 @@ class Launch {
   ProfilerRange range_;
   Label label_;
   cudaError_t earlier_error_;
-  /// Whether the work may be running, and so may be the cause of a later fault.
-  bool suspect_ = true;
 };
 
 }  // namespace sinter::detail::cuda

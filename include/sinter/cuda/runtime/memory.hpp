@@ -81,9 +81,8 @@ inline bool is_done(const Pending& pending, QueueSet& busy) {
   return true;
 }
 
-/// Takes back the memory that the GPU has finished with. Does not wait.
-[[gnu::noinline]] inline void collect(Gpu& gpu) {
-  mark_retired(gpu);
+/// Takes back the pending memory that the GPU has finished with. Does not wait.
+[[gnu::noinline]] inline void reclaim_pending(Gpu& gpu) {
   const std::lock_guard lock(gpu.mutex);
   if (gpu.pending.empty()) return;
   const OutsideCapture outside;
@@ -99,6 +98,11 @@ inline bool is_done(const Pending& pending, QueueSet& busy) {
     gpu.staged_bytes -= pending.staged_bytes;
   }
   while (gpu.pending.size() > kept) gpu.pending.pop_back();
+}
+
+inline void collect(Gpu& gpu) {
+  mark_retired(gpu);
+  reclaim_pending(gpu);
 }
 
 /// Hands cached blocks back, in the order of `stream`.

@@ -57,7 +57,7 @@ class PinnedBlock final : public Storage {
   }
 
   [[gnu::noinline]] static PinnedBlock* take_on_miss(SizeClass wanted) {
-    for (Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) collect(*gpu);
+    for (Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) reclaim_pending(*gpu);
     if (PinnedBlock* block = take_cached(wanted)) return block;
     const OutsideCapture outside;
     if (wanted.index == large_class) release_cached(Release::large_blocks);

@@ -26,7 +26,7 @@ class ProfilerRange {
 
  private:
   static nvtxDomainHandle_t domain() {
-    static const nvtxDomainHandle_t null_without_profiler = nvtxDomainCreateA("sinter");
+    static auto* const null_without_profiler = nvtxDomainCreateA("sinter");
     return null_without_profiler;
   }
 

@@ -70,7 +70,7 @@ struct Queue {
 
   Gpu& gpu;
   const QueueSet bit;
-  const cudaStream_t own_stream;
+  cudaStream_t own_stream;
   /// Where work goes: the user's stream during a StreamScope around it, and otherwise our own.
   std::atomic<cudaStream_t> stream;
   std::atomic<Queue*> next{nullptr};

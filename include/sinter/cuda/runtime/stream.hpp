@@ -147,14 +147,14 @@ inline void StreamOn<Cuda>::wait(const EventOn<Cuda>& event) const {
 template <>
 class StreamScopeOn<Cuda> {
  public:
-  explicit StreamScopeOn(const StreamOn<Cuda>& stream) {
+  [[nodiscard]] explicit StreamScopeOn(const StreamOn<Cuda>& stream) {
     cuda::Queue& queue = stream.usable_queue();
     const std::lock_guard lock(queue.gpu.mutex);
     enter(queue);
   }
 
-  /// The stream must live as long as the scope, and no longer.
-  explicit StreamScopeOn(cudaStream_t stream) {
+  /// The stream may be destroyed as soon as the scope has ended.
+  [[nodiscard]] explicit StreamScopeOn(cudaStream_t stream) {
     cuda::require_started();
     cuda::Gpu& gpu = gpu_of_stream(stream);
     const std::lock_guard lock(gpu.mutex);
