@@ -57,6 +57,16 @@ function(sinter_add_run name device)
   set_tests_properties(${name} PROPERTIES LABELS ${device} TIMEOUT 900 ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
 
+# sinter_path_at_run_time(<result> <path>)
+# The path as a program should hold it. Clones that share a compiler cache must not put their own place into objects,
+# so there it starts from the folder in which a test runs.
+function(sinter_path_at_run_time result path)
+  if(SINTER_BUILD_TESTS AND DEFINED ENV{CCACHE_BASEDIR})
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY "${PROJECT_BINARY_DIR}/scratch/name")
+  endif()
+  set(${result} "${path}" PARENT_SCOPE)
+endfunction()
+
 # sinter_skip(<name> <reason>): a test that ctest reports as skipped.
 function(sinter_skip name reason)
   add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${reason}")

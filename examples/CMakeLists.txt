@@ -19,7 +19,8 @@ function(sinter_add_example name)
     sinter_add_program(${name} ${name}.cpp cuda ${arg_LIBRARIES})
   endif()
   if(NOT not_host)
-    target_compile_definitions(${name} PRIVATE "SINTER_EXAMPLE_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
+    sinter_path_at_run_time(data "${CMAKE_CURRENT_SOURCE_DIR}/data")
+    target_compile_definitions(${name} PRIVATE "SINTER_EXAMPLE_DATA=\"${data}\"")
   endif()
 
   if(arg_NO_TEST OR NOT SINTER_BUILD_TESTS)
@@ -43,7 +44,9 @@ option(SINTER_ONLY_DEMO "Of the examples, build only the demo" OFF)
 
 sinter_add_example(digits EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%")
 
-add_custom_target(demo COMMAND ${SINTER_LAUNCHER} $<TARGET_FILE:digits> DEPENDS digits USES_TERMINAL VERBATIM)
+if(SINTER_ONLY_DEMO)
+  add_custom_target(demo COMMAND ${SINTER_LAUNCHER} $<TARGET_FILE:digits> DEPENDS digits USES_TERMINAL VERBATIM)
+endif()
 
 if(SINTER_WITH_CUDA AND NOT SINTER_ONLY_DEMO AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/doctor.cu")
   sinter_add_program(sinter-doctor doctor.cu cuda)

@@ -2,16 +2,11 @@ sinter_obtain(doctest 2.4.9 TARGET doctest::doctest HEADERS . DEBIAN doctest-dev
   GITHUB doctest/doctest/archive/refs/tags/v2.4.9.tar.gz
   SHA256 19b2df757f2f3703a5e63cee553d85596875f06d91a3333acd80a969ef210856)
 
-# Where clones share a compiler cache, no object may hold an absolute path. Every test runs in scratch/NAME.
-set(test_dir "${CMAKE_CURRENT_SOURCE_DIR}")
-if(DEFINED ENV{CCACHE_BASEDIR})
-  cmake_path(RELATIVE_PATH test_dir BASE_DIRECTORY "${PROJECT_BINARY_DIR}/scratch/name")
-endif()
-
 # What a program needs to include "support/test.hpp".
 add_library(sinter_test_support INTERFACE)
 target_link_libraries(sinter_test_support INTERFACE doctest::doctest)
 target_include_directories(sinter_test_support INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+sinter_path_at_run_time(test_dir "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(sinter_test_support INTERFACE "SINTER_TEST_DIR=\"${test_dir}\"")
 find_package(Threads REQUIRED)
 target_link_libraries(sinter_test_support INTERFACE ${CMAKE_THREAD_LIBS_INIT})

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(fetcher LANGUAGES NONE)
 
-# Hides apt-get.
+# The only apt-get is one that the test puts into the build folder.
 set(CMAKE_FIND_ROOT_PATH "${PROJECT_BINARY_DIR}")
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM ONLY)
 
