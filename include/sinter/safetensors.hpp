@@ -24,6 +24,9 @@ class Safetensors {
   /// For the library: messages name `operation`.
   Safetensors(const char* operation, const std::filesystem::path& path)
       : open_(std::make_shared<const OpenFile>(operation, path)) {}
+  // Moving copies too, so that no handle is ever empty.
+  Safetensors(const Safetensors&) = default;
+  Safetensors& operator=(const Safetensors&) = default;
 
   /// A copy of a tensor of exactly this type and rank or, with `{.convert = true}`, of any type of number.
   template <class T, int Rank, detail::DeviceTag Device = Host>

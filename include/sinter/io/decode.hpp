@@ -63,11 +63,17 @@ void convert_elements(const std::string& subject, const StoredArray& array, std:
   }
 }
 
+/// True where the elements can be taken bit for bit, NaN payloads included. A stored bool may be any byte.
+template <class T>
+bool has_bits_of(const StoredArray& array) {
+  return array.dtype == dtype_of<T> && array.dtype != Dtype::boolean;
+}
+
 /// Copies `count` elements of a stored array, from the `first` on, into host memory as values of type T.
 template <class T>
 void decode(const std::string& subject, const StoredArray& array, std::size_t first, std::size_t count, T* out) {
   if (count == 0) return;
-  if (array.dtype == dtype_of<T> && array.dtype != Dtype::boolean) {  // Bit for bit, NaN payloads included.
+  if (has_bits_of<T>(array)) {
     auto* bytes = reinterpret_cast<char*>(out);
     std::memcpy(bytes, array.bytes.data() + first * sizeof(T), count * sizeof(T));
     for (std::size_t i = 0; array.big_endian && i < count; ++i) {

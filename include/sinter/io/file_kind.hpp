@@ -30,11 +30,19 @@ inline std::string_view skip_space(std::string_view words) {
   return words.substr(std::min(words.find_first_not_of(white_space), words.size()));
 }
 
-/// Safetensors has no magic number: it starts with a length that is not absurd, and then a JSON object.
+inline bool is_text(std::string_view bytes) {
+  return std::all_of(bytes.begin(), bytes.end(), [](char letter) {
+    const auto code = static_cast<unsigned char>(letter);
+    return (code >= ' ' && code != 0xFF) || white_space.find(letter) != std::string_view::npos;
+  });
+}
+
+/// Safetensors has no magic number: it starts with a length, which is not text, and then a JSON object.
 inline bool looks_like_safetensors(std::string_view file) {
   if (file.size() <= 8) return false;
-  const std::uint64_t length = read_little_endian(file.substr(0, 8));
-  return length > 0 && length <= UINT32_MAX && skip_space(file.substr(8, length)).starts_with('{');
+  const std::string_view length = file.substr(0, 8);
+  if (is_text(length) || length.starts_with(npy_magic)) return false;
+  return skip_space(file.substr(8, read_little_endian(length))).starts_with('{');
 }
 
 inline const char* describe_zip(std::string_view start) {
@@ -66,9 +74,6 @@ inline const char* describe_text(std::string_view start) {
 /// What a file is, going by how it starts, and what to do about it. Null where that is unknown.
 inline const char* describe_file(std::string_view file) {
   const std::string_view start = file.substr(0, 512);
-  const auto is_text = [](char letter) {
-    return static_cast<unsigned char>(letter) >= ' ' || white_space.find(letter) != std::string_view::npos;
-  };
   if (start.empty()) return "is empty: a download or a save was cut off. Get the file again";
   if (start.starts_with(npy_magic)) return "is a NumPy .npy file. Read it with load_npy, from <sinter/npy.hpp>";
   if (looks_like_safetensors(file)) {
@@ -90,7 +95,7 @@ inline const char* describe_file(std::string_view file) {
   if (start.find_first_not_of('\0') == std::string_view::npos) {
     return "starts with nothing but zeros: a download or a save did not finish. Get the file again";
   }
-  return std::all_of(start.begin(), start.end(), is_text) ? describe_text(start) : nullptr;
+  return is_text(start) ? describe_text(start) : nullptr;
 }
 
 /// For a file that does not start as one of the `expected` format does.

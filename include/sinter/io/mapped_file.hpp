@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -42,14 +43,20 @@ class MappedFile {
   /// raise SIGBUS. A file that was renamed over, or deleted, stays readable.
   void check_unchanged() const {
     struct stat now = {};
-    if (::fstat(file_.get(), &now) == 0 && now.st_size == status_.st_size &&
-        now.st_mtim.tv_sec == status_.st_mtim.tv_sec && now.st_mtim.tv_nsec == status_.st_mtim.tv_nsec) {
-      return;
-    }
+    const bool known = ::fstat(file_.get(), &now) == 0;
+    if (known && now.st_size == status_.st_size && written_at(now) == written_at(status_)) return;
     fail<FormatError>({subject_, " has changed since it was opened. Open it again"});
   }
 
  private:
+  static std::pair<std::int64_t, std::int64_t> written_at(const struct stat& status) {
+#ifdef __APPLE__
+    return {status.st_mtimespec.tv_sec, status.st_mtimespec.tv_nsec};
+#else
+    return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+#endif
+  }
+
   std::string subject_;
   Descriptor file_;
   struct stat status_ = {};

@@ -10,17 +10,21 @@
 
 namespace sinter::detail {
 
-/// Goes through host memory piece by piece, so that a large tensor is never held twice.
+/// What needs decoding goes through host memory piece by piece, so that a large tensor is never held twice.
 template <class T, class Device>
 void decode_to_device(const std::string& subject, const StoredArray& array, Device device, Storage& target) {
-  constexpr std::size_t piece = (std::size_t{4} << 20) / sizeof(T);
+  const auto upload = [&](std::size_t first, const void* from, std::size_t count) {
+    // Given no storage to keep alive, it is done with `from` when it returns.
+    Runtime<Device>::upload(device, target, static_cast<T*>(target.data) + first, nullptr, from, count * sizeof(T));
+  };
   const auto total = static_cast<std::size_t>(element_count(dims_of(array.shape)));
+  if (has_bits_of<T>(array) && !array.big_endian) return upload(0, array.bytes.data(), total);
+  const std::size_t piece = std::min(total, (std::size_t{4} << 20) / sizeof(T));
+  const auto decoded = allocate<T>("load", Shape<1>{{static_cast<Index>(piece)}}, Host{});
   for (std::size_t first = 0; first < total; first += piece) {
     const std::size_t count = std::min(piece, total - first);
-    const auto staged = allocate<T>("load", Shape<1>{{static_cast<Index>(count)}}, Host{});
-    decode(subject, array, first, count, staged.data());
-    Runtime<Device>::upload(device, target, static_cast<T*>(target.data) + first, staged.storage().get(), staged.data(),
-                            count * sizeof(T));
+    decode(subject, array, first, count, decoded.data());
+    upload(first, decoded.data(), count);
   }
 }
 

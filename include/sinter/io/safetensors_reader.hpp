@@ -64,13 +64,9 @@ class SafetensorsReader {
   /// Leaves only the data in `data_`.
   std::string_view take_header() {
     constexpr std::size_t header_at = 8;
+    if (!data_.empty() && data_.size() <= header_at) fail_as_cut_off(subject_, "header", header_at + 2, data_.size());
+    if (!looks_like_safetensors(data_)) fail_as_foreign(subject_, data_, "a safetensors file");
     const std::uint64_t length = read_little_endian(data_.substr(0, header_at));
-    if (!looks_like_safetensors(data_)) {
-      if (data_.size() > header_at || describe_file(data_) != nullptr) {
-        fail_as_foreign(subject_, data_, "a safetensors file");
-      }
-      fail_as_cut_off(subject_, "header", header_at + 2, data_.size());
-    }
     if (length > max_safetensors_header_bytes) {
       fail_as_damaged(subject_, "header",
                       {"it claims ", length, " bytes, above the limit of ", max_safetensors_header_bytes});
