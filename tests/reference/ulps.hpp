@@ -89,7 +89,7 @@ struct Worst {
   double error = 0;
   double input = 0;
   void consider(double other_error, double other_input) {
-    if (other_error > error) *this = {other_error, other_input};
+    if (!(other_error <= error)) *this = {std::isnan(other_error) ? HUGE_VAL : other_error, other_input};
   }
 };
 

@@ -38,13 +38,14 @@ SINTER_FN std::uint16_t encode_float16(float value) {
   return bits;
 #else
   const auto magnitude = static_cast<std::int32_t>(math::to_bits(value) & 0x7fffffff);
-  const std::int32_t normal = (magnitude - (112 << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
-  // Floats just above 0.5 are as far apart as the subnormals of float16, so this addition does their rounding.
-  const std::uint32_t subnormal = math::to_bits(math::from_bits<float>(magnitude) + 0.5f) - math::to_bits(0.5f);
-  std::uint32_t bits = normal < 0x7c00 ? normal : 0x7c00;
-  bits = math::select(magnitude < (113 << 23), subnormal, bits);
-  bits = math::select(magnitude > 0x7f800000, 0x7e00u, bits);
-  return static_cast<std::uint16_t>(bits | ((math::to_bits(value) >> 16) & 0x8000));
+  const std::int32_t capped = magnitude < (143 << 23) ? magnitude : 143 << 23;  // 2^16 becomes infinity
+  const std::int32_t power = capped & 0x7f800000;
+  // Floats above `anchor` are as far apart as float16 values around this one, so adding it does the rounding.
+  const std::int32_t anchor = (power > (113 << 23) ? power : 113 << 23) + (13 << 23);
+  const std::uint32_t steps = math::to_bits(math::from_bits<float>(capped) + math::from_bits<float>(anchor)) - anchor;
+  const std::uint32_t unsigned_bits = ((anchor - (126 << 23)) >> 13) + steps;
+  const std::uint32_t nan_bit = static_cast<std::uint32_t>(0x7f800000 - magnitude) >> 31 << 9;
+  return static_cast<std::uint16_t>(unsigned_bits | nan_bit | (math::to_bits(value) >> 31 << 15));
 #endif
 }
 
@@ -55,11 +56,11 @@ SINTER_FN float decode_float16(std::uint16_t bits) {
   return value;
 #else
   const std::uint32_t word = std::uint32_t{bits} << 16;
-  const auto magnitude = static_cast<std::int32_t>((word & 0x7fffffff) >> 3);
-  const std::int32_t normal = magnitude + (112 << 23) + math::select(magnitude >= (31 << 23), 112 << 23, 0);
-  const float subnormal = static_cast<float>(magnitude) * 0x1p-37f;
-  const float value = math::select(magnitude < (1 << 23), subnormal, math::from_bits<float>(normal));
-  return math::from_bits<float>(math::to_bits(value) | (word & 0x80000000));
+  // The offset takes the highest exponent to that of float, so infinity and NaN survive the scaling.
+  const float if_normal = math::from_bits<float>((word << 1 >> 4) + (224 << 23)) * 0x1p-112f;
+  const std::uint32_t normal = math::to_bits(if_normal);
+  const std::uint32_t subnormal = math::to_bits(if_normal * 2 - 0x1p-14f);  // the smaller only for subnormals
+  return math::from_bits<float>((subnormal < normal ? subnormal : normal) | (word & 0x80000000));
 #endif
 }
 
