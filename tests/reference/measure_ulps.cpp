@@ -16,7 +16,7 @@
 
 namespace {
 
-using namespace sinter::test;  // NOLINT(google-build-using-namespace)
+using namespace sinter::test;
 namespace math = sinter::detail::math;
 using sinter::detail::host::best_clone;
 

@@ -111,7 +111,7 @@ T draw(std::mt19937_64& engine, int turn) {
 
 template <class T>
 Worst worst_of_sample(const Function<T>& function, int blocks) {
-  std::mt19937_64 engine(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  std::mt19937_64 engine(1);
   Worst worst;
   Block<T> in;
   for (int block = 0; block < blocks; ++block) {
@@ -125,7 +125,7 @@ inline constexpr double pow_bound = 0.501;
 
 /// Over pairs whose power is mostly finite and not zero; the input reported is the base.
 inline Worst worst_of_pow(int pairs) {
-  std::mt19937_64 engine(2);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  std::mt19937_64 engine(2);
   Worst worst;
   for (int i = 0; i < pairs; ++i) {
     const auto base = draw<float>(engine, i);

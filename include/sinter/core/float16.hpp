@@ -9,6 +9,9 @@
 namespace sinter {
 namespace detail {
 
+template <class T>
+concept Arithmetic = std::is_arithmetic_v<T>;
+
 /// A float that rounds to the same 16-bit value as `value` does. Rounding to nearest twice could land on a tie that
 /// was none, so an inexact result is truncated and has its last bit set instead.
 template <class T>
@@ -80,13 +83,15 @@ SINTER_FN float decode_bfloat16(std::uint16_t bits) { return math::from_bits<flo
 
 }  // namespace detail
 
+// NOLINTBEGIN(google-explicit-constructor): these convert as the built-in numbers do
+
 /// IEEE 754 half precision: 11 significant bits, up to 65504. It only stores; arithmetic on it is done in float.
 /// Numbers convert to it by rounding to nearest, ties to even.
 struct float16 {
   float16() = default;
   SINTER_FN float16(float value) : bits_(detail::encode_float16(value)) {}
-  template <class T>
-  requires std::is_arithmetic_v<T> SINTER_FN float16(T value) : float16(detail::round_to_odd(value)) {}
+  template <detail::Arithmetic T>
+  SINTER_FN float16(T value) : float16(detail::round_to_odd(value)) {}
 
   SINTER_FN operator float() const { return detail::decode_float16(bits_); }
 
@@ -101,8 +106,8 @@ struct float16 {
 struct bfloat16 {
   bfloat16() = default;
   SINTER_FN bfloat16(float value) : bits_(detail::encode_bfloat16(value)) {}
-  template <class T>
-  requires std::is_arithmetic_v<T> SINTER_FN bfloat16(T value) : bfloat16(detail::round_to_odd(value)) {}
+  template <detail::Arithmetic T>
+  SINTER_FN bfloat16(T value) : bfloat16(detail::round_to_odd(value)) {}
 
   SINTER_FN operator float() const { return detail::decode_bfloat16(bits_); }
 
@@ -112,5 +117,7 @@ struct bfloat16 {
  private:
   std::uint16_t bits_;
 };
+
+// NOLINTEND(google-explicit-constructor)
 
 }  // namespace sinter
