@@ -204,7 +204,7 @@ inline Block* take_cached(Queue& queue, SizeClass size) {
     release_cached(gpu);
     data = allocate_from_driver(queue, size.capacity);
   }
-  if (data == nullptr) fail_out_of_memory(gpu, "asked for " + describe_bytes(bytes));
+  if (data == nullptr) fail_out_of_memory(gpu, text({"asked for ", describe_bytes(bytes)}));
   auto* block = new Block(size);
   block->data = data;
   block->home = &queue;

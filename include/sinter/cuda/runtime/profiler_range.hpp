@@ -5,7 +5,18 @@
 #include "sinter/core/formula.hpp"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
+// NVTX puts a hundred stubs into every file, which run once at most. Optimising them takes g++ most of a second.
+#if defined(__clang__) || defined(__CUDA_ARCH__)
 #include <nvtx3/nvToolsExt.h>
+#else
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675  // nvcc does not know these pragmas, but passes them on.
+#pragma GCC push_options
+#pragma GCC optimize("O0")
+#include <nvtx3/nvToolsExt.h>
+#pragma GCC pop_options
+#pragma nv_diagnostic pop
+#endif
 #endif
 
 namespace sinter::detail::cuda {

@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "sinter/core/text.hpp"
+
 namespace sinter::detail::cuda {
 
 /// Put before every path, so that a test can stand a folder in for the machine.
@@ -19,9 +21,9 @@ inline const char* system_root = "";
 enum class Finding { unknown, no, yes };
 
 /// Empty where the file cannot be read.
-[[gnu::cold]] inline std::string read_system_file(const std::string& path) {
+[[gnu::cold]] inline std::string read_system_file(std::string_view path) {
   std::string content;
-  std::FILE* file = std::fopen((system_root + path).c_str(), "rb");
+  std::FILE* file = std::fopen(text({system_root, path}).c_str(), "rb");
   if (file == nullptr) return content;
   for (int byte = std::fgetc(file); byte != EOF; byte = std::fgetc(file)) content += static_cast<char>(byte);
   std::fclose(file);
@@ -29,13 +31,13 @@ enum class Finding { unknown, no, yes };
 }
 
 /// Whether `matches(path)` holds for any entry of the folder.
-[[gnu::cold]] inline Finding find_in_folder(const std::string& path, bool (*matches)(const std::string&)) {
-  DIR* folder = opendir((system_root + path).c_str());
+[[gnu::cold]] inline Finding find_in_folder(std::string_view path, bool (*matches)(const std::string&)) {
+  DIR* folder = opendir(text({system_root, path}).c_str());
   if (folder == nullptr) return Finding::unknown;
   Finding found = Finding::unknown;
   while (const dirent* entry = readdir(folder)) {
     if (entry->d_name[0] == '.' || found == Finding::yes) continue;
-    found = matches(path + entry->d_name) ? Finding::yes : Finding::no;
+    found = matches(text({path, entry->d_name})) ? Finding::yes : Finding::no;
   }
   closedir(folder);
   return found;
@@ -43,7 +45,7 @@ enum class Finding { unknown, no, yes };
 
 /// 0, or the errno that stops this process from using the path.
 [[gnu::cold]] inline int access_error(const char* path, int mode) {
-  return access((std::string(system_root) + path).c_str(), mode) == 0 ? 0 : errno;
+  return access(text({system_root, path}).c_str(), mode) == 0 ? 0 : errno;
 }
 
 /// WSL reaches the GPU through Windows, so the PCI bus and the module list say nothing there.
@@ -52,16 +54,16 @@ inline bool is_wsl() { return access_error("/dev/dxg", F_OK) == 0; }
 [[gnu::cold]] inline Finding has_nvidia_hardware() {
   if (is_wsl()) return Finding::unknown;
   return find_in_folder("/sys/bus/pci/devices/", [](const std::string& card) {
-    return read_system_file(card + "/vendor").starts_with("0x10de") &&
-           read_system_file(card + "/class").starts_with("0x03");
+    return read_system_file(text({card, "/vendor"})).starts_with("0x10de") &&
+           read_system_file(text({card, "/class"})).starts_with("0x03");
   });
 }
 
-[[gnu::cold]] inline Finding is_module_loaded(const std::string& name) {
+[[gnu::cold]] inline Finding is_module_loaded(std::string_view name) {
   if (name == "nvidia" && access_error("/proc/driver/nvidia/version", F_OK) == 0) return Finding::yes;
   const std::string modules = read_system_file("/proc/modules");
   if (modules.empty() || is_wsl()) return Finding::unknown;
-  return ('\n' + modules).find('\n' + name + ' ') == std::string::npos ? Finding::no : Finding::yes;
+  return text({"\n", modules}).find(text({"\n", name, " "})) == std::string::npos ? Finding::no : Finding::yes;
 }
 
 [[gnu::cold]] inline bool is_secure_boot_on() {
