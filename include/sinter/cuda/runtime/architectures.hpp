@@ -87,9 +87,12 @@ inline bool is_missing_image(cudaError_t code) {
     return text({"CUDA ", describe_version(CUDART_VERSION), " has dropped ", card, ": it needs architecture ",
                  oldest_architecture, " or later. Use another GPU, or Host{}"});
   }
-  return text({"this program was not built for ", card, ", but for ", list_architectures(", "),
-               BuiltFile::all_agree() ? "" : ", and not all of its .cu files for the same",
-               ". Rebuild with -DCMAKE_CUDA_ARCHITECTURES=\"", list_architectures(";", architecture),
+  const bool is_listed = BuiltFile::any_has(architecture) && BuiltFile::all_agree();
+  const std::string cause = is_listed
+                                ? text({"this program has only PTX for ", card, ", which this driver cannot compile"})
+                                : text({"this program was not built for ", card, ", but for ", list_architectures(", "),
+                                        BuiltFile::all_agree() ? "" : ", and not all of its .cu files for the same"});
+  return text({cause, ". Rebuild with -DCMAKE_CUDA_ARCHITECTURES=\"", list_architectures(";", architecture),
                "\", or give nvcc -gencode arch=compute_", architecture, ",code=sm_", architecture});
 }
 

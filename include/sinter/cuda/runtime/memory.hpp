@@ -49,11 +49,12 @@ class Block final : public DeviceStorage {
   }
 };
 
-/// Records when the streams that used the retired blocks will be done with them.
+/// Records when the streams that used the retired blocks will be done with them. Their own streams need no mark: they
+/// go back to those caches.
 inline void mark_retired(Gpu& gpu) {
   Pending batch;
   std::unique_lock lock(gpu.mutex);
-  batch.blocks.take_all_from(gpu.retired);
+  batch.blocks.take_all(std::move(gpu.retired));
   lock.unlock();
   QueueSet users = 0;
   for (const Block* block = batch.blocks.first(); block != nullptr; block = block->next) users |= block->guests;
@@ -62,13 +63,13 @@ inline void mark_retired(Gpu& gpu) {
     for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
       if ((queue->bit & users) != 0) batch.points.push_back(Mark(*queue).release());
     }
-    lock.lock();
-    gpu.pending.push_back(std::move(batch));
   } catch (...) {
-    const std::lock_guard relock(gpu.mutex);
-    gpu.retired.take_all_from(batch.blocks);
+    lock.lock();
+    gpu.retired.take_all(std::move(batch.blocks));
     throw;
   }
+  lock.lock();
+  gpu.pending.push_back(std::move(batch));
 }
 
 /// `busy` gathers the queues found unfinished, whose later points need no query.
@@ -122,9 +123,10 @@ inline void free_blocks(Gpu& gpu, BlockList<Block> blocks, cudaStream_t stream) 
   BlockList<Block> blocks;
   {
     const std::lock_guard lock(gpu.mutex);
-    for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) queue->cache.empty_into(blocks);
-    for (Pending& pending : gpu.pending) blocks.take_all_from(pending.blocks);
-    blocks.take_all_from(gpu.retired);
+    for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next)
+      blocks.take_all(queue->cache.take_from(0));
+    for (Pending& pending : gpu.pending) blocks.take_all(std::move(pending.blocks));
+    blocks.take_all(std::move(gpu.retired));
   }
   finish(gpu, all_queues);
   free_blocks(gpu, std::move(blocks), gpu.side_stream);
@@ -181,7 +183,7 @@ inline void* allocate_from_driver(Queue& queue, std::size_t bytes) {
     // A large block seldom fits the next request exactly, and the pool can split and join them.
     const auto stream_lock = lock_stream(queue);
     const std::lock_guard lock(gpu.mutex);
-    free_blocks(gpu, queue.cache.take_large(), queue.stream);
+    free_blocks(gpu, queue.cache.take_from(large_class), queue.stream);
     code = cudaMallocFromPoolAsync(&data, bytes, gpu.pool, queue.stream);
   }
   if (succeeded(code)) return data;

@@ -11,7 +11,7 @@ namespace sinter::detail::cuda {
 
 class PinnedBlock final : public Storage {
  public:
-  explicit PinnedBlock(SizeClass its_size) : size(its_size) {}
+  PinnedBlock(SizeClass its_size, void* memory) : size(its_size) { data = memory; }
 
   static StorageRef allocate(std::size_t bytes) {
     require_started();
@@ -42,13 +42,13 @@ class PinnedBlock final : public Storage {
     return shared().cache.take(wanted);
   }
 
-  enum class Release { large_blocks, all_blocks };
+  /// Smaller blocks are cut from slabs of this size, which are never freed.
+  static constexpr std::size_t slab_bytes = 64 << 10;
 
-  static void release_cached(Release which) {
+  [[gnu::cold]] static void release_cached(int first_class) {
     if (this_thread.recording != nullptr) return;
     std::unique_lock lock(shared().mutex);
-    BlockList<PinnedBlock> blocks = shared().cache.take_large();
-    if (which == Release::all_blocks) shared().cache.empty_into(blocks);
+    BlockList<PinnedBlock> blocks = shared().cache.take_from(first_class);
     lock.unlock();
     while (const PinnedBlock* block = blocks.pop()) {
       succeeded(cudaFreeHost(block->data));
@@ -56,27 +56,32 @@ class PinnedBlock final : public Storage {
     }
   }
 
+  [[gnu::cold]] static char* allocate_from_driver(std::size_t amount) {
+    constexpr unsigned for_every_gpu = cudaHostAllocPortable | cudaHostAllocMapped;
+    void* memory = nullptr;
+    const cudaError_t code = cudaHostAlloc(&memory, amount, for_every_gpu);
+    if (succeeded(code)) return static_cast<char*>(memory);
+    if (code != cudaErrorMemoryAllocation) fail_with_code(code, "cudaHostAlloc");
+    return nullptr;
+  }
+
   [[gnu::noinline]] static PinnedBlock* take_on_miss(SizeClass wanted) {
     for (Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) reclaim_pending(*gpu);
     if (PinnedBlock* block = take_cached(wanted)) return block;
     const OutsideCapture outside;
-    if (wanted.index == large_class) release_cached(Release::large_blocks);
-    constexpr unsigned for_every_gpu = cudaHostAllocPortable | cudaHostAllocMapped;
-    void* memory = nullptr;
-    cudaError_t code = cudaHostAlloc(&memory, wanted.capacity, for_every_gpu);
-    if (code == cudaErrorMemoryAllocation) {
-      cudaGetLastError();
-      release_cached(Release::all_blocks);
-      code = cudaHostAlloc(&memory, wanted.capacity, for_every_gpu);
+    if (wanted.index == large_class) release_cached(large_class);
+    const std::size_t count = wanted.capacity < slab_bytes ? slab_bytes / wanted.capacity : 1;
+    char* memory = allocate_from_driver(count * wanted.capacity);
+    if (memory == nullptr) {
+      release_cached(size_class(slab_bytes).index);
+      memory = allocate_from_driver(count * wanted.capacity);
     }
-    if (!succeeded(code) && code == cudaErrorMemoryAllocation) {
+    if (memory == nullptr) {
       fail<OutOfMemory>({"the host is out of page-locked memory: asked for ", describe_bytes(wanted.capacity),
                          ". Pin less at a time"});
     }
-    check(code, "cudaHostAlloc");
-    auto* block = new PinnedBlock(wanted);
-    block->data = memory;
-    return block;
+    for (std::size_t i = 1; i < count; ++i) (new PinnedBlock(wanted, memory + i * wanted.capacity))->dispose();
+    return new PinnedBlock(wanted, memory);
   }
 
   void dispose() noexcept override {

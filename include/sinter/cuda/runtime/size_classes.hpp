@@ -48,7 +48,7 @@ class BlockList {
     return *link == nullptr ? nullptr : std::exchange(*link, (*link)->next);
   }
 
-  void take_all_from(BlockList& other) {
+  void take_all(BlockList other) {
     while (Block* block = other.pop()) push(block);
   }
 
@@ -62,10 +62,12 @@ class BlockCache {
  public:
   void put(Block* block) { lists_[block->size.index].push(block); }
   Block* take(SizeClass size) { return lists_[size.index].take(size.capacity); }
-  BlockList<Block> take_large() { return std::move(lists_[large_class]); }
 
-  void empty_into(BlockList<Block>& taken) {
-    for (BlockList<Block>& list : lists_) taken.take_all_from(list);
+  /// All the blocks of this class and of larger ones.
+  BlockList<Block> take_from(int first_class) {
+    BlockList<Block> taken;
+    for (int index = first_class; index <= large_class; ++index) taken.take_all(std::move(lists_[index]));
+    return taken;
   }
 
  private:

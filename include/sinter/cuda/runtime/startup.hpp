@@ -106,7 +106,7 @@ inline constexpr const char* container_cure =
 }
 
 [[gnu::cold]] inline std::string explain_no_device() {
-  const std::string cause = explain_unreachable_hardware();
+  std::string cause = explain_unreachable_hardware();
   if (const char* visible = visible_devices()) {
     const bool names_none = visible[0] == '\0' || visible[0] == '-';
     if (!names_none && !cause.empty()) return text({cause, ". Also check CUDA_VISIBLE_DEVICES=\"", visible, "\""});
