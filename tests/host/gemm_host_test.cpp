@@ -200,8 +200,9 @@ void check_random_cases(int count, Gemm<T> gemm = host::gemm<T>) {
 }
 
 /// Each goes beyond one block, pass, group or task in some direction.
-constexpr Extents large_sizes[] = {{70, 530, 150}, {20, 1100, 210}, {203, 600, 10}, {3, 300, 700}, {430, 9, 131},
-                                   {1, 2100, 300}, {1, 30, 4200},   {4200, 21, 1},  {1, 4500, 1},  {33, 40, 35, 5, 7}};
+constexpr Extents large_sizes[] = {{70, 530, 150}, {20, 1100, 210}, {203, 600, 10},    {3, 300, 700}, {430, 9, 131},
+                                   {1, 2100, 300}, {1, 30, 4200},   {4200, 21, 1},     {1, 4500, 1},  {4, 2300, 270},
+                                   {2, 70, 9},     {600, 520, 9},   {33, 40, 35, 5, 7}};
 
 template <class T>
 void check_large_cases(Gemm<T> gemm = host::gemm<T>) {

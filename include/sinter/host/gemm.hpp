@@ -1,8 +1,11 @@
 #pragma once
 
 #include "sinter/host/gemm/blocks.hpp"
+#include "sinter/host/gemm/few_rows.hpp"
 #include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/plan.hpp"
+
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/gemm_call.hpp"
 
@@ -36,20 +39,12 @@ class Product {
   using R = Computed<T>;
 
   Product(const Kernels<T>& kernels, const GemmCall& call, BlockHook hook)
-      : kernels_(kernels), call_(call), hook_(hook), matrices_(call.batch_count()) {
-    const Index lanes = kernels.geometry.vector_bytes / Index{sizeof(R)};
-    const Machine machine{lanes, kernels.geometry.rows, lanes * kernels.geometry.vectors, sizeof(R), Half<T>};
-    const double vectors =
-        static_cast<double>(matrices_ * call.m * call.n) * static_cast<double>(call.k) / static_cast<double>(lanes);
-    if (call.m == 1 || call.n == 1) {
-      plan_ = {call.m != 1, 1, call.m * call.n, 0, 0, false, false};
-      split_ = split_work(matrices_, 1, plan_.columns, 1, 64, 1.5 * vectors);
-    } else {
-      plan_ = plan_product(machine, call);
-      split_ =
-          split_work(matrices_, plan_.rows, plan_.columns, plan_.swapped ? 16 : 4, machine.tile_columns, vectors / 2);
-    }
-  }
+      : kernels_(kernels),
+        call_(call),
+        hook_(hook),
+        matrices_(call.batch_count()),
+        plan_(plan_product(kernels.machine, call)),
+        split_(split_work(kernels.machine, plan_, matrices_, call.k)) {}
 
   void run() const {
     if (split_.tasks == 1) {
@@ -70,30 +65,32 @@ class Product {
     const BatchOffsets offsets(call_, matrix);
     const Matrix<T> a{static_cast<const T*>(call_.a.data) + offsets.a, call_.a.row_stride, call_.a.column_stride};
     const Matrix<T> b{static_cast<const T*>(call_.b.data) + offsets.b, call_.b.row_stride, call_.b.column_stride};
-    const Output<T> out{static_cast<T*>(call_.d.data) + offsets.d,
-                        call_.d.row_stride,
-                        call_.beta != 0 ? static_cast<const T*>(call_.c.data) + offsets.c : nullptr,
-                        call_.c.row_stride,
-                        static_cast<const T*>(call_.bias),
-                        static_cast<R>(call_.alpha),
-                        static_cast<R>(call_.beta),
-                        call_.activation == Activation::relu};
-    const Index d_row = plan_.swapped ? column : row;
-    const Index d_column = plan_.swapped ? row : column;
-    const Part<T> part{(plan_.swapped ? b.transposed() : a).from(row, 0),
-                       (plan_.swapped ? a.transposed() : b).from(0, column),
-                       smaller(split_.rows_per_task, plan_.rows - row),
+    const Part<T> part{plan_.swapped ? b.transposed() : a,
+                       plan_.swapped ? a.transposed() : b,
                        call_.k,
-                       smaller(split_.columns_per_task, plan_.columns - column),
-                       out.from(d_row, d_column),
+                       Block{0, plan_.rows, 0, plan_.columns}
+                           .rows_from(row, split_.rows_per_task)
+                           .columns_from(column, split_.columns_per_task),
+                       output(offsets),
                        hook_,
-                       matrix * call_.m + d_row,
-                       d_column};
-    if (plan_.rows == 1) {
-      multiply_vector(kernels_, plan_, part);
+                       matrix * call_.m};
+    if (plan_.has_few_rows) {
+      multiply_few_rows(kernels_, plan_, part);
     } else {
       BlockedProduct<T>(kernels_, plan_, part).run();
     }
+  }
+
+  SINTER_HOST_FN Output<T> output(const BatchOffsets& offsets) const {
+    return {.d = static_cast<T*>(call_.d.data) + offsets.d,
+            .d_stride = call_.d.row_stride,
+            .c = call_.beta != 0 ? static_cast<const T*>(call_.c.data) + offsets.c : nullptr,
+            .c_stride = call_.c.row_stride,
+            .bias = static_cast<const T*>(call_.bias),
+            .alpha = static_cast<R>(call_.alpha),
+            .beta = static_cast<R>(call_.beta),
+            .affine = call_.bias != nullptr || call_.alpha != 1,
+            .relu = call_.activation == Activation::relu};
   }
 
   const Kernels<T>& kernels_;

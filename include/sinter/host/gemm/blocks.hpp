@@ -1,77 +1,16 @@
 #pragma once
 
-#include <cstring>
-
 #include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/plan.hpp"
 #include "sinter/host/memory.hpp"
 
-namespace sinter::detail::host {
-
-/// Called exactly once for each finished rectangle of d, while that is in cache, on the thread that made it. Rows are
-/// counted through the batches, and no rectangle crosses from one matrix to the next.
-struct BlockHook {
-  void (*run)(const void* context, Index first_row, Index rows, Index first_column, Index columns) = nullptr;
-  const void* context = nullptr;
-};
-
-namespace dense {
-
-/// About as many elements as are finished at once: they fit in L1.
-inline constexpr Index rectangle_elements = 6144;
-
-/// One task's share of one matrix: out = left @ right, or its transpose where the plan is swapped.
-template <class T>
-struct Part {
-  Matrix<T> left;
-  Matrix<T> right;
-  Index rows;
-  Index depth;
-  Index columns;
-  Output<T> out;
-  BlockHook hook;
-  /// Where `out` begins, as the hook counts.
-  Index first_row;
-  Index first_column;
-
-  void report(Index row, Index height, Index column, Index width) const {
-    if (hook.run != nullptr) hook.run(hook.context, first_row + row, height, first_column + column, width);
-  }
-};
-
+namespace sinter::detail::host::dense {
 inline namespace SINTER_HOST_LOOPS {
 
-/// A part with a single row.
-template <class T>
-void multiply_vector(const Kernels<T>& kernels, const Plan& plan, const Part<T>& part) {
-  using R = Computed<T>;
-  constexpr Index block = 2048;
-  alignas(64) R sums[block];
-  alignas(64) R gathered[block];
-  const bool dots = part.right.column_stride != 1 || (part.right.row_stride == 1 && part.depth > 1);
-  for (Index column = 0; column < part.columns; column += block) {
-    const Index width = smaller(block, part.columns - column);
-    std::memset(sums, 0, pad_to(width, 4) * sizeof(R));
-    for (Index done = 0; done < part.depth; done += block) {
-      const Index depth = smaller(block, part.depth - done);
-      const Matrix<T> left = part.left.from(0, done);
-      const R* x = gathered;
-      if constexpr (!Half<T>) x = left.column_stride == 1 ? left.data : x;
-      for (Index i = 0; x == gathered && i < depth; ++i) gathered[i] = R(left.data[i * left.column_stride]);
-      (dots ? kernels.dot_columns : kernels.add_rows)(x, part.right.from(done, column), depth, width, sums);
-    }
-    if (plan.swapped) {
-      kernels.write_block(sums, 1, width, 1, part.out.from(column, 0));
-      part.report(column, width, 0, 1);
-    } else {
-      kernels.write_block(sums, 0, 1, width, part.out.from(0, column));
-      part.report(0, 1, column, width);
-    }
-  }
-}
-
-/// The loops around the micro-kernels: over blocks of the right operand that fit in L2, passes along k, and groups of
-/// rows. Sums gather in d itself, unless they have yet to be transposed or rounded.
+/// The loops around the micro-kernels. From the outside in: blocks of the result that suit L3, passes along k, slabs of
+/// the right operand that fit in L2, and groups of rows whose results fit in L1. Sums gather in d itself, unless they
+/// have yet to be transposed or rounded.
 template <class T>
 class BlockedProduct {
  public:
@@ -81,26 +20,30 @@ class BlockedProduct {
       : kernels_(kernels),
         plan_(plan),
         part_(part),
-        lanes_(kernels.geometry.vector_bytes / Index{sizeof(R)}),
-        panel_width_(lanes_ * kernels.geometry.vectors),
+        lanes_(kernels.machine.lanes),
+        panel_width_(kernels.machine.tile_columns),
         buffered_(Half<T> || plan.swapped),
-        block_columns_(smaller(plan.block_columns, part.columns)),
-        sums_stride_(pad_to(block_columns_, line)),
-        left_stride_(pad_to(plan.pass_depth, 2 * line) + line),  // an odd number of lines spreads over the cache
-        group_rows_(part.rows),
-        block_rows_(part.rows) {
-    if (part.rows > row_granule && (plan.packs_left || part.rows * block_columns_ > rectangle_elements)) {
-      const Index wanted = plan.packs_left && !plan.swapped ? 1 : rectangle_elements / block_columns_;
-      group_rows_ = smaller(part.rows, round_up(larger(smaller(wanted, KNOB(10, 192)), 1), row_granule));
+        keeps_sums_(buffered_ && plan.pass_depth < part.depth),
+        slab_columns_(smaller(plan.slab_columns, part.block.columns)),
+        group_rows_(part.block.rows),
+        block_rows_(part.block.rows),
+        block_columns_(part.block.columns) {
+    if (group_rows_ * slab_columns_ > group_elements) {
+      group_rows_ = smaller(group_rows_, round_up(divide_up(group_elements, slab_columns_), row_granule));
     }
-    if (keeps_sums()) block_rows_ = even_part(part.rows, larger(group_rows_, (1 << 17) / sums_stride_), group_rows_);
+    const bool needs_room_per_row = plan.packs_left || keeps_sums_;
+    block_rows_ = even_part(block_rows_, needs_room_per_row ? 512 : 2048, row_granule);
+    group_rows_ = smaller(group_rows_, block_rows_);
+    if (keeps_sums_) block_columns_ = even_part(block_columns_, 1024, slab_columns_);
+    sums_stride_ = pad_to(keeps_sums_ ? block_columns_ : slab_columns_, line);
+    left_stride_ = pad_to(plan.pass_depth, 2 * line) + line;  // an odd number of lines spreads over the cache
   }
 
   void run() {
-    const Index packed_columns = plan_.packs_right ? block_columns_ + panel_width_ : panel_width_;
+    const Index packed_columns = plan_.packs_right ? slab_columns_ + panel_width_ : panel_width_;
     const Index right_size = pad_to(plan_.pass_depth * packed_columns, line);
-    const Index left_size = plan_.packs_left ? group_rows_ * left_stride_ : 0;
-    const Index sums_size = buffered_ ? (keeps_sums() ? block_rows_ : group_rows_) * sums_stride_ : 0;
+    const Index left_size = plan_.packs_left ? block_rows_ * left_stride_ : 0;
+    const Index sums_size = buffered_ ? (keeps_sums_ ? block_rows_ : group_rows_) * sums_stride_ : 0;
     const Index transposed_size = plan_.swapped ? sums_stride_ * pad_to(group_rows_, line) : 0;
     const Scratch scratch((right_size + left_size + sums_size + transposed_size) * sizeof(R));
     packed_right_ = static_cast<R*>(scratch.data());
@@ -108,10 +51,10 @@ class BlockedProduct {
     sums_ = packed_left_ + left_size;
     transposed_ = sums_ + sums_size;
 
-    for (Index row = 0; row < part_.rows; row += block_rows_) {
-      for (Index column = 0; column < part_.columns; column += block_columns_) {
-        const Block block{row, smaller(block_rows_, part_.rows - row), column,
-                          smaller(block_columns_, part_.columns - column)};
+    const Block& all = part_.block;
+    for (Index row = 0; row < all.rows; row += block_rows_) {
+      for (Index column = 0; column < all.columns; column += block_columns_) {
+        const Block block = all.rows_from(row, block_rows_).columns_from(column, block_columns_);
         for (Index done = 0; done < part_.depth; done += plan_.pass_depth) run_pass(block, done);
       }
     }
@@ -119,77 +62,97 @@ class BlockedProduct {
 
  private:
   static constexpr Index line = 64 / sizeof(R);
+  static constexpr Index group_elements = 4096;
 
-  struct Block {
-    Index row;
-    Index rows;
-    Index column;
-    Index columns;
+  /// One part of k, for one block.
+  struct Pass {
+    const Block& block;
+    Index done;
+    Index depth;
+    bool last;
+    Matrix<R> left;
+    Output<R> out;
   };
-
-  bool keeps_sums() const { return buffered_ && plan_.pass_depth < part_.depth; }
 
   void run_pass(const Block& block, Index done) const {
     const Index depth = smaller(plan_.pass_depth, part_.depth - done);
     const bool last = done + depth == part_.depth;
-    // The buffer has room for whole vectors, so no tile need be written in part.
-    const Index columns = buffered_ ? pad_to(block.columns, lanes_) : block.columns;
-    const Index whole_panels = block.columns / panel_width_;
-    const Index edge_column = whole_panels * panel_width_;
-    const Index edge_vectors = pad_to(columns - edge_column, lanes_) >> __builtin_ctzll(lanes_);
+    const Pass pass{block, done, depth, last, left_operand(block, done, depth), target(done == 0, last)};
+    for (Index column = 0; column < block.columns; column += slab_columns_) {
+      run_slab(pass, block.columns_from(column, slab_columns_));
+    }
+  }
 
-    const Matrix<T> right = part_.right.from(done, block.column);
-    Panels<R> panels{packed_right_, panel_width_, depth * panel_width_};
+  SINTER_HOST_FN Matrix<R> left_operand(const Block& block, Index done, Index depth) const {
+    if constexpr (!Half<T>) {
+      if (!plan_.packs_left) return part_.left.from(block.row, done);
+    }
+    kernels_.pack(part_.left.from(block.row, done), block.rows, depth, left_stride_, packed_left_);
+    return {packed_left_, left_stride_, 1};
+  }
+
+  SINTER_HOST_FN Output<R> target(bool first, bool last) const {
+    if constexpr (!Half<T>) {
+      if (!buffered_) return part_.out.for_pass(first, last);
+    }
+    return Output<R>{sums_, sums_stride_}.for_pass(first, last);
+  }
+
+  void run_slab(const Pass& pass, const Block& slab) const {
+    const Index whole_panels = slab.columns / panel_width_;
+    const Index edge_column = whole_panels * panel_width_;
+    const Index edge_columns = slab.columns - edge_column;
+    const Index padded_edge = pad_to(edge_columns, lanes_);
+
+    const Matrix<T> right = part_.right.from(pass.done, slab.column);
+    Panels<R> panels{packed_right_, panel_width_, pass.depth * panel_width_};
     if (plan_.packs_right) {
-      kernels_.pack(right, depth, block.columns, panel_width_, packed_right_);
+      kernels_.pack(right, pass.depth, slab.columns, panel_width_, packed_right_);
     } else if constexpr (!Half<T>) {
       panels = {right.data, right.row_stride, panel_width_};
     }
     Panels<R> edge{panels.data + whole_panels * panels.panel_stride, panels.row_stride, 0};
-    if (!plan_.packs_right && (block.columns & (lanes_ - 1)) != 0) {
-      edge = {packed_right_, edge_vectors * lanes_, 0};
-      kernels_.pack(right.from(0, edge_column), depth, block.columns - edge_column, edge.row_stride, packed_right_);
+    if (!plan_.packs_right && edge_columns != padded_edge) {
+      edge = {packed_right_, padded_edge, 0};
+      kernels_.pack(right.from(0, edge_column), pass.depth, edge_columns, padded_edge, packed_right_);
     }
 
-    for (Index offset = 0; offset < block.rows; offset += group_rows_) {
-      const Block group{block.row + offset, smaller(group_rows_, block.rows - offset), block.column, block.columns};
-      R* sums = sums_ + (keeps_sums() ? offset * sums_stride_ : 0);
-      TileProduct<R> product{left_operand(group, done, depth),
-                             panels,
-                             depth,
-                             edge_column,
-                             target(group, sums).for_pass(done == 0, last),
-                             kernels_.write_sums};
-      if (whole_panels > 0) multiply(kernels_.tiles[kernels_.geometry.vectors - 1], product, group.rows);
-      if (edge_vectors > 0) {
-        product.b = edge;
-        product.columns = columns - edge_column;
-        product.out = product.out.from(0, edge_column);
-        multiply(kernels_.tiles[edge_vectors - 1], product, group.rows);
+    for (Index offset = 0; offset < slab.rows; offset += group_rows_) {
+      const Block group = slab.rows_from(offset, group_rows_);
+      const Index row = buffered_ ? (keeps_sums_ ? offset : 0) : group.row;
+      const Index column = buffered_ ? (keeps_sums_ ? slab.column - pass.block.column : 0) : slab.column;
+      if (whole_panels > 0) {
+        multiply(kernels_.geometry.vectors, group.rows,
+                 {pass.left.from(offset, 0), panels, pass.depth, edge_column, &pass.out, row, column,
+                  kernels_.write_sums, lookahead(pass, whole_panels)});
       }
-      if (last) finish(group, sums);
+      if (edge_columns > 0) {
+        // The buffer has room for whole vectors, which are quicker to write.
+        multiply(padded_edge >> __builtin_ctzll(lanes_), group.rows,
+                 {pass.left.from(offset, 0), edge, pass.depth, buffered_ ? padded_edge : edge_columns, &pass.out, row,
+                  column + edge_column, kernels_.write_sums, Lookahead{}});
+      }
+      if (pass.last) finish(group, buffered_ ? sums_ + row * sums_stride_ + column : nullptr);
     }
   }
 
-  Matrix<R> left_operand(const Block& group, Index done, Index depth) const {
-    const Matrix<T> left = part_.left.from(group.row, done);
-    if constexpr (!Half<T>) {
-      if (!plan_.packs_left) return left;
-    }
-    kernels_.pack(left, group.rows, depth, left_stride_, packed_left_);
-    return {packed_left_, left_stride_, 1};
-  }
+  SINTER_HOST_FN Lookahead lookahead(const Pass& pass, Index tiles) const {
+    constexpr Index bytes = sizeof(R);
 
-  Output<R> target(const Block& group, R* sums) const {
-    if constexpr (!Half<T>) {
-      if (!buffered_) return part_.out.from(group.row, group.column);
+    const Index strip_bytes = kernels_.geometry.rows * pass.left.row_stride * bytes;
+    if (pass.left.column_stride != 1) return {pass.left.column_stride * bytes, bytes, plan_.prefetches_output};
+    // Rows that nearly touch are fetched as one run, spread over the tiles. Otherwise each tile fetches one row.
+    if (pass.left.row_stride < 2 * pass.depth) {
+      const Index step = smaller(64, divide_up(strip_bytes, tiles * pass.depth));
+      return {step, step * pass.depth, plan_.prefetches_output};
     }
-    return {sums, sums_stride_};
+    return {bytes, pass.left.row_stride * bytes, plan_.prefetches_output};
   }
 
   /// Tall tiles, then as many short ones as waste the fewest rows: 32 rows are 4 x 6 + 2 x 4.
-  static void multiply(const TileKernels<R>& tiles, const TileProduct<R>& product, Index rows) {
-    Index spare = rows % tiles.tall_rows;
+  void multiply(Index vectors, Index rows, const TileProduct<R>& product) const {
+    const TileKernels<R>& tiles = kernels_.tiles[vectors - 1];
+    Index spare = tiles.low != nullptr ? rows % tiles.tall_rows : 0;
     if (spare > short_tile_rows) spare = 0;
     if (spare > 0 && spare < rows && spare + tiles.tall_rows <= 2 * short_tile_rows) spare += tiles.tall_rows;
     if (spare < rows) tiles.tall(product, 0, rows - spare);
@@ -198,15 +161,13 @@ class BlockedProduct {
 
   void finish(const Block& group, const R* sums) const {
     if (!plan_.swapped) {
-      if (buffered_) {
-        kernels_.write_block(sums, sums_stride_, group.rows, group.columns, part_.out.from(group.row, group.column));
-      }
-      part_.report(group.row, group.rows, group.column, group.columns);
+      if (buffered_) kernels_.write_block(sums, sums_stride_, part_.out, group);
+      part_.report(group);
     } else if constexpr (!Half<T>) {
       const Index stride = pad_to(group.rows, line);
       kernels_.pack({sums, 1, sums_stride_}, pad_to(group.columns, lanes_), group.rows, stride, transposed_);
-      kernels_.write_block(transposed_, stride, group.columns, group.rows, part_.out.from(group.column, group.row));
-      part_.report(group.column, group.columns, group.row, group.rows);
+      kernels_.write_block(transposed_, stride, part_.out, group.transposed());
+      part_.report(group.transposed());
     }
   }
 
@@ -216,11 +177,14 @@ class BlockedProduct {
   Index lanes_;
   Index panel_width_;
   bool buffered_;
+  /// The buffer of sums lasts from one pass to the next.
+  bool keeps_sums_;
+  Index slab_columns_;
+  Index group_rows_;
+  Index block_rows_;
   Index block_columns_;
   Index sums_stride_;
   Index left_stride_;
-  Index group_rows_;
-  Index block_rows_;
   R* packed_right_ = nullptr;
   R* packed_left_ = nullptr;
   R* sums_ = nullptr;
@@ -228,5 +192,4 @@ class BlockedProduct {
 };
 
 }  // namespace SINTER_HOST_LOOPS
-}  // namespace dense
-}  // namespace sinter::detail::host
+}  // namespace sinter::detail::host::dense

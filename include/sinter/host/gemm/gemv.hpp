@@ -3,22 +3,24 @@
 #include "sinter/host/gemm/simd.hpp"
 
 namespace sinter::detail::host::dense {
+
+inline constexpr int dots_together = 4;
+
 inline namespace SINTER_HOST_LOOPS {
 
 /// sums += x @ matrix, where each column of the matrix is contiguous: several dot products at once.
 template <class T, int Lanes>
 struct DotColumns {
   using R = Computed<T>;
-  static constexpr int together = 4;
 
   SINTER_HOST_FN static void run(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums) {
     using Lane = Simd<R, Lanes>;
-    for (Index column = 0; column < columns; column += together) {
-      const T* lines[together];  // the last group may repeat a column; `sums` has room for it
-      typename Lane::Vector even[together];
-      typename Lane::Vector odd[together];
+    for (Index column = 0; column < columns; column += dots_together) {
+      const T* lines[dots_together];  // the last group may repeat a column; `sums` has room for it
+      typename Lane::Vector even[dots_together];
+      typename Lane::Vector odd[dots_together];
       SINTER_UNROLL(4)
-      for (int i = 0; i < together; ++i) {
+      for (int i = 0; i < dots_together; ++i) {
         lines[i] = matrix.from(0, smaller(column + i, columns - 1)).data;
         even[i] = odd[i] = typename Lane::Vector{};
       }
@@ -28,19 +30,19 @@ struct DotColumns {
         add_products<Lanes>(odd, x, lines, done + Lanes);
       }
       SINTER_UNROLL(4)
-      for (int i = 0; i < together; ++i) even[i] += odd[i];
+      for (int i = 0; i < dots_together; ++i) even[i] += odd[i];
       fold<Lanes>(even, x, lines, done, depth, sums + column);
     }
   }
 
  private:
   template <int Width, class Vector>
-  SINTER_HOST_FN static void add_products(Vector (&partial)[together], const R* x, const T* const (&lines)[together],
-                                          Index at) {
+  SINTER_HOST_FN static void add_products(Vector (&partial)[dots_together], const R* x,
+                                          const T* const (&lines)[dots_together], Index at) {
     Vector factor;
     Simd<R, Width>::load(factor, x + at);
     SINTER_UNROLL(4)
-    for (int i = 0; i < together; ++i) {
+    for (int i = 0; i < dots_together; ++i) {
       Vector value;
       Simd<R, Width>::load(value, lines[i] + at);
       partial[i] += value * factor;
@@ -49,7 +51,7 @@ struct DotColumns {
 
   /// Halves the vectors down to one lane, and takes in what is left of the columns at the width that fits it.
   template <int Width, class Vector>
-  SINTER_HOST_FN static void fold(Vector (&partial)[together], const R* x, const T* const (&lines)[together],
+  SINTER_HOST_FN static void fold(Vector (&partial)[dots_together], const R* x, const T* const (&lines)[dots_together],
                                   Index done, Index depth, R* sums) {
     if (done + Width <= depth) {
       add_products<Width>(partial, x, lines, done);
@@ -57,11 +59,11 @@ struct DotColumns {
     }
     if constexpr (Width == 1) {
       SINTER_UNROLL(4)
-      for (int i = 0; i < together; ++i) sums[i] += partial[i];
+      for (int i = 0; i < dots_together; ++i) sums[i] += partial[i];
     } else {
-      typename Simd<R, Width / 2>::Vector folded[together];
+      typename Simd<R, Width / 2>::Vector folded[dots_together];
       SINTER_UNROLL(4)
-      for (int i = 0; i < together; ++i) {
+      for (int i = 0; i < dots_together; ++i) {
         typename Simd<R, Width / 2>::Vector halves[2];
         __builtin_memcpy(halves, &partial[i], sizeof halves);
         folded[i] = halves[0] + halves[1];
@@ -89,11 +91,11 @@ struct AddRows {
       R factors[Rows];
       SINTER_UNROLL(8)
       for (int r = 0; r < Rows; ++r) factors[r] = x[r];
-      cover_columns<Band, Lanes>(0, columns, factors, rows, sums);
+      cover_columns<Band, Lanes>(columns, factors, rows, sums);
     }
 
     template <int Width>
-    SINTER_HOST_FN static void run(Index column, const R (&factors)[Rows], const Matrix<T>& rows, R* sums) {
+    SINTER_HOST_FN static void run_columns(Index column, const R (&factors)[Rows], const Matrix<T>& rows, R* sums) {
       using Lane = Simd<R, Width>;
       typename Lane::Vector sum = {};
       typename Lane::Vector value;

@@ -29,11 +29,23 @@ inline constexpr int edge_tile_rows = 8;
 /// The tiles that take the rows which the tall ones leave.
 inline constexpr int short_tile_rows = 4;
 
+/// What planning needs to know of the element type and the instruction set.
+struct Machine {
+  Index lanes;
+
+  Index tile_columns;
+  /// Of a sum.
+  Index element_bytes;
+  /// The elements are 16-bit, so the kernels can neither read nor write them where they lie.
+  bool converts;
+};
+
 /// The micro-kernels of one width.
 template <class R>
 struct TileKernels {
   using Function = void (*)(const TileProduct<R>& product, Index first_row, Index end_row);
   Function tall = nullptr;
+  /// Null for a single vector, where so few sums would only wait for each other.
   Function low = nullptr;
   int tall_rows = 0;
 };
@@ -45,11 +57,12 @@ struct Kernels {
   using VectorProduct = void (*)(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums);
 
   Geometry geometry;
+  Machine machine;
   /// By the number of vectors, less one.
   TileKernels<R> tiles[max_tile_vectors];
   void (*pack)(const Matrix<T>& matrix, Index rows, Index columns, Index width, R* panels);
-  void (*write_block)(const R* sums, Index stride, Index rows, Index columns, const Output<T>& out);
-  void (*write_sums)(const R* sums, Index stride, Index rows, Index columns, const Output<R>& out);
+  BlockWriter<T> write_block;
+  BlockWriter<R> write_sums;
   VectorProduct dot_columns;
   VectorProduct add_rows;
 };
@@ -71,8 +84,10 @@ template <Isa Target, int Lanes, int Rows, int Vectors, class R>
 constexpr void compile_tiles(TileKernels<R> (&tiles)[max_tile_vectors]) {
   tiles[Vectors - 1].tall_rows = Rows;
   compile_into<Target, MultiplyTiles<R, Lanes, Rows, Vectors>>(tiles[Vectors - 1].tall);
-  compile_into<Target, MultiplyTiles<R, Lanes, short_tile_rows, Vectors>>(tiles[Vectors - 1].low);
-  if constexpr (Vectors > 1) compile_tiles<Target, Lanes, edge_tile_rows, Vectors - 1>(tiles);
+  if constexpr (Vectors > 1) {
+    compile_into<Target, MultiplyTiles<R, Lanes, short_tile_rows, Vectors>>(tiles[Vectors - 1].low);
+    compile_tiles<Target, Lanes, edge_tile_rows, Vectors - 1>(tiles);
+  }
 }
 
 template <class T, Isa Target, const Geometry& Tile>
@@ -80,6 +95,7 @@ constexpr Kernels<T> compile_kernels() {
   constexpr int lanes = Tile.vector_bytes / sizeof(Computed<T>);
   Kernels<T> kernels{};
   kernels.geometry = Tile;
+  kernels.machine = {lanes, Index{lanes} * Tile.vectors, sizeof(Computed<T>), Half<T>};
   compile_tiles<Target, lanes, Tile.rows, Tile.vectors>(kernels.tiles);
   compile_into<Target, PackPanels<T, lanes>>(kernels.pack);
   compile_into<Target, WriteBlock<T, lanes>>(kernels.write_block);

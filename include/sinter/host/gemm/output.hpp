@@ -15,23 +15,19 @@ struct Output {
   const T* bias = nullptr;
   Computed<T> alpha = 1;
   Computed<T> beta = 0;
+  /// There is a bias, or alpha is not 1.
+  bool affine = false;
   bool relu = false;
-
-  SINTER_HOST_FN Output from(Index row, Index column) const {
-    Output moved = *this;
-    moved.d += row * d_stride + column;
-    if (c != nullptr) moved.c += row * c_stride + column;
-    if (bias != nullptr) moved.bias += column;
-    return moved;
-  }
 
   /// For one of several passes along k, whose sums gather in d.
   SINTER_HOST_FN Output for_pass(bool first, bool last) const {
-    Output pass = first ? *this : Output{d, d_stride, d, d_stride, nullptr, alpha, 1};
-    pass.relu = relu && last;
-    return pass;
+    if (first) return {d, d_stride, c, c_stride, bias, alpha, beta, affine, relu && last};
+    return {d, d_stride, d, d_stride, nullptr, alpha, 1, alpha != 1, relu && last};
   }
 };
+
+template <class T>
+using BlockWriter = void (*)(const Computed<T>* sums, Index stride, const Output<T>& out, const Block& block);
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -40,30 +36,27 @@ inline namespace SINTER_HOST_LOOPS {
 template <int Lanes, int Rows, int Vectors, class T, class Vector>
 SINTER_HOST_FN void write_tile(Vector (&sums)[Rows][Vectors], const Output<T>& out, Index row, Index column) {
   using Lane = Simd<Computed<T>, Lanes>;
-  if (out.bias != nullptr || out.alpha != 1) {
+  if (out.affine) {
     SINTER_UNROLL(4)
     for (int v = 0; v < Vectors; ++v) {
       Vector bias = {};
       if (out.bias != nullptr) Lane::load(bias, out.bias + column + v * Lanes);
-      SINTER_UNROLL(12)
+      SINTER_UNROLL(8)
       for (int r = 0; r < Rows; ++r) sums[r][v] = sums[r][v] * out.alpha + bias;
     }
   }
   if (out.c != nullptr) {
     const T* c = out.c + row * out.c_stride + column;
-    SINTER_UNROLL(12)
-    for (int r = 0; r < Rows; ++r, c += out.c_stride) {
-      SINTER_UNROLL(4)
-      for (int v = 0; v < Vectors; ++v) {
-        Vector addend;
-        Lane::load(addend, c + v * Lanes);
-        sums[r][v] = addend * out.beta + sums[r][v];
-      }
+    SINTER_UNROLL(24)
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      Vector addend;
+      Lane::load(addend, c + i / Vectors * out.c_stride + i % Vectors * Lanes);
+      sums[i / Vectors][i % Vectors] = addend * out.beta + sums[i / Vectors][i % Vectors];
     }
   }
   if (out.relu) {
     const Vector zero = {};
-    SINTER_UNROLL(32)
+    SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) {
       Vector& sum = sums[i / Vectors][i % Vectors];
       sum = sum < zero ? zero : sum;
@@ -71,10 +64,9 @@ SINTER_HOST_FN void write_tile(Vector (&sums)[Rows][Vectors], const Output<T>& o
   }
   const Index stride = out.d_stride;
   T* d = out.d + row * stride + column;
-  SINTER_UNROLL(12)
-  for (int r = 0; r < Rows; ++r, d += stride) {
-    SINTER_UNROLL(4)
-    for (int v = 0; v < Vectors; ++v) Lane::store(d + v * Lanes, sums[r][v]);
+  SINTER_UNROLL(24)
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    Lane::store(d + i / Vectors * stride + i % Vectors * Lanes, sums[i / Vectors][i % Vectors]);
   }
 }
 
@@ -83,24 +75,29 @@ template <class T, int Lanes>
 struct WriteBlock {
   using R = Computed<T>;
 
-  struct Columns {
-    template <int Width>
-    SINTER_HOST_FN static void run(Index column, const R* sums, Index stride, Index first_row, Index end_row,
-                                   const Output<T>& out) {
-      for (Index row = first_row; row < end_row; ++row) {
-        typename Simd<R, Width>::Vector sum[1][1];
-        Simd<R, Width>::load(sum[0][0], sums + row * stride + column);
-        write_tile<Width>(sum, out, row, column);
-      }
+  SINTER_HOST_FN static void run(const R* sums, Index stride, const Output<T>& out, const Block& block) {
+    const Index column = block.column;
+    const Index whole = block.columns & -Lanes;
+    for (Index row = 0; whole > 0 && row < block.rows; ++row) {
+      for (Index j = 0; j < whole; j += Lanes) write<Lanes>(sums + row * stride + j, out, block.row + row, column + j);
     }
-  };
+    cover_remainder<WriteBlock, Lanes / 2>(whole, block.columns, sums, stride, out, block);
+  }
 
-  SINTER_HOST_FN static void run(const R* sums, Index stride, Index rows, Index columns, const Output<T>& output) {
-    constexpr Index band = 8;
-    const Output<T> out = output;  // a copy, which the stores cannot alias
-    for (Index row = 0; row < rows; row += band) {
-      cover_columns<Columns, Lanes>(0, columns, sums, stride, row, smaller(row + band, rows), out);
-    }
+  template <int Width>
+  SINTER_HOST_FN static void run_columns(Index j, const R* sums, Index stride, const Output<T>& out,
+                                         const Block& block) {
+    const Index end = block.row + block.rows;
+    const Index column = block.column + j;
+    for (Index row = block.row; row < end; ++row, j += stride) write<Width>(sums + j, out, row, column);
+  }
+
+ private:
+  template <int Width>
+  SINTER_HOST_FN static void write(const R* sums, const Output<T>& out, Index row, Index column) {
+    typename Simd<R, Width>::Vector sum[1][1];
+    Simd<R, Width>::load(sum[0][0], sums);
+    write_tile<Width>(sum, out, row, column);
   }
 };
 

@@ -80,12 +80,10 @@ struct PackPanels {
 
   struct CopyColumns {
     template <int Width>
-    SINTER_HOST_FN static void run(Index column, const T* from, Index stride, Index rows, Index width, R* to) {
-      for (Index row = 0; row < rows; ++row) {
-        typename Simd<R, Width>::Vector value;
-        Simd<R, Width>::load(value, from + row * stride + column);
-        Simd<R, Width>::store(to + row * width + column, value);
-      }
+    SINTER_HOST_FN static void run_columns(Index column, const T* from, R* to) {
+      typename Simd<R, Width>::Vector value;
+      Simd<R, Width>::load(value, from + column);
+      Simd<R, Width>::store(to + column, value);
     }
   };
 
@@ -93,16 +91,24 @@ struct PackPanels {
   SINTER_HOST_FN static void copy(const Matrix<T>& source, Index rows, Index columns, Index width, R* panels) {
     constexpr Index band = 8;
     const typename Simd<R, Lanes>::Vector zero = {};
-    for (Index row = 0; row < rows; row += band) {
-      const Index height = smaller(band, rows - row);
-      R* to = panels + row * width;
-      for (Index column = 0; column < columns; column += width, to += rows * width) {
+    for (Index first = 0; first < rows; first += band) {
+      const Index end = smaller(first + band, rows);
+      R* panel = panels;
+      for (Index column = 0; column < columns; column += width, panel += rows * width) {
         const Index count = smaller(width, columns - column);
-        if (count % Lanes != 0) {
-          for (Index i = 0; i < height; ++i) Simd<R, Lanes>::store(to + i * width + (count & -Lanes), zero);
+        const T* from = source.data + first * source.row_stride + column;
+        R* to = panel + first * width;
+        if (count == 2 * Lanes) {  // the usual panel, worth a loop of its own
+          for (Index row = first; row < end; ++row, from += source.row_stride, to += width) {
+            CopyColumns::template run_columns<Lanes>(0, from, to);
+            CopyColumns::template run_columns<Lanes>(Lanes, from, to);
+          }
+          continue;
         }
-        cover_columns<CopyColumns, Lanes>(0, count, source.from(row, column).data, source.row_stride, height, width,
-                                          to);
+        for (Index row = first; row < end; ++row, from += source.row_stride, to += width) {
+          if (count % Lanes != 0) Simd<R, Lanes>::store(to + (count & -Lanes), zero);
+          cover_columns<CopyColumns, Lanes>(count, from, to);
+        }
       }
     }
   }

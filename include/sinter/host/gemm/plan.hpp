@@ -4,34 +4,22 @@
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/gemm_call.hpp"
 
-#ifndef KNOB
-#define KNOB(i, v) (v)
-#endif
-
 namespace sinter::detail::host::dense {
-
-/// What planning needs to know of the element type and the instruction set.
-struct Machine {
-  Index lanes;
-  Index tile_rows;
-  Index tile_columns;
-  /// Of a sum.
-  Index element_bytes;
-  /// The elements are 16-bit, so the kernels can neither read nor write them where they lie.
-  bool converts;
-};
 
 /// How one matrix of d is computed. It does not depend on the number of threads, and so neither does the result.
 struct Plan {
   /// Computes the transpose of d, as b.t() @ a.t(). The fields below speak of that product.
-  bool swapped;
-  Index rows;
-  Index columns;
-  /// The part of k that one pass takes, and the columns that go with it.
-  Index pass_depth;
-  Index block_columns;
-  bool packs_left;
-  bool packs_right;
+  bool swapped = false;
+  Index rows = 0;
+  Index columns = 0;
+  /// The part of k that one pass takes, and the columns of the right operand that then fit in L2.
+  Index pass_depth = 0;
+  Index slab_columns = 0;
+  bool packs_left = false;
+  bool packs_right = false;
+  bool prefetches_output = false;
+  /// Too few rows for tiles. Only the fields down to `columns` count then.
+  bool has_few_rows = false;
 };
 
 /// How the work is cut into tasks: runs of matrices, each in a grid of parts.
@@ -47,6 +35,8 @@ struct Split {
 /// A multiple of every tile's height and of every vector's width.
 inline constexpr Index row_granule = 48;
 
+inline constexpr Index max_few_rows = 8;
+
 inline namespace SINTER_HOST_LOOPS {
 
 /// The size of the fewest equal parts of `total`, each a multiple of `granule`, that are about `limit` at most.
@@ -60,33 +50,44 @@ struct Strides {
 };
 
 inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index columns, Strides left, Strides right) {
-  const Index block_bytes = KNOB(0, 256) << 10;  // half of a small L2
+  constexpr Index l1_bytes = 32 << 10;
   const Index bytes = machine.element_bytes;
-  Plan plan{false, rows, columns, even_part(depth, KNOB(1, 512), 8), columns, true, true};
+  Index slab_bytes = 256 << 10;  // half of a small L2
+  Index pass_depth = even_part(depth, 512, 8);
+  bool packs_right = true;
 
   if (!machine.converts && right.column == 1) {
-    const bool is_small = plan.pass_depth * right.row * bytes <= KNOB(2, 32) << 10;
-    const bool is_read_once = rows <= KNOB(3, 12);
-    plan.packs_right = !is_small && !is_read_once;
-    // As many rows at once as the hardware prefetcher can follow.
-    if (!is_small && is_read_once) plan.pass_depth = even_part(depth, KNOB(4, 16), 1);
+    if (pass_depth * right.row * bytes <= l1_bytes) {
+      // Only vectors that straddle cache lines are worth moving, and only for many rows.
+      packs_right = (right.row & (machine.lanes - 1)) != 0 && rows >= 128;
+    } else if (rows <= 12) {
+      // Read where it lies, as many rows at once as the hardware prefetcher can follow.
+      packs_right = false;
+      pass_depth = even_part(depth, 16, 1);
+    } else if (rows <= 32) {
+      // Packing is much of the work, and goes faster along longer rows.
+      pass_depth = even_part(depth, 128, 8);
+      slab_bytes /= 2;
+    }
   }
-  if (plan.pass_depth * columns * bytes > block_bytes) {
-    plan.block_columns = even_part(columns, block_bytes / (plan.pass_depth * bytes), machine.tile_columns);
-  }
+  const bool fits = pass_depth * columns * bytes <= slab_bytes;
   // A column-major strip takes a cache line for each step, and lines a large power of two apart evict each other.
   const Index step_bytes = left.column * bytes;
-  const Index footprint = plan.pass_depth * larger(64, step_bytes & -step_bytes);
-  plan.packs_left = machine.converts || (left.column != 1 && footprint > KNOB(5, 32) << 10);
-  return plan;
+  const Index strip_footprint = pass_depth * larger(64, step_bytes & -step_bytes);
+  return {.rows = rows,
+          .columns = columns,
+          .pass_depth = pass_depth,
+          .slab_columns = fits ? columns : even_part(columns, slab_bytes / (pass_depth * bytes), machine.tile_columns),
+          .packs_left = machine.converts || (left.column != 1 && strip_footprint > l1_bytes),
+          .packs_right = packs_right};
 }
 
 /// Roughly, in tenths of a cycle.
 inline Index cost(const Machine& machine, const Plan& plan, Index depth, Strides right) {
   const Index vectors = pad_to(plan.columns, machine.lanes) >> __builtin_ctzll(machine.lanes);
   Index step = 5 * larger(pad_to(plan.rows, 2), short_tile_rows) * vectors;
-  if (plan.packs_right) step += right.column == 1 ? KNOB(6, 20) * vectors : KNOB(7, 4) * plan.columns;
-  if (plan.packs_left) step += KNOB(7, 4) * plan.rows * divide_up(plan.columns, plan.block_columns);
+  if (plan.packs_right) step += right.column == 1 ? 20 * vectors : 4 * plan.columns;
+  if (plan.packs_left) step += 4 * plan.rows;
   return step * depth;
 }
 
@@ -94,21 +95,31 @@ inline Index cost(const Machine& machine, const Plan& plan, Index depth, Strides
 inline Plan plan_product(const Machine& machine, const GemmCall& call) {
   const Strides a{call.a.row_stride, call.a.column_stride};
   const Strides b{call.b.row_stride, call.b.column_stride};
-  const Plan straight = plan_blocks(machine, call.m, call.k, call.n, a, b);
-  if (machine.converts || call.m * call.n * call.k < 4096) return straight;
+  const bool few_long_dots = 2 * call.m <= machine.lanes && a.column == 1 && b.row == 1 && call.k >= 32 * call.m;
+  if (call.m == 1 || (few_long_dots && !machine.converts))
+    return {.rows = call.m, .columns = call.n, .has_few_rows = true};
+  if (call.n == 1) return {.swapped = true, .rows = 1, .columns = call.m, .has_few_rows = true};
+  if (call.m * call.n * call.k < 4096) return plan_blocks(machine, call.m, call.k, call.n, a, b);
 
-  Plan swapped = plan_blocks(machine, call.n, call.k, call.m, {b.column, b.row}, {a.column, a.row});
+  Plan straight = plan_blocks(machine, call.m, call.k, call.n, a, b);
+  straight.prefetches_output = call.batch_count() * call.m * call.n * machine.element_bytes > 128 << 10;
+  if (machine.converts) return straight;
+
+  const Strides a_transposed{a.column, a.row};
+  Plan swapped = plan_blocks(machine, call.n, call.k, call.m, {b.column, b.row}, a_transposed);
   swapped.swapped = true;
-  const Index transposition = KNOB(8, 6) * call.m * call.n + 1000;
-  const bool pays =
-      cost(machine, swapped, call.k, {a.column, a.row}) + transposition < cost(machine, straight, call.k, b);
-  return (KNOB(9, 0) == 0 ? pays : KNOB(9, 0) == 1) ? swapped : straight;
+  const Index transposing_d = 6 * call.m * call.n + 1000;
+  const bool pays = cost(machine, swapped, call.k, a_transposed) + transposing_d < cost(machine, straight, call.k, b);
+  return pays ? swapped : straight;
 }
 
-/// Cuts `matrices` results of rows x columns, which take about `cycles` together, at multiples of the two granules.
-inline Split split_work(Index matrices, Index rows, Index columns, Index granule_rows, Index granule_columns,
-                        double cycles) {
+inline Split split_work(const Machine& machine, const Plan& plan, Index matrices, Index depth) {
   constexpr double cycles_worth_a_thread = 25'000;
+  const Index rows = plan.rows;
+  const Index columns = plan.columns;
+  const Index vectors = pad_to(columns, machine.lanes) >> __builtin_ctzll(machine.lanes);
+  const double cycles =
+      static_cast<double>(matrices * rows * vectors) * static_cast<double>(depth) * (plan.has_few_rows ? 1.5 : 0.5);
   Split split{matrices, rows, columns};
   if (cycles < 2 * cycles_worth_a_thread) return split;
   Index threads = thread_count();
@@ -121,6 +132,9 @@ inline Split split_work(Index matrices, Index rows, Index columns, Index granule
   Index parts = 1;
   while (matrices < 4 * threads && matrices * parts % threads != 0) ++parts;
 
+  // The columns of d are cut between whole vectors, so that each is written by the same instructions in any split.
+  const Index granule_rows = plan.has_few_rows ? rows : plan.swapped ? 16 : short_tile_rows;
+  const Index granule_columns = plan.has_few_rows ? 64 : machine.tile_columns;
   Index least = -1;
   for (Index row_parts = 1; row_parts <= parts; ++row_parts) {
     const Index height = smaller(rows, round_up(divide_up(rows, row_parts), granule_rows));

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cstdint>
 #include <type_traits>
-#include <utility>
 
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/element.hpp"
@@ -17,6 +17,16 @@ constexpr Index round_up(Index x, Index step) { return divide_up(x, step) * step
 /// round_up for a power of two, without the division.
 constexpr Index pad_to(Index x, Index power_of_two) { return (x + power_of_two - 1) & -power_of_two; }
 
+/// The address may lie outside any object, so it is a number.
+SINTER_HOST_FN void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <class R>
+SINTER_HOST_FN std::uintptr_t address_of(const R* data, Index offset) {
+  return reinterpret_cast<std::uintptr_t>(data) + offset * sizeof(R);
+}
+
 /// A matrix with a stride of 1 along one axis.
 template <class T>
 struct Matrix {
@@ -28,6 +38,22 @@ struct Matrix {
     return {data + row * row_stride + column * column_stride, row_stride, column_stride};
   }
   SINTER_HOST_FN Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// A rectangle in a matrix.
+struct Block {
+  Index row;
+  Index rows;
+  Index column;
+  Index columns;
+
+  SINTER_HOST_FN Block rows_from(Index offset, Index most) const {
+    return {row + offset, smaller(most, rows - offset), column, columns};
+  }
+  SINTER_HOST_FN Block columns_from(Index offset, Index most) const {
+    return {row, rows, column + offset, smaller(most, columns - offset)};
+  }
+  SINTER_HOST_FN Block transposed() const { return {column, columns, row, rows}; }
 };
 
 template <class R, int Lanes>
@@ -79,18 +105,23 @@ struct Simd {
   }
 };
 
-/// Covers the columns from `first` to `end` with whole vectors, and what is left with ever narrower ones, calling
-/// `Step::run<lanes>(column, args...)` for each.
-template <class Step, int Lanes, bool Repeat = true, class... Args>
-SINTER_HOST_FN void cover_columns(Index first, Index end, const Args&... args) {
-  while (first + Lanes <= end) {
-    Step::template run<Lanes>(first, args...);
-    first += Lanes;
-    if constexpr (!Repeat) break;
+/// Covers the columns from `first` to `end`, fewer than 2 * Width, with ever narrower vectors, calling
+/// `Step::run_columns<width>(column, args...)` for each.
+template <class Step, int Width, class... Args>
+SINTER_HOST_FN void cover_remainder(Index first, Index end, const Args&... args) {
+  if (first + Width <= end) {
+    Step::template run_columns<Width>(first, args...);
+    first += Width;
   }
-  if constexpr (Lanes > 1) {
-    if (first < end) cover_columns<Step, Lanes / 2, false>(first, end, args...);
-  }
+  if constexpr (Width > 1) cover_remainder<Step, Width / 2>(first, end, args...);
+}
+
+/// The same for any number of columns, in whole vectors as far as they go.
+template <class Step, int Lanes, class... Args>
+SINTER_HOST_FN void cover_columns(Index end, const Args&... args) {
+  Index first = 0;
+  for (; first + Lanes <= end; first += Lanes) Step::template run_columns<Lanes>(first, args...);
+  if (first < end) cover_remainder<Step, Lanes / 2>(first, end, args...);
 }
 
 }  // namespace sinter::detail::host::dense

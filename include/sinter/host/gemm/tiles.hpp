@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "sinter/host/gemm/output.hpp"
 #include "sinter/host/gemm/simd.hpp"
 
@@ -13,6 +15,14 @@ struct Panels {
   Index panel_stride;
 };
 
+/// How the tiles of one strip of rows prefetch the next, in bytes.
+struct Lookahead {
+  /// In a: from one step along k to the next, and from one tile to the next.
+  Index step = 0;
+  Index tile = 0;
+  bool output = false;
+};
+
 /// A product that the micro-kernels can take as it lies in memory.
 template <class R>
 struct TileProduct {
@@ -20,9 +30,13 @@ struct TileProduct {
   Panels<R> b;
   Index depth;
   Index columns;
-  Output<R> out;
+  const Output<R>* out;
+  /// Where in `out` the product begins.
+  Index first_row;
+  Index first_column;
   /// For the tiles that stick out over the edge.
-  void (*write_block)(const R* sums, Index stride, Index rows, Index columns, const Output<R>& out);
+  BlockWriter<R> write_block;
+  Lookahead lookahead;
 };
 
 inline namespace SINTER_HOST_LOOPS {
@@ -40,51 +54,63 @@ struct MultiplyTiles {
   SINTER_HOST_FN static void run(const TileProduct<R>& product, Index first_row, Index end_row) {
     for (Index row = first_row; row < end_row; row += Rows) {
       const Index rows = smaller(Rows, end_row - row);
-      Index offsets[Rows];  // a short strip repeats its last row
-      SINTER_UNROLL(12)
-      for (int r = 0; r < Rows; ++r) offsets[r] = r == 0 ? 0 : smaller(r, rows - 1) * product.a.row_stride;
+      Index offsets[Rows] = {};  // a short strip repeats its last row
+      SINTER_UNROLL(8)
+      for (int r = 1; r < Rows; ++r) offsets[r] = offsets[r - 1] + (r < rows ? product.a.row_stride : 0);
 
+      const R* strip = product.a.from(row, 0).data;
+      std::uintptr_t ahead = address_of(strip, Rows * product.a.row_stride);
       const R* panel = product.b.data;
       for (Index column = 0; column < product.columns; column += width, panel += product.b.panel_stride) {
+        const Block tile{product.first_row + row, rows, product.first_column + column,
+                         smaller(width, product.columns - column)};
+        if (product.lookahead.output) prefetch_below(*product.out, tile);
         Sums sums;
-        accumulate(sums, product, product.a.from(row, 0).data, offsets, panel);
-        if (rows == Rows && column + width <= product.columns) {
-          write_tile<Lanes>(sums, product.out, row, column);
+        accumulate(sums, product, strip, offsets, panel, ahead);
+        ahead += product.lookahead.tile;
+        if (tile.rows == Rows && tile.columns == width) {
+          write_tile<Lanes>(sums, *product.out, tile.row, tile.column);
         } else {
-          write_partly(sums, product, row, rows, column);
+          write_partly(sums, product, tile);
         }
       }
     }
   }
 
+ private:
   SINTER_HOST_FN static void accumulate(Sums& sums, const TileProduct<R>& product, const R* a,
-                                        const Index (&offsets)[Rows], const R* b) {
-    SINTER_UNROLL(32)
+                                        const Index (&offsets)[Rows], const R* b, std::uintptr_t ahead) {
+    SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Vector{};
-    const Index a_step = product.a.column_stride;
-    const Index b_step = product.b.row_stride;
     Index left = product.depth;
     do {
       Vector b_row[Vectors];
       SINTER_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) Lane::load(b_row[v], b + v * Lanes);
-      SINTER_UNROLL(12)
-      for (int r = 0; r < Rows; ++r) {
-        const R factor = a[offsets[r]];
-        SINTER_UNROLL(4)
-        for (int v = 0; v < Vectors; ++v) sums[r][v] += b_row[v] * factor;
+      SINTER_UNROLL(24)
+      for (int i = 0; i < Rows * Vectors; ++i) {
+        sums[i / Vectors][i % Vectors] += b_row[i % Vectors] * a[offsets[i / Vectors]];
       }
-      a += a_step;
-      b += b_step;
+      if constexpr (Vectors > 1) prefetch(ahead);
+      ahead += product.lookahead.step;
+      a += product.a.column_stride;
+      b += product.b.row_stride;
     } while (--left != 0);
   }
 
-  SINTER_HOST_FN static void write_partly(const Sums& sums, const TileProduct<R>& product, Index row, Index rows,
-                                          Index column) {
+  SINTER_HOST_FN static void prefetch_below(const Output<R>& out, const Block& tile) {
+    std::uintptr_t line = address_of(out.d, (tile.row + Rows) * out.d_stride + tile.column + width - 1);
+    for (Index r = 0; r < tile.rows; ++r, line += out.d_stride * sizeof(R)) {
+      SINTER_UNROLL(4)
+      for (int back = 0; back < width * int{sizeof(R)}; back += 64) prefetch(line - back);
+    }
+  }
+
+  SINTER_HOST_FN static void write_partly(const Sums& sums, const TileProduct<R>& product, const Block& tile) {
     alignas(64) R spilled[Rows * width];
-    SINTER_UNROLL(32)
+    SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) Lane::store(spilled + i * Lanes, sums[i / Vectors][i % Vectors]);
-    product.write_block(spilled, width, rows, smaller(width, product.columns - column), product.out.from(row, column));
+    product.write_block(spilled, width, *product.out, {tile.row, tile.rows, tile.column, tile.columns});
   }
 };
 

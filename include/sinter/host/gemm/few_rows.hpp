@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstring>
+
+#include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/part.hpp"
+#include "sinter/host/gemm/plan.hpp"
+
+namespace sinter::detail::host::dense {
+inline namespace SINTER_HOST_LOOPS {
+
+/// The first `count` elements of a row as the kernels read them: where they lie if that will do, or else in `spare`.
+template <class T>
+const Computed<T>* contiguous_row(const Matrix<T>& row, Index count, Computed<T>* spare) {
+  if constexpr (!Half<T>) {
+    if (row.column_stride == 1) return row.data;
+  }
+  for (Index i = 0; i < count; ++i) spare[i] = row.data[i * row.column_stride];
+  return spare;
+}
+
+/// A vector, or a few, times a matrix. Its elements are used so seldom that packing them would not pay.
+template <class T>
+void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T>& part) {
+  using R = Computed<T>;
+  constexpr Index room = 2048;
+  alignas(64) R sums[room];
+  alignas(64) R spare[room];
+  const bool by_columns = part.right.column_stride != 1 || (part.right.row_stride == 1 && part.depth > 1);
+  const auto add_product = by_columns ? kernels.dot_columns : kernels.add_rows;
+  const Index rows = part.block.rows;
+  const Index stretch = rows == 1 ? room : room / max_few_rows;
+  // Columns that the first row reads are still in L1 for the others.
+  const Index shared = rows == 1 ? stretch : dots_together * divide_up(256, part.depth);
+
+  for (Index column = 0; column < part.block.columns; column += stretch) {
+    const Block block = part.block.columns_from(column, stretch);
+    const Index stride = pad_to(block.columns, dots_together);
+    std::memset(sums, 0, rows * stride * sizeof(R));
+    for (Index first = 0; first < block.columns; first += shared) {
+      for (Index done = 0; done < part.depth; done += room) {
+        const Index depth = smaller(room, part.depth - done);
+        for (Index row = 0; row < rows; ++row) {
+          add_product(contiguous_row(part.left.from(block.row + row, done), depth, spare),
+                      part.right.from(done, block.column + first), depth, smaller(shared, block.columns - first),
+                      sums + row * stride + first);
+        }
+      }
+    }
+    const Block finished = plan.swapped ? block.transposed() : block;
+    kernels.write_block(sums, plan.swapped ? 1 : stride, part.out, finished);
+    part.report(finished);
+  }
+}
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host::dense

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "sinter/host/gemm/output.hpp"
+#include "sinter/host/gemm/simd.hpp"
+
+namespace sinter::detail::host {
+
+/// Called exactly once for each finished rectangle of d, while that is in cache, on the thread that made it. Rows are
+/// counted through the batches, and no rectangle crosses from one matrix to the next.
+struct BlockHook {
+  void (*run)(const void* context, Index first_row, Index rows, Index first_column, Index columns) = nullptr;
+  const void* context = nullptr;
+};
+
+namespace dense {
+
+/// One task's share of one matrix: a block of left @ right, which is `out` or, where the plan is swapped, its
+/// transpose.
+template <class T>
+struct Part {
+  Matrix<T> left;
+  Matrix<T> right;
+  Index depth;
+  Block block;
+  Output<T> out;
+  const BlockHook& hook;
+  /// The rows of d in the matrices before this one.
+  Index earlier_rows;
+
+  SINTER_HOST_FN void report(const Block& done) const {
+    if (hook.run != nullptr) hook.run(hook.context, earlier_rows + done.row, done.rows, done.column, done.columns);
+  }
+};
+
+}  // namespace dense
+}  // namespace sinter::detail::host
