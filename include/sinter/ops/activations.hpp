@@ -136,8 +136,9 @@ struct GeluTanh {
   }
   template <class T>
   SINTER_FN T slope(T x, T /*y*/) const {
-    const T gate = gate_of(x);
-    const T spread = gate * (1 - gate);
+    const T lesser = gate_of(-math::abs(x));  // of the gate and 1 minus it, the one that has all its digits
+    const T gate = math::select(x > 0, 1 - lesser, lesser);
+    const T spread = lesser * (1 - lesser);
     // Far from zero, the cubic overflows where the gate has long been flat.
     return gate + math::select(spread == 0, T(0), spread * x * (T(linear) + T(3 * cubic) * (x * x)));
   }

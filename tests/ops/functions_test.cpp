@@ -1,0 +1,165 @@
+// Every elementwise function and activation, against the values that tests/reference/functions.py took from PyTorch.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "sinter/sinter.hpp"
+#include "support/test.hpp"
+
+namespace sinter::test {
+namespace {
+
+Values pytorch(const std::string& name) {
+  std::ifstream table(SINTER_TEST_DIR "/reference/functions.txt");
+  for (std::string line; std::getline(table, line);) {
+    std::istringstream words(line);
+    std::string word;
+    if (!(words >> word) || word != name) continue;
+    Values row;
+    while (words >> word) row.push_back(std::strtod(word.c_str(), nullptr));
+    return row;
+  }
+  FAIL("functions.txt has no row for ", name);
+  return {};
+}
+
+/// The error allowed is relative to the result, or to `least_scale` where that is larger.
+template <class T>
+bool agrees(double actual, double expected, double least_scale) {
+  using Limits = std::numeric_limits<T>;
+  if (std::abs(expected) > Limits::max()) return actual == std::copysign(inf, expected);
+  if (std::isnan(expected)) return std::isnan(actual);
+  const double scale = std::max({std::abs(expected), least_scale, double{Limits::min()}});
+  return std::abs(actual - expected) <= 8 * Limits::epsilon() * scale;
+}
+
+template <class T>
+void check_row(const std::string& name, const Values& actual, double least_scale = 0) {
+  const Values x = pytorch("x");
+  const Values expected = pytorch(name);
+  REQUIRE_EQ(actual.size(), expected.size());
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    CHECK_MESSAGE(agrees<T>(actual[i], expected[i], least_scale), name, " at ", x[i], " is ", actual[i], ", not ",
+                  expected[i]);
+  }
+}
+
+template <class T>
+auto inputs() {
+  const Values x = pytorch("x");
+  return from_vector<T>(std::vector<T>(x.begin(), x.end()), {x.size()}, device);
+}
+
+TEST_CASE_TEMPLATE("functions give PyTorch's values", T, float, double) {
+  const Tensor x = inputs<T>();
+  check_row<T>("abs", values(abs(x)));
+  check_row<T>("square", values(square(x)));
+  check_row<T>("sqrt", values(sqrt(x)));
+  check_row<T>("rsqrt", values(rsqrt(x)));
+  check_row<T>("exp", values(exp(x)));
+  check_row<T>("expm1", values(expm1(x)));
+  check_row<T>("log", values(log(x)));
+  check_row<T>("log1p", values(log1p(x)));
+  check_row<T>("sin", values(sin(x)));
+  check_row<T>("cos", values(cos(x)));
+  check_row<T>("tanh", values(tanh(x)));
+  check_row<T>("erf", values(erf(x)));
+  check_row<T>("floor", values(floor(x)));
+  check_row<T>("isnan", values(isnan(x)));
+  check_row<T>("isfinite", values(isfinite(x)));
+  check_row<T>("pow(x,3)", values(pow(x, 3)));
+  check_row<T>("pow(x,-1.5)", values(pow(x, -1.5)));
+  check_row<T>("pow(2,x)", values(pow(2, x)));
+  check_row<T>("pow(x,x)", values(pow(x, x)));
+}
+
+TEST_CASE_TEMPLATE("activations give PyTorch's values", T, float, double) {
+  const Tensor x = inputs<T>();
+  check_row<T>("relu", values(relu(x)));
+  check_row<T>("leaky_relu", values(leaky_relu(x)));
+  check_row<T>("leaky_relu(x,0.3)", values(leaky_relu(x, 0.3)));
+  check_row<T>("elu", values(elu(x)));
+  check_row<T>("elu(x,0.3)", values(elu(x, 0.3)));
+  check_row<T>("sigmoid", values(sigmoid(x)));
+  check_row<T>("silu", values(silu(x)));
+  check_row<T>("softplus", values(softplus(x)));
+  // For negative x, PyTorch adds 1 to something near -1, so only its absolute error is small.
+  check_row<T>("gelu", values(gelu(x)), 1);
+  check_row<T>("gelu_tanh", values(gelu_tanh(x)), 1);
+}
+
+TEST_CASE("exact functions work on integers, and wrap") {
+  constexpr std::int32_t lowest = std::numeric_limits<std::int32_t>::lowest();
+  const Tensor x = from_vector<std::int32_t>({lowest, -3, 0, 65537}, {4}, device);
+  check_equal(abs(x), {lowest, 3, 0, 65537});
+  check_equal(square(x), {0, 9, 0, 131073});
+  check_equal(relu(floor(x)), {0, 0, 0, 65537});
+  check_equal(isfinite(x) && !isnan(x), {1, 1, 1, 1});
+  check_equal(square(relu(abs(from_vector<std::uint8_t>({0, 15, 200}, {3}, device)))), {0, 225, 64});
+}
+
+TEST_CASE("16-bit elements are computed in float and rounded once") {
+  // e^20 is beyond float16, so this also shows that nothing is rounded on the way.
+  check_equal(log(exp(from_vector<float16>({20, -20, 0.1}, {3}, device))), {20, -20, 0.0999755859375});
+  check_equal(sigmoid(from_vector<bfloat16>({0, 1, -inf}, {3}, device)), {0.5, 0.73046875, 0});
+}
+
+/// At every finite input where PyTorch has a slope. Many are differences from 1, so the error allowed is absolute.
+template <class T, class Op>
+void check_slope_in(Op op, const std::string& name) {
+  const Values x = pytorch("x");
+  const Values expected = pytorch(name + "'");
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const auto input = static_cast<T>(x[i]);
+    if (!std::isfinite(input) || std::isnan(expected[i])) continue;
+    const double slope = op.slope(input, op(input));
+    CHECK_MESSAGE(agrees<T>(slope, expected[i], 2), name, "' at ", x[i], " is ", slope, ", not ", expected[i]);
+  }
+}
+
+template <class F>
+double finite_difference(F f, double x) {
+  constexpr double step = 1e-6;
+  return (f(x + step) - f(x - step)) / (2 * step);
+}
+
+template <class Op>
+void check_slope(Op op, const std::string& name = Op::name) {
+  check_slope_in<float>(op, name);
+  check_slope_in<double>(op, name);
+  for (const double x : {-3.3, -0.7, 0.2, 1.9, 5.1}) {
+    if (std::isnan(op(x))) continue;
+    CHECK_MESSAGE(is_close(op.slope(x, op(x)), finite_difference(op, x), 1e-8), name, "' at ", x);
+  }
+}
+
+TEST_CASE("slopes match finite differences, and PyTorch's at kinks and far from zero") {
+  using namespace detail;
+  const auto check_all = [](auto... ops) { (check_slope(ops), ...); };
+  check_all(Abs{}, Square{}, Sqrt{}, Rsqrt{}, Exp{}, Expm1{}, Log{}, Log1p{}, Sin{}, Cos{}, Tanh{}, Erf{}, Floor{});
+  check_all(Relu{}, Sigmoid{}, Silu{}, Softplus{}, Gelu{}, GeluTanh{});
+  check_slope(LeakyRelu{Coefficient(0.3)}, "leaky_relu(x,0.3)");
+  check_slope(Elu{Coefficient(0.3)}, "elu(x,0.3)");
+}
+
+TEST_CASE("pow passes a gradient to both operands, and none that is zero times infinity") {
+  const detail::Pow power;
+  const auto by_base = [&](double a, double b) { return power.pullback<0>(3.0, power(a, b), a, b); };
+  const auto by_exponent = [&](double a, double b) { return power.pullback<1>(3.0, power(a, b), a, b); };
+  CHECK(is_close(by_base(1.7, -2.3), 3 * finite_difference([](double a) { return std::pow(a, -2.3); }, 1.7), 1e-8));
+  CHECK(is_close(by_exponent(1.7, -2.3), 3 * finite_difference([](double b) { return std::pow(1.7, b); }, -2.3), 1e-8));
+  CHECK_EQ(by_base(-2, 3), 36);
+  CHECK_EQ(by_base(0, 0), 0);
+  CHECK_EQ(by_exponent(0, 0), 0);
+  CHECK_EQ(by_exponent(0, 2), 0);
+}
+
+}  // namespace
+}  // namespace sinter::test
