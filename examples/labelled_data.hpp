@@ -35,6 +35,18 @@ struct LabelledData {
   throw sinter::ValueError(message.str());
 }
 
+/// An array of rank 1, 2 or 3, with all that follows its first axis as one row. It stays in double until it is scaled,
+/// so that a large offset does not swallow the differences.
+template <int Rank = 3>
+Tensor<double, 2> load_rows(const std::string& path) try {
+  const Tensor array = sinter::load_npy<double, Rank>(path, {.convert = true});
+  const Index rows = array.shape()[0];
+  return reshape(array, {rows, rows > 0 ? array.numel() / rows : 0});
+} catch (const sinter::FormatError&) {
+  if constexpr (Rank > 1) return load_rows<Rank - 1>(path);
+  throw;
+}
+
 inline void check_features(const Tensor<double, 2>& features, const std::string& path) {
   const Index rows = features.shape()[0], columns = features.shape()[1];
   if (rows < 10) refuse(path, " has too few rows: ", rows, ". Every fifth is held out, so give at least 10");
@@ -49,10 +61,13 @@ inline void check_features(const Tensor<double, 2>& features, const std::string&
 }
 
 /// The labels that occur, in order.
-inline std::vector<double> distinct_labels(const Tensor<double, 1>& labels, const std::string& path) {
+inline std::vector<double> distinct_labels(const Tensor<double, 2>& labels, const std::string& path) {
+  if (labels.shape()[1] != 1) {
+    refuse(path, " has ", labels.shape()[1], " values in each row. Give the features first, and then one label a row");
+  }
   std::vector<double> distinct;
   for (Index row = 0; row < labels.numel(); ++row) {
-    const double label = labels(row);
+    const double label = labels(row, 0);
     if (!std::isfinite(label) || label < 0 || label != std::floor(label)) {
       refuse(path, " holds the label ", label, " in row ", row, ". Labels are whole numbers from 0 up, one to a class");
     }
@@ -96,12 +111,12 @@ inline void normalise(const Tensor<double, 2>& features, const std::vector<Index
 
 /// The files may hold any numeric type. Each row gains a last feature of 1, whose weights act as a bias.
 inline LabelledData load_labelled_data(const std::string& features_path, const std::string& labels_path) {
-  // In double until it is scaled, so that a large offset does not swallow the differences.
-  const Tensor features = sinter::load_npy<double, 2>(features_path, {.convert = true});
-  const Tensor labels = sinter::load_npy<double, 1>(labels_path, {.convert = true});
+  const Tensor features = load_rows(features_path);
+  const Tensor labels = load_rows(labels_path);
   const Index rows = features.shape()[0], columns = features.shape()[1];
-  if (labels.numel() != rows) {
-    refuse(features_path, " has ", rows, " rows, but ", labels_path, " has ", labels.numel(), ". Give one label a row");
+  if (labels.shape()[0] != rows) {
+    refuse(features_path, " has ", rows, " rows, but ", labels_path, " has ", labels.shape()[0],
+           ". Give one label a row");
   }
   check_features(features, features_path);
   const std::vector<double> distinct = distinct_labels(labels, labels_path);
@@ -118,7 +133,7 @@ inline LabelledData load_labelled_data(const std::string& features_path, const s
         out.features(i, column) = static_cast<float>(features(chosen[i], column));
       }
       out.features(i, columns) = 1;
-      out.classes(i) = std::lower_bound(distinct.begin(), distinct.end(), labels(chosen[i])) - distinct.begin();
+      out.classes(i) = std::lower_bound(distinct.begin(), distinct.end(), labels(chosen[i], 0)) - distinct.begin();
     }
     return out;
   };

@@ -35,6 +35,12 @@ int main() {
   });
   write<std::int32_t>("labels", rows, [&](Index row) { return 5 + 1'000'000 * class_of(row); });
 
+  // The same classes in 2 x 2 images, with the labels as a column.
+  const Tensor images = empty<std::uint8_t>({rows, 2, 2});
+  for (Index i = 0; i < rows * 4; ++i) images.data()[i] = i % 4 == class_of(i / 4) ? 255 : 0;
+  save_npy("images.npy", images);
+  write<float>("column", rows, 1, [&](Index row, Index /*column*/) { return class_of(row); });
+
   write<std::int32_t>("short", rows - 1, class_of);
   write<std::int32_t>("negative", rows, [&](Index row) { return class_of(row) - 1; });
   write<std::int32_t>("constant", rows, [](Index /*row*/) { return 3; });
