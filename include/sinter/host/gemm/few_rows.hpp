@@ -28,6 +28,9 @@ void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T
   alignas(64) R spare[room];
   const bool by_columns = part.right.column_stride != 1 || (part.right.row_stride == 1 && part.depth > 1);
   const auto add_product = by_columns ? kernels.dot_columns : kernels.add_rows;
+  // Such a column can be written as if it were a row, in whole vectors.
+  const bool is_packed_column = plan.swapped && part.out.d_stride == 1 && part.out.bias == nullptr &&
+                                (part.out.c == nullptr || part.out.c_stride == 1);
   const Index rows = part.block.rows;
   const Index stretch = rows == 1 ? room : room / max_few_rows;
   // Columns that the first row reads are still in L1 for the others.
@@ -48,7 +51,7 @@ void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T
       }
     }
     const Block finished = plan.swapped ? block.transposed() : block;
-    kernels.write_block(sums, plan.swapped ? 1 : stride, part.out, finished);
+    kernels.write_block(sums, plan.swapped ? 1 : stride, part.out, is_packed_column ? block : finished);
     part.report(finished);
   }
 }

@@ -139,7 +139,8 @@ inline Split split_work(const Machine& machine, const Plan& plan, Index matrices
   for (Index row_parts = 1; row_parts <= parts; ++row_parts) {
     const Index height = smaller(rows, round_up(divide_up(rows, row_parts), granule_rows));
     const Index width = smaller(columns, round_up(divide_up(columns, parts / row_parts), granule_columns));
-    const Index work = (height + 8) * (width + 4);  // each part also fetches its own operands
+    // Each part also fetches its own operands, and parts that share rows of d take cache lines from each other.
+    const Index work = (height + 8) * (width + (plan.swapped ? 4 : 24));
     if (least >= 0 && work >= least) continue;
     least = work;
     split.rows_per_task = height;

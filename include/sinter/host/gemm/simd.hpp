@@ -65,7 +65,7 @@ struct VectorOf<R, 1> {
   using Type = R;
 };
 
-/// Vectors of float or double. They are only ever passed by reference: by value, the calling convention would depend
+/// Vectors of any arithmetic R. They are only ever passed by reference: by value, the calling convention would depend
 /// on the instruction set.
 template <class R, int Lanes>
 struct Simd {
@@ -75,9 +75,18 @@ struct Simd {
   SINTER_HOST_FN static void load(Vector& value, const T* from) {
     if constexpr (std::is_same_v<T, R>) {
       value = reinterpret_cast<const Unaligned*>(from)->value;
+    } else if constexpr (Lanes == 1) {
+      value = *from;
     } else {
+      // Widened first: g++ would size the loop's vectors by its narrowest type, and fill only half of each.
+      typename Simd<std::uint16_t, Lanes>::Vector narrow;
+      Simd<std::uint16_t, Lanes>::load(narrow, reinterpret_cast<const std::uint16_t*>(from));
+      std::uint32_t bits[Lanes];
+      Simd<std::uint32_t, Lanes>::store(bits,
+                                        __builtin_convertvector(narrow, typename Simd<std::uint32_t, Lanes>::Vector));
       R converted[Lanes];
-      convert(from, converted);
+      SINTER_SIMD_LOOP
+      for (int lane = 0; lane < Lanes; ++lane) converted[lane] = T::from_bits(static_cast<std::uint16_t>(bits[lane]));
       load(value, converted);
     }
   }
@@ -89,7 +98,8 @@ struct Simd {
     } else {
       R lanes[Lanes];
       store(lanes, value);
-      convert(lanes, to);
+      SINTER_SIMD_LOOP
+      for (int lane = 0; lane < Lanes; ++lane) to[lane] = T(lanes[lane]);
     }
   }
 
@@ -97,12 +107,6 @@ struct Simd {
   struct __attribute__((packed, may_alias)) Unaligned {
     Vector value;
   };
-
-  template <class From, class To>
-  SINTER_HOST_FN static void convert(const From* from, To* to) {
-    SINTER_SIMD_LOOP
-    for (int lane = 0; lane < Lanes; ++lane) to[lane] = To(from[lane]);
-  }
 };
 
 /// Covers the columns from `first` to `end`, fewer than 2 * Width, with ever narrower vectors, calling
