@@ -6,6 +6,7 @@ namespace sinter::detail {
 
 /// What a node computes, as constant data, so that naming a stage costs no code for each expression.
 struct Formula {
+  /// Null for an operand, which prints as the next letter.
   const char* name;
   const Formula* const* arguments = nullptr;
   int argument_count = 0;
@@ -17,28 +18,35 @@ struct Label {
   const Formula* formula = nullptr;
 };
 
-inline void append_formula(std::string& out, const Formula& formula) {
-  const bool is_symbol = formula.name[0] < 'a' || formula.name[0] > 'z';
-  const bool infix = is_symbol && formula.argument_count == 2;
+inline bool is_infix(const Formula& formula) {
+  return formula.argument_count == 2 && (formula.name[0] < 'a' || formula.name[0] > 'z');
+}
+
+inline void append_formula(std::string& out, const Formula& formula, int& operands) {
+  if (formula.name == nullptr) {
+    out += static_cast<char>('a' + operands++ % 26);
+    return;
+  }
+  const bool infix = is_infix(formula);
   if (!infix) out += formula.name;
   if (formula.argument_count == 0) return;
   if (!infix) out += '(';
   for (int i = 0; i < formula.argument_count; ++i) {
-    const Formula& argument = *formula.arguments[i];
-    const bool bracket = infix && argument.argument_count == 2 && (argument.name[0] < 'a' || argument.name[0] > 'z');
+    const bool bracket = infix && is_infix(*formula.arguments[i]);
     if (i > 0 && infix) out.append(" ").append(formula.name).append(" ");
     if (i > 0 && !infix) out += ", ";
     if (bracket) out += '(';
-    append_formula(out, argument);
+    append_formula(out, *formula.arguments[i], operands);
     if (bracket) out += ')';
   }
   if (!infix) out += ')';
 }
 
-/// For example `map sigmoid((x * x) + x)`.
+/// For example `map sigmoid((a * b) + c)`.
 [[gnu::cold]] inline std::string describe(Label label) {
   std::string out = label.kind;
-  if (label.formula != nullptr) append_formula(out += ' ', *label.formula);
+  int operands = 0;
+  if (label.formula != nullptr) append_formula(out += ' ', *label.formula, operands);
   return out;
 }
 

@@ -27,8 +27,9 @@ class RebindGuard<Cuda> {
   void check(const Storage* storage) const {
     if (current_capture == 0 || made_in_ == current_capture || storage == nullptr) return;
     if (storage->read_by_capture.load(std::memory_order_relaxed) != current_capture) return;
-    fail<ValueError>({"capture: the body rebinds an outside tensor that it reads, so every replay would read the old "
-                      "one. Write in place: x += 1 or x.assign(...), not x = x + 1"});
+    fail<ValueError>(
+        {"capture: the body rebinds an outside tensor that it reads, so every replay would read the old "
+         "one. Write in place: x += 1 or x.assign(...), not x = x + 1"});
   }
 
  private:

@@ -39,7 +39,9 @@ class Phrase {
       case Kind::words: out.append(static_cast<const char*>(data_), static_cast<std::size_t>(integer_)); return;
       case Kind::shape: append_shape_to(out); return;
       case Kind::integer: std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(integer_)); break;
-      case Kind::natural: std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(integer_)); break;
+      case Kind::natural:
+        std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(integer_));
+        break;
       case Kind::real: std::snprintf(digits, sizeof digits, "%g", real_); break;
     }
     out += digits;

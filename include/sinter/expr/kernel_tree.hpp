@@ -1,0 +1,225 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "sinter/core/element.hpp"
+#include "sinter/core/formula.hpp"
+#include "sinter/core/pack.hpp"
+#include "sinter/core/text.hpp"
+
+// What one kernel computes for one element. A kernel tree has no shapes, ranks or pointers: its leaves take the slots
+// of an operand table in order, so equal subtrees have equal types wherever they stand and are compiled once.
+//
+// Each node has `type`, what it gives, and `slots`, how many it takes. A leaf also has `stored`, its type in memory.
+
+namespace sinter::detail {
+
+template <class T>
+struct Input {
+  using stored = T;
+  using type = Computed<T>;
+  static constexpr int slots = 1;
+  static constexpr Formula formula{nullptr};
+};
+
+/// Takes two slots: the indices, then the elements.
+template <class T, class I>
+struct Gathered {
+  using stored = T;
+  using index_type = I;
+  using type = Computed<T>;
+  static constexpr int slots = 2;
+  static constexpr const Formula* arguments[] = {&Input<T>::formula, &Input<I>::formula};
+  static constexpr Formula formula{"take", arguments, 2};
+};
+
+struct Positions {
+  using stored = Index;
+  using type = Index;
+  static constexpr int slots = 1;
+  static constexpr Formula formula{"position"};
+};
+
+struct RandomWords {
+  using stored = std::uint32_t;
+  using type = std::uint32_t;
+  static constexpr int slots = 1;
+  static constexpr Formula formula{"random"};
+};
+
+template <class T>
+struct Literal {
+  using type = T;
+  static constexpr int slots = 0;
+  static constexpr Formula formula{"number"};
+  T value;
+};
+
+template <class Op>
+constexpr const char* name_of() {
+  if constexpr (requires {
+                  { Op::name } -> std::convertible_to<const char*>;
+                }) {
+    return Op::name;
+  } else {
+    return "functor";
+  }
+}
+
+template <class Result, class Op, class... Arguments>
+struct Apply {
+  using type = Result;
+  static constexpr int slots = (0 + ... + Arguments::slots);
+  static constexpr const Formula* argument_formulas[] = {&Arguments::formula...};
+  static constexpr Formula formula{name_of<Op>(), argument_formulas, sizeof...(Arguments)};
+
+  /// The first slot of argument I, counted from this node's first.
+  static constexpr int first_slot_of(int argument) {
+    constexpr int counts[] = {Arguments::slots...};
+    int first = 0;
+    for (int i = 0; i < argument; ++i) first += counts[i];
+    return first;
+  }
+  template <int I>
+  static constexpr int first_slot = first_slot_of(I);
+
+  Op op;
+  Pack<Arguments...> arguments;
+};
+
+template <class Result, class Op, class... Arguments>
+Apply<Result, Op, Arguments...> applied(Op op, Arguments... arguments) {
+  return {op, {{{arguments}...}}};
+}
+
+/// Several results from one kernel.
+struct Together {
+  static constexpr const char* name = "together";
+  template <class... Ts>
+  SINTER_FN Pack<Ts...> operator()(Ts... values) const {
+    return {{{values}...}};
+  }
+};
+
+// The rest serves stages that reduce.
+
+enum class Role {
+  /// One value from many, by a reducer.
+  fold,
+  /// A value for each element of a row, which later passes use again.
+  keep,
+  /// A value that is the same all along a row.
+  per_row,
+};
+
+/// A subtree that runs before its parent. Its result takes the slot after the subtree's own.
+template <Role R, class Tree, class Reducer = void>
+struct Step {
+  using tree_type = Tree;
+  using reducer = Reducer;
+  using type = typename std::conditional_t<R == Role::fold, Reducer, Tree>::type;
+  using stored = type;
+  static constexpr Role role = R;
+  static constexpr int slots = Tree::slots + 1;
+  static constexpr const Formula* arguments[] = {&Tree::formula};
+  static constexpr Formula formula = R == Role::fold ? Formula{name_of<Reducer>(), arguments, 1} : Tree::formula;
+  Tree tree;
+};
+
+template <class Reducer, class Tree>
+Step<Role::fold, Tree, Reducer> fold(Tree tree) {
+  return {tree};
+}
+template <class Tree>
+Step<Role::keep, Tree> keep(Tree tree) {
+  return {tree};
+}
+template <class Tree>
+Step<Role::per_row, Tree> per_row(Tree tree) {
+  return {tree};
+}
+
+/// The result of the step whose slot lies Distance before this node's place.
+template <int Distance, class T>
+struct Back {
+  using stored = T;
+  using type = T;
+  static constexpr int distance = Distance;
+  static constexpr int slots = 0;
+  static constexpr Formula formula{"earlier"};
+};
+
+/// A named row operation spelled out: steps that refer back to each other, then the result. The first step holds the
+/// operand and the others take one slot each, so `Back<1>` is the step before.
+template <class Op>
+struct Program {
+  static constexpr const char* name = Op::name;
+};
+
+template <class Result, class Op, class First, class... Rest>
+struct Apply<Result, Program<Op>, First, Rest...> : Apply<Result, Together, First, Rest...> {
+  using result_tree = TypeAt<sizeof...(Rest), Pack<First, Rest...>>;
+  static constexpr const Formula* operand_formula[] = {&First::formula};
+  static constexpr Formula formula{Op::name, operand_formula, 1};
+};
+
+template <class Op, class... Parts>
+auto program(Parts... parts) {
+  using Result = typename TypeAt<sizeof...(Parts) - 1, Pack<Parts...>>::type;
+  return Apply<Result, Program<Op>, Parts...>{{{}, {{{parts}...}}}};
+}
+
+template <class Tree>
+concept IsApply = requires {
+  &Tree::arguments;
+  typename Tree::type;
+  Tree::first_slot_of(0);
+};
+template <class Tree>
+concept IsProgram = requires {
+  typename Tree::result_tree;
+};
+template <class Tree>
+concept IsStep = requires {
+  Tree::role;
+};
+template <class Tree>
+concept IsBack = requires {
+  Tree::distance;
+};
+template <class Tree>
+concept IsLiteral = requires {
+  &Tree::value;
+};
+
+template <class Tree>
+inline constexpr int arity_of = decltype(Tree::arguments)::size;
+template <int I, class Tree>
+using ArgumentOf = TypeAt<I, decltype(Tree::arguments)>;
+
+template <class Tree>
+constexpr int argument_holding(int slot) {
+  int argument = 0;
+  while (Tree::first_slot_of(argument + 1) <= slot) ++argument;
+  return argument;
+}
+template <class Tree, int Slot>
+inline constexpr int argument_at = argument_holding<Tree>(Slot);
+
+/// The leaf or step that owns a slot.
+template <int Slot, class Tree>
+SINTER_FN const auto& node_at(const Tree& tree) {
+  if constexpr (IsApply<Tree>) {
+    constexpr int argument = argument_at<Tree, Slot>;
+    return node_at<Slot - Tree::template first_slot<argument>>(at<argument>(tree.arguments));
+  } else if constexpr (IsStep<Tree> && Slot < Tree::slots - 1) {
+    return node_at<Slot>(tree.tree);
+  } else {
+    return tree;
+  }
+}
+template <int Slot, class Tree>
+using NodeAt = std::remove_cvref_t<decltype(node_at<Slot>(std::declval<const Tree&>()))>;
+
+}  // namespace sinter::detail

@@ -1,0 +1,163 @@
+#pragma once
+
+#include "sinter/host/memory.hpp"
+#include "sinter/host/staging.hpp"
+#include "sinter/host/threads.hpp"
+
+namespace sinter::detail::host {
+
+/// Less work than this, in elements, is not worth waking another thread for.
+inline constexpr Index task_elements = 32768;
+/// A tile that goes through buffers: a few of them fit in the first cache.
+inline constexpr Index staged_elements = 2048;
+
+/// Calls `work(i)` for each of `count` pieces of about `size` elements, on as many threads as that is worth.
+template <class Work>
+void for_each_piece(Index count, Index size, const Work& work) {
+  const Index per_task = count == 1 ? 1 : divide_up(task_elements, larger(size, 1));
+  const Index tasks = count < 2 * per_task ? 1 : count / per_task;
+  parallel_for(tasks, [&](Index task) {
+    const Index last = task + 1 == tasks ? count : (task + 1) * per_task;
+    for (Index i = task * per_task; i < last; ++i) work(i);
+  });
+}
+
+/// Scratch memory for a kernel's streams, followed by their buffers.
+class StreamScratch {
+ public:
+  StreamScratch(int streams, Index buffer_bytes)
+      : scratch_(static_cast<std::size_t>(table_bytes(streams) + buffer_bytes)),
+        streams(static_cast<Stream*>(scratch_.data())),
+        buffer(static_cast<char*>(scratch_.data()) + table_bytes(streams)) {}
+
+ private:
+  static Index table_bytes(int streams) { return divide_up(streams * Index{sizeof(Stream)}, 64) * 64; }
+
+  Scratch scratch_;
+
+ public:
+  Stream* const streams;
+  char* buffer;
+};
+
+inline namespace SINTER_HOST_LOOPS {
+
+[[gnu::noinline]] inline void map_tile(const MapKernel& kernel, OperandList operands, OperandList targets,
+                                       const Tile& tile) {
+  const Stager stager(tile, map_lanes);
+  Index bytes = 0;
+  for (int i = 0; i < kernel.input_count; ++i) bytes += stager.buffer_bytes(operands[kernel.inputs[i]]);
+  for (const Operand& target : targets) bytes += stager.buffer_bytes(target);
+  StreamScratch scratch(kernel.input_count + targets.count, bytes);
+  Stream* outputs = scratch.streams + kernel.input_count;
+  for (int i = 0; i < kernel.input_count; ++i)
+    scratch.streams[i] = stager.open(operands[kernel.inputs[i]], scratch.buffer);
+  for (int i = 0; i < targets.count; ++i) outputs[i] = stager.open_target(targets[i], scratch.buffer);
+  kernel.function(kernel.tree, scratch.streams, outputs, tile.kernel_rows(), larger(tile.kernel_columns(), map_lanes));
+  if (bytes == 0) return;
+  for (int i = 0; i < targets.count; ++i) stager.close_target(targets[i], outputs[i]);
+}
+
+/// Whether a kernel can read or write all of these without a buffer, given long enough runs of this loop.
+inline bool are_packed_along(const Loops& loops, OperandList operands) {
+  bool packed = true;
+  for (const Operand& operand : operands) {
+    const Index stride = loops.stride(operand, 0);
+    packed &= operand.source == Source::step || (operand.source == Source::memory && (stride == 0 || stride == 1));
+  }
+  return packed;
+}
+
+constexpr bool is_short_row(Index columns) { return columns < 2 * map_lanes && columns != map_lanes; }
+
+/// How a map is cut into tiles.
+struct MapPlan {
+  MapPlan(const FullShape& shape, OperandList operands, OperandList targets) : loops(shape, all_axes) {
+    if (loops.count > 1) {
+      loops.follow(targets[0]);
+      loops.merge(operands, targets);
+    }
+    const Index width = loops.extent(0);
+    is_packed = loops.count > 1 && is_short_row(width);
+    is_direct = !is_packed && are_packed_along(loops, operands) && are_packed_along(loops, targets);
+    is_transposing =
+        !is_direct && !is_packed && (loops.pair_with_transposed(operands) || loops.pair_with_transposed(targets));
+    columns = smaller(width, is_direct ? task_elements : is_transposing ? 128 : staged_elements);
+    if (loops.count > 1)
+      rows = is_transposing ? 32 : is_direct ? smaller(task_elements / columns, 64) : staged_elements / columns;
+  }
+
+  const char* description() const {
+    if (is_transposing) return "tiles transposed in cache";
+    if (is_packed) return "short rows packed in cache";
+    return is_direct ? "straight from memory" : "some operands packed in cache";
+  }
+
+  Loops loops;
+  Index rows = 1;
+  Index columns;
+  bool is_packed;
+  bool is_direct;
+  bool is_transposing;
+};
+
+[[gnu::noinline]] inline void run_map(const MapKernel& kernel, OperandList operands, OperandList targets,
+                                      const FullShape& shape, Reporting reporting) {
+  const MapPlan plan(shape, operands, targets);
+  if (reporting.note != nullptr && reporting.say({"SIMD, ", plan.description()})) return;
+  const Index width = plan.loops.extent(0);
+  if (plan.loops.count <= 1 && width <= plan.columns) {
+    return map_tile(kernel, operands, targets, {{&plan.loops, 1, 0, 1}, {&plan.loops, 0, 0, width}});
+  }
+  const Sides rows(plan.loops, 1, plan.rows, plan.is_packed ? plan.rows : 1);
+  const Index strips = divide_up(width, plan.columns);
+  for_each_piece(rows.count() * strips, rows[0].count * plan.columns, [&](Index i) {
+    const Index first = i % strips * plan.columns;
+    map_tile(kernel, operands, targets,
+             {rows[i / strips], {&plan.loops, 0, first, smaller(plan.columns, width - first)}, plan.is_packed});
+  });
+}
+
+/// Runs a map on rectangles of its last two axes, as a GEMM finishes them.
+class WindowedMap {
+ public:
+  WindowedMap(const MapKernel& kernel, const Stage<Host>& stage)
+      : kernel_(kernel), stage_(stage), rows_(stage.shape, outer_axes), columns_(stage.shape, ~outer_axes) {
+    rows_.merge(stage.operands, stage.targets);
+  }
+
+  static void run(const void* context, Index first_row, Index rows, Index first_column, Index columns) {
+    const auto& self = *static_cast<const WindowedMap*>(context);
+    map_tile(self.kernel_, self.stage_.operands, self.stage_.targets,
+             {{&self.rows_, 0, first_row, rows}, {&self.columns_, 0, first_column, columns}, is_short_row(columns)});
+  }
+
+ private:
+  MapKernel kernel_;
+  const Stage<Host>& stage_;
+  Loops rows_;
+  Loops columns_;
+};
+
+/// Copies one operand to one target, in tiles where one is transposed against the other.
+[[gnu::noinline]] inline void run_copy(const Stage<Host>& stage) {
+  const Operand& from = stage.operands[0];
+  const Operand& to = stage.targets[0];
+  Loops loops(stage.shape, all_axes);
+  loops.follow(to);
+  loops.merge(stage.operands, stage.targets);
+  const bool transposes = loops.pair_with_transposed(stage.operands);
+  if (stage.reporting.say({transposes ? "in tiles" : "row by row"})) return;
+  const Index width = loops.extent(0);
+  const Index columns = smaller(width, transposes ? 64 : task_elements);
+  const Sides rows(loops, 1, transposes ? 64 : task_elements / columns, 1);
+  const Index strips = divide_up(width, columns);
+  for_each_piece(rows.count() * strips, rows[0].count * columns, [&](Index i) {
+    const Index first = i % strips * columns;
+    const Tile tile{rows[i / strips], {&loops, 0, first, smaller(columns, width - first)}};
+    copy_grid(grid_of(to, tile), grid_of(from, tile), tile.rows.count, tile.columns.count, to.element_size);
+  });
+}
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host

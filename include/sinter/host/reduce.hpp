@@ -1,0 +1,179 @@
+#pragma once
+
+#include "sinter/host/map.hpp"
+
+// A reduction is cut into pieces of a size that float sums can bear, whose states are merged pairwise. The pieces
+// follow from the shape alone, so the result does not depend on the number of threads.
+
+namespace sinter::detail::host {
+
+/// Each lane then adds up at most 256 values.
+inline constexpr Index piece_turns = 256;
+
+inline namespace SINTER_HOST_LOOPS {
+
+/// The states of `count` results, in blocks of `fold_lanes`.
+class States {
+ public:
+  States(const FoldKernel& kernel, Index count, void* memory)
+      : kernel_(kernel), count_(count), data_(static_cast<char*>(memory)) {}
+
+  static Index bytes(const FoldKernel& kernel, Index count) {
+    return divide_up(count, fold_lanes) * kernel.states_bytes;
+  }
+  void* data() const { return data_; }
+
+  void clear() const {
+    for (Index block = 0; block < blocks(); ++block) kernel_.clear(at(block));
+  }
+  void merge(const States& other) const {
+    for (Index block = 0; block < blocks(); ++block) kernel_.merge(at(block), other.at(block), lanes());
+  }
+
+  /// `results` has room for whole blocks. `reduced` values went into each.
+  void finish(Index reduced, char* results) const {
+    for (Index block = 0; block < blocks(); ++block) {
+      const Index first = larger(smaller(block * fold_lanes, count_ - fold_lanes), 0);
+      kernel_.finish(at(block), lanes(), reduced, results + first * kernel_.result_size);
+    }
+  }
+
+  /// Sets these to the merged states of pieces `first` to `last`; `fold(piece, states)` adds one to cleared states.
+  template <class Fold>
+  void fold_pairwise(Index first, Index last, const Fold& fold) const {
+    if (last - first <= 1) {
+      clear();
+      if (last > first) fold(first, data_);
+      return;
+    }
+    const Scratch spare(static_cast<std::size_t>(64 * bytes(kernel_, count_)));
+    halve(first, last, fold, static_cast<char*>(spare.data()));
+  }
+
+ private:
+  Index blocks() const { return divide_up(count_, fold_lanes); }
+  int lanes() const { return static_cast<int>(smaller(count_, fold_lanes)); }
+  char* at(Index block) const { return data_ + block * kernel_.states_bytes; }
+
+  template <class Fold>
+  void halve(Index first, Index last, const Fold& fold, char* spare) const {
+    if (last - first == 1) {
+      clear();
+      return fold(first, data_);
+    }
+    const Index middle = first + (last - first) / 2;
+    const States second(kernel_, count_, spare);
+    halve(first, middle, fold, spare);
+    second.halve(middle, last, fold, spare + bytes(kernel_, count_));
+    merge(second);
+  }
+
+  const FoldKernel& kernel_;
+  Index count_;
+  char* data_;
+};
+
+/// Reduces the operands of a fold into `result`, which has the stage's kept axes.
+class Reduction {
+ public:
+  [[gnu::noinline]] Reduction(const FoldKernel& kernel, const Stage<Host>& stage, Operand result)
+      : kernel_(kernel),
+        operands_(stage.folded),
+        result_(result),
+        kept_(stage.shape, ~stage.reduced_axes),
+        reduced_(stage.shape, stage.reduced_axes) {
+    const Operand& guide = heaviest(operands_);
+    kept_.follow(guide);
+    kept_.merge(operands_, {&result_, 1});
+    reduced_.follow(guide);
+    reduced_.merge(operands_, {});
+    const bool reduces_nearest = magnitude(reduced_.stride(guide, 0)) == 1 && reduced_.extent(0) >= fold_lanes * 3 / 4;
+    down_ = !reduces_nearest && kept_.turns() >= 8;
+    const Loops& along = down_ ? kept_ : reduced_;
+    is_direct_ = along.extent(0) >= fold_lanes && are_packed_along(along, operands_);
+  }
+
+  const char* description() const { return down_ ? "SIMD across the results" : "SIMD along the reduced axis"; }
+
+  [[gnu::noinline]] void run() const {
+    const Index length = smaller(larger(reduced_.turns(), 1), is_direct_ ? piece_turns * fold_lanes : staged_elements);
+    const Index results = down_ ? (is_direct_ ? 2048 : fold_lanes)
+                                : smaller(fold_lanes, (is_direct_ ? task_elements : 2 * staged_elements) / length);
+    const Sides groups(kept_, 0, results, down_ ? fold_lanes : 1);
+    const Sides pieces(reduced_, 0, down_ ? piece_turns : length, down_ ? 1 : fold_lanes);
+    const Index work = groups[0].count * reduced_.turns();
+    const Index parts =
+        groups.count() >= 16 ? 1 : larger(smaller(smaller(pieces.count(), 16), work / task_elements), 1);
+    if (parts == 1)
+      return for_each_piece(groups.count(), work, [&](Index group) { reduce_group(groups[group], pieces, 1); });
+    for (Index group = 0; group < groups.count(); ++group) reduce_group(groups[group], pieces, parts);
+  }
+
+ private:
+  void reduce_group(const Side& group, const Sides& pieces, Index parts) const {
+    const Index bytes = States::bytes(kernel_, group.count);
+    const Scratch scratch(static_cast<std::size_t>(parts * bytes + pitch_for(group.count) * kernel_.result_size));
+    char* memory = static_cast<char*>(scratch.data());
+    const auto states_of = [&](Index part) { return States(kernel_, group.count, memory + part * bytes); };
+    parallel_for(parts, [&](Index part) {
+      states_of(part).fold_pairwise(pieces.count() * part / parts, pieces.count() * (part + 1) / parts,
+                                    [&](Index piece, void* states) { fold_piece(group, pieces[piece], states); });
+    });
+    for (Index part = 1; part < parts; ++part) states_of(0).merge(states_of(part));
+    char* results = memory + parts * bytes;
+    states_of(0).finish(reduced_.turns(), results);
+    write_tile(result_, {{&kept_, kept_.count, 0, 1}, group}, results, 0);
+  }
+
+  [[gnu::noinline]] void fold_piece(const Side& group, const Side& piece, void* states) const {
+    const Tile tile = down_ ? Tile{piece, group} : Tile{group, piece};
+    const Stager stager(tile, fold_lanes);
+    Index bytes = 0;
+    for (int i = 0; i < kernel_.input_count; ++i) bytes += stager.buffer_bytes(operands_[kernel_.inputs[i]]);
+    StreamScratch scratch(kernel_.input_count, bytes);
+    for (int i = 0; i < kernel_.input_count; ++i)
+      scratch.streams[i] = stager.open(operands_[kernel_.inputs[i]], scratch.buffer);
+
+    // Going down wide rows, take only as many at a time as the prefetcher can follow.
+    const Index at_once = down_ && tile.columns.count > 2 * fold_lanes ? 8 : tile.rows.count;
+    for (Index row = 0; row < tile.rows.count; row += at_once) {
+      for (int i = 0; row > 0 && i < kernel_.input_count; ++i)
+        scratch.streams[i].data += at_once * scratch.streams[i].row_step;
+      kernel_.function(kernel_.tree, scratch.streams, states, smaller(at_once, tile.rows.count - row),
+                       tile.columns.count, down_);
+    }
+  }
+
+  const FoldKernel& kernel_;
+  OperandList operands_;
+  Operand result_;
+  Loops kept_;
+  Loops reduced_;
+  /// Lanes go across the results, and the kernel down the reduced axes.
+  bool down_;
+  bool is_direct_;
+};
+
+/// Without a map after it, the fold writes the target. With one, it writes scratch memory, which that map reads.
+[[gnu::noinline]] inline void run_reduce(const Stage<Host>& stage, const FoldKernel& fold, const MapKernel* after) {
+  const FullShape& shape = stage.targets[0].shape;
+  const bool needs_room = after != nullptr && !stage.reporting.dry_run;
+  const Scratch scratch(static_cast<std::size_t>(needs_room ? shape.count() * fold.result_size : 0));
+  const Operand result =
+      after != nullptr ? dense_operand(nullptr, scratch.data(), shape, fold.result_size) : stage.targets[0];
+  const Reduction reduction(fold, stage, result);
+  if (stage.reporting.note != nullptr && stage.reporting.say({reduction.description(), ", pairwise"})) return;
+  reduction.run();
+  if (after == nullptr) return;
+  const Scratch table(static_cast<std::size_t>(stage.operands.count) * sizeof(Operand));
+  const OperandList operands{static_cast<Operand*>(table.data()), stage.operands.count};
+  for (int slot = 0; slot < operands.count; ++slot) {
+    const Operand* operand = &stage.operands[slot];
+    const bool is_folded = operand >= stage.folded.begin() && operand < stage.folded.end();
+    operands[slot] = is_folded ? result : *operand;
+  }
+  run_map(*after, operands, stage.targets, shape, {});
+}
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host

@@ -1,0 +1,107 @@
+#pragma once
+
+#include "sinter/lower/bind.hpp"
+
+// Binds a row stage: each reduction becomes a fold, each value that several passes use is kept, and what is the same
+// all along a row is computed once for it.
+
+namespace sinter::detail {
+
+/// Whether a reduction or a named row operation in Whole reads a value of type Part.
+template <class Part, class Whole>
+constexpr bool is_folded_in() {
+  if constexpr (Whole::kind == Kind::map) {
+    return total_over_children<Whole>([]<class N>(std::type_identity<N>) { return is_folded_in<Part, N>() ? 1 : 0; }) >
+           0;
+  } else {
+    return !std::same_as<Part, Whole> && IsStage<Whole, void>::value && occurrences<Part, Whole> > 0;
+  }
+}
+
+/// The largest subtrees that stand more than once are kept: those that stand more often than their parent.
+template <class N, class Parent, class Root, int Rank>
+constexpr bool is_kept() {
+  if constexpr (N::rank != Rank || is_pack<ValueOf<N>> || (varying_axes<N>() & 1U) == 0) {
+    return false;
+  } else {
+    return occurrences<N, Root> > occurrences<Parent, Root> && is_folded_in<N, Root>();
+  }
+}
+
+template <class Root, int Rank, class Device, class N>
+auto bind_in_row(Binder<Device>& binder, const N& node);
+
+/// Binds an operand of Parent within the row, as a step of its own where that saves work.
+template <class Root, int Rank, class Parent, class Device, class N>
+auto bind_row_operand(Binder<Device>& binder, const N& node) {
+  constexpr bool is_uniform = N::kind == Kind::map && (varying_axes<N>() & 1U) == 0 && !is_pack<ValueOf<N>>;
+  const auto tree = bind_in_row<Root, Rank>(binder, node);
+  if constexpr (is_kept<N, Parent, Root, Rank>()) {
+    set_step(*binder.next++, node.shape().values[Rank - 1]);
+    return keep(tree);
+  } else if constexpr (is_uniform && (Parent::kind != Kind::map || (varying_axes<Parent>() & 1U) != 0)) {
+    set_step(*binder.next++, 1);
+    return per_row(tree);
+  } else {
+    return tree;
+  }
+}
+
+/// Binds a reduction or a named row operation.
+template <class Root, int Rank, class Device, class N>
+auto bind_row_operation(Binder<Device>& binder, const N& node) {
+  const auto row = bind_row_operand<Root, Rank, N>(binder, at<0>(node.children));
+  const auto add_steps = [&](int count) {
+    while (count-- > 0) set_step(*binder.next++, at<0>(node.children).shape().values[Rank - 1]);
+  };
+  if constexpr (N::kind == Kind::row) {
+    return [&]<int... I>(Ints<I...>) {
+      using Tree = decltype(node.op.over_row(row, detail::bind(binder, at<I + 1>(node.children))...));
+      add_steps(arity_of<Tree> - 1);
+      [[maybe_unused]] const InOrder parameters{row, detail::bind(binder, at<I + 1>(node.children))...};
+      return node.op.over_row(row, at<I + 1>(parameters.all)...);
+    }
+    (CountTo<N::arity - 1>{});
+  } else if constexpr (requires { N::op_type::reducer::over_row(row); }) {
+    const auto tree = N::op_type::reducer::over_row(row);
+    add_steps(tree.slots - row.slots);
+    return tree;
+  } else {
+    add_steps(1);
+    return fold<typename N::op_type::reducer>(row);
+  }
+}
+
+template <class Root, int Rank, class Device, class N>
+auto bind_in_row(Binder<Device>& binder, const N& node) {
+  if constexpr (N::kind == Kind::map) {
+    return [&]<int... I>(Ints<I...>) {
+      return apply_to(node, InOrder{bind_row_operand<Root, Rank, N>(binder, at<I>(node.children))...}.all);
+    }
+    (CountTo<N::arity>{});
+  } else if constexpr (JoinsRow<N, Rank>) {
+    return bind_row_operation<Root, Rank>(binder, node);
+  } else {
+    return detail::bind(binder, node);
+  }
+}
+
+/// Binds the part of a row stage that has lost the row's axis, giving its operands that axis back with size 1.
+template <class Root, class Device, class N>
+auto bind_row_end(Binder<Device>& binder, const N& node) {
+  if constexpr (N::kind == Kind::map) {
+    return [&]<int... I>(Ints<I...>) {
+      return apply_to(node, InOrder{bind_row_end<Root>(binder, at<I>(node.children))...}.all);
+    }
+    (CountTo<N::arity>{});
+  } else if constexpr (EndsRow<N, Root::rank + 1>) {
+    return bind_row_operation<Root, Root::rank + 1>(binder, node);
+  } else {
+    Operand* first = binder.next;
+    const auto tree = detail::bind(binder, node);
+    for (Operand& operand : OperandList{first, tree.slots}) spread(operand, 1U << last_axis);
+    return tree;
+  }
+}
+
+}  // namespace sinter::detail

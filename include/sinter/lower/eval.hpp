@@ -1,0 +1,190 @@
+#pragma once
+
+#include <string>
+#include <tuple>
+
+#include "sinter/lower/engine.hpp"
+#include "sinter/ops/comparisons.hpp"
+#include "sinter/ops/reductions.hpp"
+
+namespace sinter {
+namespace detail {
+
+struct Identity {
+  static constexpr const char* name = "copy";
+  template <class T>
+  SINTER_FN T operator()(T x) const {
+    return x;
+  }
+  template <class T>
+  SINTER_FN T slope(T /*x*/, T /*y*/) const {
+    return T(1);
+  }
+};
+
+template <class T>
+struct IsClose {
+  static constexpr const char* name = "is_close";
+  T relative;
+  T absolute;
+  template <class U>
+  SINTER_FN bool operator()(U a, U b) const {
+    const T gap = math::abs(static_cast<T>(a) - static_cast<T>(b));
+    return (a == b) | (math::isfinite(gap) & (gap <= absolute + relative * math::abs(static_cast<T>(b))));
+  }
+};
+
+/// Writes the members of a node whose elements are Packs to as many tensors of one shape, with one kernel.
+template <class N, class First, class... Rest>
+void assign_together(const N& node, const First& first, const Rest&... rest) {
+  Operand targets[] = {checked_target(first, node), checked_target(rest, node)...};
+  Evaluation<DeviceOf<N>> evaluation(node.device());
+  run_root(evaluation, {targets, 1 + sizeof...(Rest)}, node);
+  first.storage()->count_write();
+  (rest.storage()->count_write(), ...);
+}
+
+template <class... Xs>
+auto together(const Xs&... xs) {
+  return map_nodes<Pack<ValueOf<Xs>...>>(Together{}, as_node(xs)...);
+}
+
+/// Whether some values can be the results of one kernel, if their shapes agree.
+template <class X, class... Xs>
+inline constexpr bool can_run_together = ((rank_of<Xs> == rank_of<X> && std::same_as<DeviceOf<Xs>, DeviceOf<X>>)&&...);
+
+template <class X, class... Xs>
+bool same_place_and_shape(const X& x, const Xs&... xs) {
+  return ((xs.shape() == x.shape() && xs.device() == x.device()) && ...);
+}
+
+inline void check_separate(std::initializer_list<Operand> targets) {
+  for (const Operand* a = targets.begin(); a != targets.end(); ++a) {
+    for (const Operand* b = targets.begin(); b != a; ++b) {
+      if (overlap(*a, *b))
+        fail<ValueError>({"assign: two targets share memory, so the result would be either. Assign them one by one"});
+    }
+  }
+}
+
+/// A right side, read in full now. A tensor is copied, since it may be one of the targets.
+template <class N>
+auto snapshot(const N& node) {
+  if constexpr (N::kind == Kind::constant) {
+    return node.value;
+  } else {
+    return Engine<DeviceOf<N>>::evaluate(node);
+  }
+}
+
+template <class... Targets, int... I, class... Nodes>
+void assign_all(const std::tuple<Targets...>& targets, Ints<I...> /*positions*/, const Nodes&... values) {
+  check_separate({checked_target(std::get<I>(targets), values)...});
+  if constexpr (can_run_together<Targets...> && ((Nodes::kind != Kind::constant) || ...)) {
+    if (same_place_and_shape(std::get<I>(targets)...))
+      return assign_together(together(values...), std::get<I>(targets)...);
+  }
+  const std::tuple results{snapshot(values)...};
+  (std::get<I>(targets).assign(std::get<I>(results)), ...);
+}
+
+template <class Device, class N>
+std::string plan_of(Device device, const Operand* target, const N& node) {
+  std::string plan;
+  Evaluation<Device> evaluation(device, &plan);
+  Operand written =
+      target != nullptr ? *target : evaluation.temporary(full_shape(node.shape().dims()), sizeof(ValueOf<N>));
+  if (target != nullptr) evaluation.protect(target->storage);
+  run_root(evaluation, {&written, 1}, node);
+  return plan.empty() ? "nothing to run: the result is empty\n" : plan;
+}
+
+}  // namespace detail
+
+/// Runs an expression now. The result is a row-major tensor, or a Variable if the expression holds one.
+/// A tensor is returned as it is.
+template <detail::TensorLike X>
+auto eval(const X& x) {
+  if constexpr (detail::is_tensor<X>) {
+    return x;
+  } else if constexpr (detail::NodeOf<const X&>::tracked) {
+    return detail::Recorder<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
+  } else {
+    return detail::Engine<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
+  }
+}
+
+/// Several results as a tuple, from one kernel where their shapes agree.
+template <detail::TensorLike X, detail::TensorLike Y, detail::TensorLike... Rest>
+auto eval(const X& x, const Y& y, const Rest&... rest) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  constexpr bool tracked =
+      ((NodeOf<const X&>::tracked || NodeOf<const Y&>::tracked) || ... || NodeOf<const Rest&>::tracked);
+  if constexpr (!tracked && can_run_together<X, Y, Rest...>) {
+    if (same_place_and_shape(x, y, rest...)) {
+      const auto room_for = []<class Z>(const Z& z) { return allocate<ValueOf<Z>>("eval", z.shape(), z.device()); };
+      std::tuple results{room_for(x), room_for(y), room_for(rest)...};
+      std::apply([&](const auto&... targets) { assign_together(together(x, y, rest...), targets...); }, results);
+      return results;
+    }
+  }
+  return std::tuple{sinter::eval(x), sinter::eval(y), sinter::eval(rest)...};
+}
+
+/// `assign(std::tie(a, b), e1, e2)` reads every right side first, and is one kernel where the shapes agree.
+template <class... Targets, detail::TensorOrNumber... Xs>
+void assign(const std::tuple<Targets...>& targets, const Xs&... values) {
+  static_assert(sizeof...(Targets) == sizeof...(Xs), "sinter: assign takes one value for each target");
+  static_assert((detail::is_tensor<std::remove_cvref_t<Targets>> && ...),
+                "sinter: the targets of assign must be tensors");
+  [&]<int... I>(detail::Ints<I...> positions) {
+    detail::assign_all(targets, positions, detail::assignable("assign", std::get<I>(targets), values)...);
+  }
+  (detail::CountTo<sizeof...(Xs)>{});
+}
+
+/// A row-major copy with storage of its own.
+template <detail::TensorLike X>
+auto clone(const X& x) {
+  if constexpr (detail::is_tensor<X>) {
+    return detail::Engine<detail::DeviceOf<X>>::evaluate(detail::leaf(x));
+  } else {
+    return sinter::eval(detail::apply(detail::Identity{}, x));
+  }
+}
+
+/// Whether |a - b| <= atol + rtol * |b| everywhere. NaN is close to nothing. Waits for the device.
+template <detail::TensorLike A, detail::TensorLike B>
+bool allclose(const A& a, const B& b, double rtol = 1e-5, double atol = 1e-8) {
+  using T = std::conditional_t<detail::Real<detail::ValueOf<A>>, detail::Computed<detail::ValueOf<A>>, double>;
+  if (!(rtol >= 0 && atol >= 0))
+    detail::fail<ValueError>({"allclose: tolerances cannot be negative: ", rtol, " and ", atol});
+  return sinter::all(detail::apply(detail::IsClose<T>{static_cast<T>(rtol), static_cast<T>(atol)}, a, b)).item();
+}
+
+/// The stages that an expression's type is cut into: 0 for a tensor. Overlap, strides or cuBLASLt can add launches, and
+/// equal stages run once.
+template <detail::TensorLike X>
+inline constexpr int stage_count = detail::NodeOf<X>::kind == detail::Kind::leaf
+                                       ? 0
+                                       : detail::count_stages<detail::NodeOf<X>>();
+
+/// Each stage that `eval(x)` would run, with what it fuses, the path that it takes and its bytes. Runs nothing.
+template <detail::TensorLike X>
+std::string explain(const X& x) {
+  if constexpr (detail::NodeOf<const X&>::kind == detail::Kind::leaf) {
+    return "nothing to run: this is in memory already\n";
+  } else {
+    return detail::plan_of(x.device(), nullptr, x);
+  }
+}
+
+/// The same for `target.assign(value)`. For `w -= e`, ask for `explain(w, w - e)`.
+template <class T, int Rank, class Device, detail::TensorOrNumber X>
+std::string explain(const Tensor<T, Rank, Device>& target, const X& value) {
+  const auto& node = detail::assignable("explain", target, value);
+  const detail::Operand operand = detail::checked_target(target, node);
+  return detail::plan_of(target.device(), &operand, node);
+}
+
+}  // namespace sinter

@@ -1,0 +1,238 @@
+#pragma once
+
+#include <string>
+
+#include "sinter/lower/evaluation.hpp"
+#include "sinter/lower/gemm_layout.hpp"
+#include "sinter/ops/activations.hpp"
+
+namespace sinter::detail {
+
+/// What a GEMM could not do by itself. One kernel serves every such case, so it is told which terms there are.
+template <class T, Activation Act>
+struct FinishProduct {
+  static constexpr const char* name = Act == Activation::none   ? "scale_and_add"
+                                      : Act == Activation::relu ? "scale_add_and_relu"
+                                                                : "scale_add_and_gelu_tanh";
+  T factors[3];
+  bool present[3];
+
+  SINTER_FN T operator()(T product, T addend, T bias) const {
+    const T sum = factors[0] * math::select(present[0], product, T(0)) +
+                  math::select(present[1], factors[1] * addend, T(0)) +
+                  math::select(present[2], factors[2] * bias, T(0));
+    if constexpr (Act == Activation::relu) {
+      return Relu{}(sum);
+    } else if constexpr (Act == Activation::gelu_tanh) {
+      return GeluTanh{}(sum);
+    } else {
+      return sum;
+    }
+  }
+};
+
+/// A value in memory with its factor. An absent one has neither.
+struct Term {
+  bool present = false;
+  double factor = 1;
+  Operand operand;
+};
+
+/// activation(alpha * a @ b + addend + bias), with every operand in the axes [batch..., rows, columns].
+template <class Device>
+class GemmStage {
+ public:
+  using Gemm = GemmRemainder (*)(Device, const GemmCall&, Reporting, const Stage<Device>*);
+  using Finish = void (*)(Evaluation<Device>&, Operand&, const Term (&)[3]);
+
+  /// `shape` is the product's, and k the size that it sums over.
+  GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finish, const FullShape& shape, Index k)
+      : evaluation_(evaluation), gemm_(gemm), finish_(finish), shape_(shape), k_(k) {}
+
+  Operand a;
+  Operand b;
+  double alpha = 1;
+  Term addend;
+  Term bias;
+  Activation activation = Activation::none;
+
+  /// Runs it all, as one call where the target and the terms allow.
+  [[gnu::noinline]] void run(Operand target) {
+    if (target.shape.count() == 0) return;
+    if (!bias.present && !is_gemm_output(target, rows(), columns())) transpose(target);
+    if (k_ == 0) return finish(target, {false, alpha, target}, true, true);
+    make_inputs_usable();
+    if (!addend.present && bias.present && !is_packed_bias(bias)) std::swap(addend, bias);
+    if (!bias.present && addend.present && is_packed_bias(addend) && rows() > 1) std::swap(addend, bias);
+
+    const bool terms_fit = is_usable_factor(alpha) &&
+                           (!bias.present || (is_packed_bias(bias) && !overlap(bias.operand, target))) &&
+                           (!addend.present || is_usable_addend(target));
+    if (terms_fit && can_hold_product(target)) {
+      const GemmRemainder left = multiply(full_call(target), target, nullptr);
+      if (left.addend || left.bias || left.activation) finish(target, {true, 1, target}, left.addend, left.bias);
+      return;
+    }
+    const bool is_read =
+        (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
+    const Operand product =
+        !is_read && can_hold_product(target) ? target : evaluation_.temporary(shape_, a.element_size);
+    const bool scales = is_usable_factor(alpha);
+    multiply(plain_call(product, scales ? alpha : 1), product, nullptr);
+    finish(target, {true, scales ? 1 : alpha, product}, true, true);
+  }
+
+  /// Runs alpha * a @ b into the map's slot `product`, and then that map: on each tile, where the device can.
+  [[gnu::noinline]] void run_then(Stage<Device>& map, Operand& product, bool target_has_product_type) {
+    const Operand& target = map.targets[0];
+    if (target.shape.count() == 0) return;
+    bool in_place = target_has_product_type && can_hold_product(target);
+    bool on_tiles = runs_any_epilogue<Device> && target.shape == shape_ && k_ > 0 && is_usable_factor(alpha);
+    for (const Operand& operand : map.operands) in_place = in_place && !overlap(operand, target);
+    for (const Operand& written : map.targets) {
+      on_tiles = on_tiles && !overlap(a, written) && !overlap(b, written);
+      for (const Operand& operand : map.operands) on_tiles = on_tiles && !overlap_out_of_step(operand, written);
+    }
+    product = in_place ? target : evaluation_.temporary(shape_, a.element_size);
+    if (on_tiles) {
+      make_inputs_usable();
+      multiply(plain_call(product, alpha), product, &map);
+    } else {
+      run(product);
+      evaluation_.run(map);
+    }
+  }
+
+  // For a caller that prepares several products together. The sizes are not 0, and alpha is usable.
+
+  void make_inputs_usable() {
+    make_usable(a, rows(), k_);
+    make_usable(b, k_, columns());
+  }
+  bool can_hold_product(const Operand& target) const {
+    return target.shape == shape_ && is_gemm_output(target, rows(), columns()) && !overlap(a, target) &&
+           !overlap(b, target);
+  }
+  GemmCall plain_call(const Operand& product, double factor) const {
+    GemmCall call = lay_out_gemm(a, b, product, product, k_);
+    call.c = {};
+    call.alpha = factor;
+    return call;
+  }
+  GemmRemainder multiply(const GemmCall& call, Operand product, const Stage<Device>* epilogue) {
+    Operand read[] = {a, b, call.beta != 0 ? addend.operand : a, call.bias != nullptr ? bias.operand : a};
+    evaluation_.touch({read, 4}, Access::read);
+    evaluation_.touch({&product, 1}, Access::write);
+    std::string note;
+    const GemmRemainder left = gemm_(evaluation_.device(), call, evaluation_.reporting(note), epilogue);
+    if (evaluation_.is_reporting()) report(call, left, note, {read, 4}, product, epilogue);
+    return left;
+  }
+
+ private:
+  Index rows() const { return shape_[row_axis]; }
+  Index columns() const { return shape_[last_axis]; }
+
+  /// BLAS reads a factor of 0 as "ignore the operand", NaN and all.
+  bool is_usable_factor(double factor) const {
+    return a.element_size == sizeof(double) ? factor != 0 : !(math::abs(factor) < 0x1p-126);
+  }
+
+  bool is_packed_bias(const Term& term) const {
+    return term.factor == 1 && term.operand.shape[last_axis] == columns() &&
+           distinct_count(term.operand) == columns() && (columns() == 1 || term.operand.strides[last_axis] == 1);
+  }
+
+  bool is_usable_addend(const Operand& target) const {
+    return is_usable_factor(addend.factor) && is_gemm_output(addend.operand, rows(), columns()) &&
+           !overlap_out_of_step(addend.operand, target);
+  }
+
+  /// A column-major target takes the transposed product, b.t() @ a.t().
+  void transpose(Operand& target) {
+    std::swap(a, b);
+    std::swap(shape_[row_axis], shape_[last_axis]);
+    for (Operand* operand : {&a, &b, &target}) swap_last_axes(*operand);
+    if (addend.present) swap_last_axes(addend.operand);
+  }
+
+  void make_usable(Operand& x, Index x_rows, Index x_columns) {
+    if (is_gemm_input(x, x_rows, x_columns)) return;
+    FullShape shape = x.shape;
+    shape[row_axis] = x_rows;
+    shape[last_axis] = x_columns;
+    x = evaluation_.compacted(x, shape, "copy, as a GEMM needs a stride of 1");
+  }
+
+  GemmCall full_call(const Operand& target) const {
+    GemmCall call = addend.present ? lay_out_gemm(a, b, addend.operand, target, k_) : plain_call(target, alpha);
+    call.alpha = alpha;
+    call.beta = addend.present ? addend.factor : 0;
+    call.bias = bias.present ? bias.operand.address() : nullptr;
+    call.activation = activation;
+    return call;
+  }
+
+  void finish(Operand& target, const Term& product, bool with_addend, bool with_bias) {
+    const Term absent{false, 0, product.operand};
+    finish_(evaluation_, target,
+            {product, with_addend && addend.present ? addend : absent, with_bias && bias.present ? bias : absent});
+  }
+
+  [[gnu::cold]] void report(const GemmCall& call, GemmRemainder left, const std::string& note, OperandList read,
+                            Operand product, const Stage<Device>* epilogue) {
+    std::string work = "gemm ";
+    if (call.batch_rank > 0) work += text({call.batch_count(), " times "});
+    if (call.alpha != 1) work += text({call.alpha, " * "});
+    work += text({"[", call.m, ", ", call.k, "] @ [", call.k, ", ", call.n, "]"});
+    if (call.beta != 0 && !left.addend)
+      work += text({" + ", call.beta, call.c.data == call.d.data ? " * itself" : " * addend"});
+    if (call.bias != nullptr && !left.bias) work += " + bias";
+    if (call.activation != Activation::none && !left.activation)
+      work += call.activation == Activation::relu ? ", relu" : ", gelu_tanh";
+    Index bytes = bytes_moved(read);
+    OperandList written{&product, 1};
+    if (epilogue != nullptr) {
+      work += ", and on each tile " + describe(epilogue->label);
+      bytes += bytes_moved(epilogue->operands) - bytes_moved(written);
+      written = epilogue->targets;
+    }
+    evaluation_.report(work, note, bytes, bytes_moved(written));
+  }
+
+  Evaluation<Device>& evaluation_;
+  Gemm gemm_;
+  Finish finish_;
+  FullShape shape_;
+  Index k_;
+};
+
+/// Runs FinishProduct on the product, the addend and the bias.
+template <class T, Activation Act, class Device>
+void finish_product(Evaluation<Device>& evaluation, Operand& target, const Term (&terms)[3]) {
+  FinishProduct<Computed<T>, Act> op{};
+  Operand operands[3];
+  for (int i = 0; i < 3; ++i) {
+    op.factors[i] = static_cast<Computed<T>>(terms[i].factor);
+    op.present[i] = terms[i].present;
+    operands[i] = terms[i].operand;
+  }
+  auto tree = applied<Computed<T>>(op, Input<T>{}, Input<T>{}, Input<T>{});
+  using Tree = decltype(tree);
+  Stage<Device> stage{{"map", &Tree::formula},
+                      &Stages<Device>::template map<Tree, Pack<T>>,
+                      &tree,
+                      {operands, 3},
+                      {&target, 1},
+                      target.shape};
+  evaluation.run(stage);
+}
+
+template <class T, Activation Act = Activation::none, class Device>
+GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, const FullShape& shape, Index k) {
+  GemmStage<Device> stage(evaluation, &Stages<Device>::template gemm<T>, &finish_product<T, Act, Device>, shape, k);
+  stage.activation = Act;
+  return stage;
+}
+
+}  // namespace sinter::detail

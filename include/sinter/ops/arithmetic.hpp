@@ -1,0 +1,115 @@
+#pragma once
+
+#include "sinter/ops/elementwise.hpp"
+
+namespace sinter {
+namespace detail {
+
+/// The type in which T's arithmetic wraps instead of being undefined.
+template <class T>
+using Modular = typename std::conditional_t<Integer<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+
+struct Add {
+  static constexpr const char* name = "+";
+  static constexpr bool wraps = true;
+  template <class T>
+  SINTER_FN T operator()(T a, T b) const {
+    return static_cast<T>(static_cast<Modular<T>>(a) + static_cast<Modular<T>>(b));
+  }
+  template <int I, class T>
+  SINTER_FN T pullback(T gradient, T /*y*/, T /*a*/, T /*b*/) const {
+    return gradient;
+  }
+};
+
+struct Subtract {
+  static constexpr const char* name = "-";
+  static constexpr bool wraps = true;
+  template <class T>
+  SINTER_FN T operator()(T a, T b) const {
+    return static_cast<T>(static_cast<Modular<T>>(a) - static_cast<Modular<T>>(b));
+  }
+  template <int I, class T>
+  SINTER_FN T pullback(T gradient, T /*y*/, T /*a*/, T /*b*/) const {
+    return I == 0 ? gradient : -gradient;
+  }
+};
+
+struct Multiply {
+  static constexpr const char* name = "*";
+  static constexpr bool wraps = true;
+  template <class T>
+  SINTER_FN T operator()(T a, T b) const {
+    if constexpr (std::same_as<T, bool>) {
+      return a & b;
+    } else {
+      return static_cast<T>(static_cast<Modular<T>>(a) * static_cast<Modular<T>>(b));
+    }
+  }
+  template <int I, class T>
+  SINTER_FN T pullback(T gradient, T /*y*/, T a, T b) const {
+    return gradient * (I == 0 ? b : a);
+  }
+};
+
+struct Divide {
+  static constexpr const char* name = "/";
+  template <class T>
+  SINTER_FN T operator()(T a, T b) const {
+    return a / b;
+  }
+  template <int I, class T>
+  SINTER_FN T pullback(T gradient, T y, T /*a*/, T b) const {
+    return I == 0 ? gradient / b : -gradient * (y / b);
+  }
+};
+
+struct Negate {
+  static constexpr const char* name = "-";
+  template <class T>
+  SINTER_FN T operator()(T x) const {
+    return static_cast<T>(-static_cast<Modular<T>>(x));
+  }
+  template <class T>
+  SINTER_FN T slope(T /*x*/, T /*y*/) const {
+    return T(-1);
+  }
+};
+
+template <class T>
+constexpr void require_signed_arithmetic() {
+  static_assert(!std::same_as<T, bool>, "sinter: bool has no minus; use ! or !=, or convert with cast<int32_t>(x)");
+}
+
+}  // namespace detail
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator+(A&& a, B&& b) { return detail::apply(detail::Add{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator-(A&& a, B&& b) {
+  detail::require_signed_arithmetic<detail::ElementOf<A, B>>();
+  return detail::apply(detail::Subtract{}, std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator*(A&& a, B&& b) { return detail::apply(detail::Multiply{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator/(A&& a, B&& b) {
+  static_assert(detail::Real<detail::ElementOf<A, B>>,
+                "sinter: / needs floating-point elements; convert with cast<float>(x)");
+  return detail::apply(detail::Divide{}, std::forward<A>(a), std::forward<B>(b));
+}
+
+template <detail::TensorLike X>
+auto operator-(X&& x) {
+  detail::require_signed_arithmetic<detail::ValueOf<X>>();
+  return detail::apply(detail::Negate{}, std::forward<X>(x));
+}
+
+}  // namespace sinter

@@ -1,0 +1,137 @@
+#pragma once
+
+#include "sinter/ops/elementwise.hpp"
+
+namespace sinter {
+namespace detail {
+
+struct Equal {
+  static constexpr const char* name = "==";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return a == b;
+  }
+};
+
+struct NotEqual {
+  static constexpr const char* name = "!=";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return a != b;
+  }
+};
+
+struct Less {
+  static constexpr const char* name = "<";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return a < b;
+  }
+};
+
+struct LessEqual {
+  static constexpr const char* name = "<=";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return a <= b;
+  }
+};
+
+struct Greater {
+  static constexpr const char* name = ">";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return a > b;
+  }
+};
+
+struct GreaterEqual {
+  static constexpr const char* name = ">=";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return a >= b;
+  }
+};
+
+struct And {
+  static constexpr const char* name = "&&";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return (a != T(0)) & (b != T(0));
+  }
+};
+
+struct Or {
+  static constexpr const char* name = "||";
+  template <class T>
+  SINTER_FN bool operator()(T a, T b) const {
+    return (a != T(0)) | (b != T(0));
+  }
+};
+
+struct Not {
+  static constexpr const char* name = "!";
+  template <class T>
+  SINTER_FN bool operator()(T x) const {
+    return x == T(0);
+  }
+};
+
+/// A number is rounded to a 16-bit type before it is compared, so that `x == 0.1` finds the 0.1 stored in x.
+template <class T, class X>
+decltype(auto) comparand(X&& x) {
+  if constexpr (Number<X> && Half<T>) {
+    return T(x);
+  } else {
+    return std::forward<X>(x);
+  }
+}
+
+template <class Op, class A, class B>
+auto compare(Op op, A&& a, B&& b) {
+  using T = ElementOf<A, B>;
+  return detail::apply(op, comparand<T>(std::forward<A>(a)), comparand<T>(std::forward<B>(b)));
+}
+
+}  // namespace detail
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator==(A&& a, B&& b) { return detail::compare(detail::Equal{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator!=(A&& a, B&& b) { return detail::compare(detail::NotEqual{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator<(A&& a, B&& b) { return detail::compare(detail::Less{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator<=(A&& a, B&& b) { return detail::compare(detail::LessEqual{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator>(A&& a, B&& b) { return detail::compare(detail::Greater{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator>=(A&& a, B&& b) {
+  return detail::compare(detail::GreaterEqual{}, std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator&&(A&& a, B&& b) { return detail::compare(detail::And{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <class A, class B>
+requires detail::Operands<A, B>
+auto operator||(A&& a, B&& b) { return detail::compare(detail::Or{}, std::forward<A>(a), std::forward<B>(b)); }
+
+template <detail::TensorLike X>
+auto operator!(X&& x) {
+  return detail::apply(detail::Not{}, std::forward<X>(x));
+}
+
+}  // namespace sinter

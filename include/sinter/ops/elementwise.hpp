@@ -1,0 +1,170 @@
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "sinter/core/math.hpp"
+#include "sinter/expr/kernel_tree.hpp"
+#include "sinter/expr/node.hpp"
+
+// An elementwise operation is a functor on computed values (float for 16-bit elements), with:
+//   name                            for plans and messages
+//   slope(x, y)                     of one operand: dy/dx, given the operand and the result
+//   pullback<I>(gradient, y, xs...) of several: the gradient of operand I
+// One with neither passes no gradient.
+
+namespace sinter {
+namespace detail {
+
+template <class X>
+concept TensorOrNumber = TensorLike<X> || Number<X>;
+/// The operands of one operation: tensors, expressions and numbers, but not only numbers.
+template <class... Xs>
+concept Operands = (TensorOrNumber<Xs> && ...) && (TensorLike<Xs> || ...);
+
+template <class... Xs>
+struct FirstElement {
+  using type = void;
+};
+template <class X, class... Rest>
+struct FirstElement<X, Rest...> : FirstElement<Rest...> {};
+template <TensorLike X, class... Rest>
+struct FirstElement<X, Rest...> {
+  using type = ValueOf<X>;
+};
+/// The element type of the first operand that is not a number.
+template <class... Xs>
+using ElementOf = typename FirstElement<Xs...>::type;
+
+template <class T, class... Xs>
+constexpr void require_elements() {
+  static_assert(((Number<Xs> || std::same_as<ElementOf<Xs>, T>)&&...),
+                "sinter: these operands have different element types; convert one with cast<T>(x)");
+}
+
+/// A number as an element of type T. An integer that T cannot hold is refused, unless the operation wraps anyway.
+template <class T, bool Wraps = false, class N>
+Constant<T> constant(const char* operation, N number) {
+  static_assert(Real<T> || std::is_integral_v<N>,
+                "sinter: an integer tensor cannot take a fraction; convert the tensor with cast<float>(x)");
+  if constexpr (Integer<T> && std::is_integral_v<N> && !Wraps) {
+    using Wide = std::conditional_t<std::is_signed_v<N>, std::int64_t, std::uint64_t>;
+    if (!std::in_range<T>(static_cast<Wide>(number))) {
+      fail<ValueError>({operation, ": ", number, " does not fit ", element_name<T>(), ". Widen the tensor with cast"});
+    }
+  }
+  return {static_cast<Computed<T>>(number)};
+}
+
+template <class Op>
+concept Wrapping = Op::wraps;
+
+template <class T, class Op, class X>
+decltype(auto) operand(X&& x) {
+  if constexpr (Number<X>) {
+    return constant<T, Wrapping<Op>>(name_of<Op>(), x);
+  } else {
+    return as_node(std::forward<X>(x));
+  }
+}
+
+template <class... Nodes>
+constexpr int widest_rank() {
+  int rank = 0;
+  ((rank = rank_of<Nodes> > rank ? rank_of<Nodes> : rank), ...);
+  return rank;
+}
+
+/// An elementwise node with elements of type T, over nodes of any types, which it broadcasts.
+template <class T, class Op, class... Nodes>
+auto map_nodes(Op op, Nodes&&... nodes) {
+  constexpr int rank = widest_rank<Nodes...>();
+  Shape<rank> shape;
+  if constexpr (sizeof...(Nodes) == 1) {
+    ((shape = nodes.shape()), ...);
+  } else {
+    broadcast_shapes(name_of<Op>(), shape.values, rank, {nodes.shape().dims()...});
+  }
+  return make_node<T>(name_of<Op>(), std::move(op), shape, std::forward<Nodes>(nodes)...);
+}
+
+template <class T, class>
+using Repeat = T;
+
+/// Applies a functor to operands of one element type. The result has that type too, or bool.
+template <class Op, class... Xs>
+auto apply(Op op, Xs&&... xs) {
+  using T = ElementOf<Xs...>;
+  require_elements<T, Xs...>();
+  using Returned = decltype(op(std::declval<Repeat<Computed<T>, Xs>>()...));
+  using Result = std::conditional_t<std::same_as<Returned, bool>, bool, T>;
+  return map_nodes<Result>(std::move(op), operand<T, Op>(std::forward<Xs>(xs))...);
+}
+
+template <class Op, class... Xs>
+auto apply_real(Op op, Xs&&... xs) {
+  require_real<ElementOf<Xs...>>();
+  return detail::apply(std::move(op), std::forward<Xs>(xs)...);
+}
+
+template <class To>
+struct Cast {
+  static constexpr const char* name = "cast";
+  template <class From>
+  SINTER_FN Computed<To> operator()(From x) const {
+    if constexpr (std::same_as<To, bool>) {
+      return x != From(0);
+    } else if constexpr (Integer<To> && std::is_floating_point_v<From>) {
+      // C++ leaves the rest undefined, and CPUs and GPUs disagree on it. A byte wraps, as PyTorch's does.
+      using Wide = std::conditional_t<sizeof(To) == 8, std::int64_t, std::int32_t>;
+      constexpr auto limit = static_cast<From>(std::uint64_t{1} << (8 * sizeof(Wide) - 1));
+      return static_cast<To>(static_cast<Wide>(math::select(math::abs(x) < limit, x, -limit)));
+    } else {
+      return static_cast<Computed<To>>(static_cast<To>(x));
+    }
+  }
+};
+
+/// Marks a functor as the user's, whose members mean nothing to the library but for `derivative`.
+template <class Functor>
+struct UserFunctor {
+  static constexpr const char* name = name_of<Functor>();
+  Functor functor;
+};
+
+template <class Op>
+inline constexpr bool is_user_functor = false;
+template <class Functor>
+inline constexpr bool is_user_functor<UserFunctor<Functor>> = true;
+
+template <class T, class X>
+using ArgumentFor = Computed<std::conditional_t<Number<X>, T, ElementOf<X>>>;
+
+}  // namespace detail
+
+/// Converts each element. Towards an integer a fraction is cut off; NaN and what is out of range give its lowest value.
+template <class T, detail::TensorLike X>
+auto cast(X&& x) {
+  static_assert(detail::Element<T>, "sinter: cast<T> takes an element type of a tensor, such as float or int64_t");
+  return detail::map_nodes<T>(detail::Cast<T>{}, detail::as_node(std::forward<X>(x)));
+}
+
+/// Applies the user's functor, whose call operator is marked SINTER_FN, to broadcast operands.
+template <class Functor, class... Xs>
+requires detail::Operands<Xs...>
+auto elementwise(Functor functor, Xs&&... xs) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  using T = ElementOf<Xs...>;
+  using Op = UserFunctor<Functor>;
+  require_elements<T, Xs...>();
+  static_assert(std::is_trivially_copy_constructible_v<Functor> && std::is_trivially_destructible_v<Functor>,
+                "sinter: a functor is copied into kernels byte by byte; pass tensors as operands, not as its members");
+  static_assert(std::is_invocable_v<const Functor&, ArgumentFor<T, Xs>...>,
+                "sinter: this functor cannot take these operands; give it a const call operator with one number each");
+  using Returned = std::remove_cvref_t<std::invoke_result_t<const Functor&, ArgumentFor<T, Xs>...>>;
+  using Result = std::conditional_t<std::same_as<Returned, Computed<T>>, T, Returned>;
+  static_assert(Element<Result>, "sinter: a functor must return an element type of a tensor, such as float or bool");
+  return map_nodes<Result>(Op{functor}, operand<T, Op>(std::forward<Xs>(xs))...);
+}
+
+}  // namespace sinter

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <vector>
+
+#include "sinter/ops/random.hpp"
+
+// Each factory takes a shape as a braced list of integers or as a Shape, and gives a row-major tensor.
+
+namespace sinter {
+namespace detail {
+
+template <class T, int Rank, class Device, class Distribution>
+Tensor<T, Rank, Device> sample(const char* operation, Distribution distribution, const Shape<Rank>& shape,
+                               Device device) {
+  Tensor result = allocate<T>(operation, shape, device);
+  result.assign(draw<T>(distribution, shape, device));
+  return result;
+}
+
+template <class T, int Rank, class Device>
+Tensor<T, Rank, Device> upload(const T* values, std::size_t count, const Shape<Rank>& shape, Device device) {
+  const std::size_t needed = checked_bytes("from_vector", shape.dims(), sizeof(T)) / sizeof(T);
+  if (count != needed) fail<ShapeError>({"from_vector: ", shape.dims(), " takes ", needed, " values, not ", count});
+  Tensor result = allocate<T>("from_vector", shape, device);
+  if (count > 0)
+    Runtime<Device>::upload(device, *result.storage().get(), result.data(), nullptr, values, count * sizeof(T));
+  return result;
+}
+
+/// One of a braced list of values. It converts from any number, so that `from_vector<float>({1, 0.1, n}, ...)`
+/// compiles.
+template <class T>
+struct Given {
+  T value;
+  template <Number N>
+  Given(N number)
+      : value(static_cast<T>(constant<T>("from_vector", number).value)) {}  // NOLINT(google-explicit-constructor)
+};
+
+template <class T, class Values, int Rank, class Device>
+Tensor<T, Rank, Device> upload_converted(const Values& values, const Shape<Rank>& shape, Device device) {
+  Tensor staged = allocate<T>("from_vector", Shape<1>{{static_cast<Index>(values.size())}}, Host{});
+  T* next = staged.data();
+  for (const auto& given : values) {
+    if constexpr (std::same_as<Values, std::vector<bool>>) {
+      *next++ = given;
+    } else {
+      *next++ = given.value;
+    }
+  }
+  return upload(staged.data(), values.size(), shape, device);
+}
+
+}  // namespace detail
+
+/// Its elements are not yet written.
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> empty(const Shape<Rank>& shape, Device device = {}) {
+  return detail::allocate<T>("empty", shape, device);
+}
+
+template <class T, int Rank, detail::Number N, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> full(const Shape<Rank>& shape, N value, Device device = {}) {
+  Tensor result = detail::allocate<T>("full", shape, device);
+  result.assign(value);
+  return result;
+}
+
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> zeros(const Shape<Rank>& shape, Device device = {}) {
+  detail::checked_bytes("zeros", shape.dims(), sizeof(T));
+  return sinter::full<T>(shape, 0, device);
+}
+
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> ones(const Shape<Rank>& shape, Device device = {}) {
+  detail::checked_bytes("ones", shape.dims(), sizeof(T));
+  return sinter::full<T>(shape, 1, device);
+}
+
+/// Uniform on [0, 1).
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> rand(const Shape<Rank>& shape, Device device = {}) {
+  return detail::sample<T>("rand", detail::Uniform<T>{}, shape, device);
+}
+
+/// Normal, with mean 0 and variance 1.
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> randn(const Shape<Rank>& shape, Device device = {}) {
+  return detail::sample<T>("randn", detail::Normal<T>{}, shape, device);
+}
+
+/// Copies values given in row-major order.
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> from_vector(const std::vector<T>& values, const Shape<Rank>& shape, Device device = {}) {
+  if constexpr (std::same_as<T, bool>) {
+    return detail::upload_converted<T>(values, shape, device);
+  } else {
+    return detail::upload(values.data(), values.size(), shape, device);
+  }
+}
+
+template <class T, int Rank, detail::DeviceTag Device = Host>
+Tensor<T, Rank, Device> from_vector(std::initializer_list<detail::Given<T>> values, const Shape<Rank>& shape,
+                                    Device device = {}) {
+  return detail::upload_converted<T>(values, shape, device);
+}
+
+/// Of rank 0.
+template <class T, detail::Number N, detail::DeviceTag Device = Host>
+Tensor<T, 0, Device> scalar(N value, Device device = {}) {
+  return sinter::full<T>(Shape<0>{}, value, device);
+}
+
+/// 0, 1, ..., count - 1.
+template <class T, detail::DeviceTag Device = Host>
+Tensor<T, 1, Device> arange(Index count, Device device = {}) {
+  const Shape<1> shape{{count}};
+  if (count > 0) detail::constant<T>("arange", count - 1);
+  Tensor result = detail::allocate<T>("arange", shape, device);
+  result.assign(sinter::cast<T>(detail::positions(shape, Shape<1>{{1}}, device)));
+  return result;
+}
+
+template <detail::TensorLike X>
+detail::TensorOf<X> zeros_like(const X& x) {
+  return sinter::zeros<detail::ValueOf<X>>(x.shape(), x.device());
+}
+
+// The same, for braced shapes.
+
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto empty(const detail::Extent (&shape)[Rank], Device device = {}) {
+  return sinter::empty<T>(detail::to_shape(shape), device);
+}
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto zeros(const detail::Extent (&shape)[Rank], Device device = {}) {
+  return sinter::zeros<T>(detail::to_shape(shape), device);
+}
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto ones(const detail::Extent (&shape)[Rank], Device device = {}) {
+  return sinter::ones<T>(detail::to_shape(shape), device);
+}
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto rand(const detail::Extent (&shape)[Rank], Device device = {}) {
+  return sinter::rand<T>(detail::to_shape(shape), device);
+}
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto randn(const detail::Extent (&shape)[Rank], Device device = {}) {
+  return sinter::randn<T>(detail::to_shape(shape), device);
+}
+template <class T, std::size_t Rank, detail::Number N, detail::DeviceTag Device = Host>
+auto full(const detail::Extent (&shape)[Rank], N value, Device device = {}) {
+  return sinter::full<T>(detail::to_shape(shape), value, device);
+}
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto from_vector(const std::vector<T>& values, const detail::Extent (&shape)[Rank], Device device = {}) {
+  return sinter::from_vector<T>(values, detail::to_shape(shape), device);
+}
+template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
+auto from_vector(std::initializer_list<detail::Given<T>> values, const detail::Extent (&shape)[Rank],
+                 Device device = {}) {
+  return sinter::from_vector<T>(values, detail::to_shape(shape), device);
+}
+
+}  // namespace sinter

@@ -1,0 +1,125 @@
+#pragma once
+
+#include "sinter/ops/elementwise.hpp"
+#include "sinter/ops/views.hpp"
+
+namespace sinter {
+namespace detail {
+
+/// Its operands are the source and the indices. Along: the indices have the source's rank, as in take_along.
+template <int Axis, bool Along>
+struct Gather {
+  static constexpr Kind kind = Kind::gather;
+  static constexpr const char* name = Along ? "take_along" : "take";
+  static constexpr int axis = Axis;
+  static constexpr bool along = Along;
+
+  template <int Rank, int IndexRank>
+  static auto result_shape(const char* operation, const Shape<Rank>& source, const Shape<IndexRank>& indices) {
+    if constexpr (Along) {
+      Shape<Rank> shape = source;
+      shape.values[Axis] = 1;
+      if (!broadcast_into(shape.values, Rank, indices.dims())) {
+        fail<ShapeError>({operation, ": but for axis ", Axis,
+                          ", the source and the indices must broadcast: ", source.dims(), " and ", indices.dims()});
+      }
+      return shape;
+    } else {
+      Shape<Rank - 1 + IndexRank> shape;
+      Index* next = shape.values;
+      for (int a = 0; a < Axis; ++a) *next++ = source.values[a];
+      for (const Index size : indices) *next++ = size;
+      for (int a = Axis + 1; a < Rank; ++a) *next++ = source.values[a];
+      return shape;
+    }
+  }
+};
+
+template <class I>
+constexpr void require_indices() {
+  static_assert(Integer<ValueOf<I>>, "sinter: indices must be integers; convert them with cast<int64_t>(x)");
+}
+
+template <class Op, class X, class I>
+auto gather(Op op, X&& x, I&& indices) {
+  require_indices<I>();
+  const auto shape = Op::result_shape(Op::name, x.shape(), indices.shape());
+  return make_node<ValueOf<X>>(Op::name, op, shape, as_node(std::forward<X>(x)), as_node(std::forward<I>(indices)));
+}
+
+template <int Axis>
+struct Concat {
+  static constexpr Kind kind = Kind::concat;
+  static constexpr int axis = Axis;
+};
+
+inline void concat_shape(const char* operation, int axis, Index* result, std::initializer_list<Dims> parts) {
+  const Dims first = *parts.begin();
+  for (const Dims part : parts) {
+    for (int a = 0; a < part.rank; ++a) {
+      if (a != axis && part.values[a] != first.values[a]) {
+        fail<ShapeError>({operation, ": shapes may differ only along axis ", axis, ": ", first, " and ", part});
+      }
+      result[a] = a == axis ? result[a] + part.values[a] : part.values[a];
+    }
+  }
+}
+
+template <class X, class... Xs>
+constexpr void require_same_rank() {
+  static_assert(((rank_of<X> == rank_of<Xs>)&&...), "sinter: these operands must have one rank; use unsqueeze");
+}
+
+}  // namespace detail
+
+/// Replaces an axis of x with the axes of the indices: `take<0>(table, ids)`. Negative indices count from the end.
+template <int Axis, detail::TensorLike X, detail::TensorLike I>
+auto take(X&& x, I&& indices) {
+  return detail::gather(detail::Gather<detail::checked_axis<Axis, detail::rank_of<X>>(), false>{}, std::forward<X>(x),
+                        std::forward<I>(indices));
+}
+
+/// NumPy's take_along_axis: the indices have x's rank, and broadcast with it along the other axes.
+template <int Axis, detail::TensorLike X, detail::TensorLike I>
+auto take_along(X&& x, I&& indices) {
+  detail::require_same_rank<X, I>();
+  return detail::gather(detail::Gather<detail::checked_axis<Axis, detail::rank_of<X>>(), true>{}, std::forward<X>(x),
+                        std::forward<I>(indices));
+}
+
+/// Adds the values, broadcast, to the elements that `take<Axis>(target, indices)` reads. Repeated indices add up.
+/// It writes in place and returns the target; with a Variable among its operands it returns a new Variable instead.
+template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOrNumber V>
+auto index_add(const X& target, I&& indices, V&& values) {
+  detail::require_indices<I>();
+  return detail::Engine<detail::DeviceOf<X>>::index_add(detail::Gather<detail::checked_axis<Axis, X::rank>(), false>{},
+                                                        target, std::forward<I>(indices), std::forward<V>(values));
+}
+
+/// Joins its operands along an axis that they have.
+template <int Axis, detail::TensorLike X, detail::TensorLike... Xs>
+auto concat(X&& x, Xs&&... xs) {
+  detail::require_same_element<X, Xs...>();
+  detail::require_same_rank<X, Xs...>();
+  constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
+  Shape<detail::rank_of<X>> shape;
+  detail::concat_shape("concat", axis, shape.values, {x.shape().dims(), xs.shape().dims()...});
+  return detail::make_node<detail::ValueOf<X>>("concat", detail::Concat<axis>{}, shape,
+                                               detail::as_node(std::forward<X>(x)),
+                                               detail::as_node(std::forward<Xs>(xs))...);
+}
+
+/// Joins operands of one shape along a new axis.
+template <int Axis, detail::TensorLike X, detail::TensorLike... Xs>
+auto stack(X&& x, Xs&&... xs) {
+  detail::require_same_rank<X, Xs...>();
+  [[maybe_unused]] const auto check = [&x](const auto& shape) {
+    if (shape != x.shape())
+      detail::fail<ShapeError>({"stack: shapes differ: ", x.shape().dims(), " and ", shape.dims()});
+  };
+  (check(xs.shape()), ...);
+  return sinter::concat<Axis>(sinter::unsqueeze<Axis>(std::forward<X>(x)),
+                              sinter::unsqueeze<Axis>(std::forward<Xs>(xs))...);
+}
+
+}  // namespace sinter

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#include "sinter/expr/view.hpp"
+
+// A view of a tensor shares its storage. A view of an expression is an expression.
+
+namespace sinter {
+namespace detail {
+
+/// Python's rule for the bounds of a slice.
+constexpr Index clamp_bound(Index bound, Index size) {
+  if (bound < 0) return bound < -size ? 0 : bound + size;
+  return bound > size ? size : bound;
+}
+
+template <Cover How, class X>
+auto without_axis(X&& x, int axis, Index index) {
+  constexpr int rank = rank_of < X >> 0 ? rank_of<X> - 1 : 0;
+  Remap<How> op;
+  Shape<rank> shape;
+  op.map.start[axis] = index;
+  for (int a = 0; a < rank; ++a) {
+    op.map.source[a] = a < axis ? a : a + 1;
+    shape.values[a] = x.shape().values[op.map.source[a]];
+  }
+  return view(std::forward<X>(x), op, shape);
+}
+
+template <class X>
+auto permuted(X&& x, const AxisMap& map) {
+  Shape<rank_of<X>> shape;
+  for (int axis = 0; axis < rank_of<X>; ++axis) shape.values[axis] = x.shape().values[map.source[axis]];
+  return view(std::forward<X>(x), Remap<Cover::all_once>{map}, shape);
+}
+
+/// Replaces a size of -1 with the one that fits.
+inline void infer_size(Dims from, Index* to, int rank) {
+  const Dims asked{to, rank};
+  const Index count = element_count(from);
+  Index known[max_rank] = {};
+  int open = -1;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (to[axis] < -1 || (to[axis] == -1 && open >= 0)) {
+      fail<ShapeError>({"reshape: sizes cannot be negative, but for one -1: ", asked});
+    }
+    if (to[axis] == -1) open = axis;
+    known[axis] = to[axis] == -1 ? 1 : to[axis];
+  }
+  const auto product = static_cast<Index>(checked_bytes("reshape", {known, rank}, 1));
+  if (open >= 0 && product == 0) fail<ShapeError>({"reshape: -1 could be any size in ", asked, ". Give the size"});
+  if (open >= 0 ? count % product != 0 : count != product) {
+    fail<ShapeError>({"reshape: the ", count, " elements of ", from, " do not fill ", asked});
+  }
+  if (open >= 0) to[open] = count / product;
+}
+
+/// A reduction that dropped its operand's last axis and nothing else.
+template <class X>
+concept DropsLastAxis = (X::kind == Kind::reduce) && X::op_type::along_last_axis && !X::op_type::keeps_axes;
+
+}  // namespace detail
+
+/// Elements begin, begin + step, ... before end. As in Python, negative bounds count from the end and both are clamped.
+template <int Axis, detail::TensorLike X>
+auto slice(X&& x, Index begin, Index end, Index step = 1) {
+  constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
+  if (step < 1) detail::fail<ValueError>({"slice: the step must be at least 1, not ", step});
+  auto shape = x.shape();
+  Index& size = shape.values[axis];
+  begin = detail::clamp_bound(begin, size);
+  end = detail::clamp_bound(end, size);
+  size = end > begin ? (end - begin - 1) / step + 1 : 0;
+  detail::Remap<detail::Cover::part> op;
+  op.map.start[axis] = size > 0 ? begin : 0;
+  op.map.step[axis] = size > 1 ? step : 1;
+  return detail::view(std::forward<X>(x), op, shape);
+}
+
+/// Position i of an axis, without that axis.
+template <int Axis, detail::TensorLike X>
+auto select(X&& x, Index i) {
+  constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
+  const Index index = detail::checked_index("select", i, x.shape().values[axis]);
+  return detail::without_axis<detail::Cover::part>(std::forward<X>(x), axis, index);
+}
+
+template <int A, int B, detail::TensorLike X>
+auto transpose(X&& x) {
+  constexpr int a = detail::checked_axis<A, detail::rank_of<X>>();
+  constexpr int b = detail::checked_axis<B, detail::rank_of<X>>();
+  detail::AxisMap map;
+  std::swap(map.source[a], map.source[b]);
+  return detail::permuted(std::forward<X>(x), map);
+}
+
+/// Axis i of the result is axis Axes[i] of x.
+template <int... Axes, detail::TensorLike X>
+auto permute(X&& x) {
+  constexpr int rank = detail::rank_of<X>;
+  static_assert(sizeof...(Axes) == rank && (0 | ... | (1 << detail::checked_axis<Axes, rank>())) == (1 << rank) - 1,
+                "sinter: permute takes every axis exactly once, as in permute<2, 0, 1>(x)");
+  return detail::permuted(std::forward<X>(x), {.source = {detail::checked_axis<Axes, rank>()...}});
+}
+
+/// The same elements in row-major order; one size may be -1. A tensor is copied only where no strides can express it.
+template <detail::TensorLike X, int Rank>
+auto reshape(X&& x, Shape<Rank> shape) {
+  detail::infer_size(x.shape().dims(), shape.values, Rank);
+  return detail::view(std::forward<X>(x), detail::Reshape{}, shape);
+}
+template <detail::TensorLike X, std::size_t Rank>
+auto reshape(X&& x, const detail::Extent (&shape)[Rank]) {
+  return sinter::reshape(std::forward<X>(x), detail::to_shape(shape));
+}
+
+/// Adds an axis of size 1, which is axis Axis of the result.
+template <int Axis, detail::TensorLike X>
+auto unsqueeze(X&& x) {
+  using Source = std::remove_cvref_t<X>;
+  constexpr int rank = Source::rank + 1;
+  constexpr int axis = detail::checked_axis<Axis, rank>();
+  detail::Remap<detail::Cover::all_once> op;
+  Shape<rank> shape;
+  for (int a = 0; a < rank; ++a) {
+    op.map.source[a] = a == axis ? detail::AxisMap::new_axis : a < axis ? a : a - 1;
+    shape.values[a] = a == axis ? 1 : x.shape().values[op.map.source[a]];
+  }
+  if constexpr (axis == rank - 1 && detail::DropsLastAxis<Source>) {
+    // This spells keepdims, and should fuse as that does.
+    return detail::make_node<detail::ValueOf<X>>("unsqueeze", typename Source::op_type::keeping_axes{}, shape,
+                                                 detail::at<0>(x.children));
+  } else {
+    return detail::view(std::forward<X>(x), op, shape);
+  }
+}
+
+/// Drops an axis of size 1.
+template <int Axis, detail::TensorLike X>
+auto squeeze(X&& x) {
+  constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
+  if (x.shape().values[axis] != 1) {
+    detail::fail<ShapeError>({"squeeze: axis ", Axis, " of ", x.shape().dims(), " does not have size 1. Use select"});
+  }
+  return detail::without_axis<detail::Cover::all_once>(std::forward<X>(x), axis, 0);
+}
+
+/// Repeats axes of size 1, and adds leading axes, without copying. The result cannot be written.
+template <detail::TensorLike X, int Rank>
+auto broadcast_to(X&& x, Shape<Rank> shape) {
+  constexpr int added = Rank - detail::rank_of<X>;
+  static_assert(added >= 0, "sinter: broadcast_to cannot lower the rank; drop axes with squeeze or a reduction");
+  detail::checked_bytes("broadcast_to", shape.dims(), 1);
+  if (!detail::broadcasts_to(x.shape().dims(), shape.dims())) {
+    detail::fail<ShapeError>({"broadcast_to: only axes of size 1 can grow: ", x.shape().dims(), " to ", shape.dims()});
+  }
+  detail::Remap<detail::Cover::repeats> op;
+  for (int axis = 0; axis < Rank; ++axis) {
+    const bool repeated = axis < added || x.shape().values[axis - added] != shape.values[axis];
+    op.map.source[axis] = repeated ? detail::AxisMap::new_axis : axis - added;
+  }
+  return detail::view(std::forward<X>(x), op, shape);
+}
+template <detail::TensorLike X, std::size_t Rank>
+auto broadcast_to(X&& x, const detail::Extent (&shape)[Rank]) {
+  return sinter::broadcast_to(std::forward<X>(x), detail::to_shape(shape));
+}
+
+/// Count views along an axis, for `auto [q, k, v] = chunk<-1, 3>(x)`. Each holds ceil(size / Count) while any remain.
+template <int Axis, int Count, detail::TensorLike X>
+auto chunk(const X& x) {
+  static_assert(Count >= 1, "sinter: chunk<Axis, Count> needs a Count of at least 1");
+  const Index size = (x.shape().values[detail::checked_axis<Axis, X::rank>()] + Count - 1) / Count;
+  return [&]<int... I>(detail::Ints<I...>) { return std::array{sinter::slice<Axis>(x, I * size, (I + 1) * size)...}; }
+  (detail::CountTo<Count>{});
+}
+
+}  // namespace sinter

@@ -1,0 +1,16 @@
+#pragma once
+
+// Tensors, expressions and both back ends. It needs only the standard library and, under nvcc, the CUDA toolkit.
+
+#include "sinter/core/gpu.hpp"
+#include "sinter/core/tf32.hpp"
+#include "sinter/host/backend.hpp"
+#include "sinter/io/print.hpp"
+#include "sinter/lower/eval.hpp"
+#include "sinter/ops/attention.hpp"
+#include "sinter/ops/factories.hpp"
+#include "sinter/ops/wrap.hpp"
+
+#ifdef __CUDACC__
+#include "sinter/cuda/backend.hpp"
+#endif
