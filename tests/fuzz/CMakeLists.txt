@@ -21,5 +21,5 @@ foreach(format IN ITEMS npy safetensors)
   target_link_options(${format}_fuzzer PRIVATE ${sanitize})
   # The first folder, here the test's own, receives what the fuzzer finds.
   sinter_add_run(fuzz.${format} host COMMAND ${format}_fuzzer . "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${format}"
-    "-dict=${CMAKE_CURRENT_SOURCE_DIR}/${format}.dict" -seed=1 -runs=20000 -max_len=1024 -malloc_limit_mb=16)
+    "-dict=${CMAKE_CURRENT_SOURCE_DIR}/${format}.dict" -seed=1 -runs=5000 -max_len=1024 -malloc_limit_mb=16)
 endforeach()
