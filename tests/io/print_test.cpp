@@ -18,6 +18,23 @@ static std::string streamed(const X& x) {
 }
 
 namespace sinter::test {
+
+/// The least that can be printed, so that every type and rank is tried without compiling a kernel for each.
+template <class T, int Rank>
+struct Listed {
+  using value_type = T;
+  static constexpr int rank = Rank;
+  static constexpr bool is_tensor_like = true;
+
+  Shape<Rank> sizes;
+  std::vector<T> elements;
+
+  Shape<Rank> shape() const { return sizes; }
+  const std::vector<T>& to_vector() const { return elements; }
+};
+
+using sinter::operator<<;  // NOLINT(misc-unused-using-decls): it is found through Listed
+
 namespace {
 
 struct Case {
@@ -70,22 +87,6 @@ std::vector<Case> read_cases() {
   }
   return cases;
 }
-
-/// The least that can be printed, so that every type and rank is tried without compiling a kernel for each.
-template <class T, int Rank>
-struct Listed {
-  using value_type = T;
-  static constexpr int rank = Rank;
-  [[maybe_unused]] static constexpr bool is_tensor_like = true;
-
-  Shape<Rank> sizes;
-  std::vector<T> elements;
-
-  Shape<Rank> shape() const { return sizes; }
-  const std::vector<T>& to_vector() const { return elements; }
-};
-
-using sinter::operator<<;  // NOLINT(misc-unused-using-decls): it is found through Listed
 
 template <class T, int Rank = 5>
 std::string print_as(const Case& given) {
