@@ -23,6 +23,12 @@ struct Input {
   static constexpr Formula formula{nullptr};
 };
 
+/// The product in the map that follows a GEMM.
+template <class T>
+struct ProductInput : Input<T> {
+  static constexpr Formula formula{"product"};
+};
+
 /// Takes two slots: the indices, then the elements.
 template <class T, class I>
 struct Gathered {
@@ -92,6 +98,15 @@ template <class Result, class Op, class... Arguments>
 Apply<Result, Op, Arguments...> applied(Op op, Arguments... arguments) {
   return {op, {{{arguments}...}}};
 }
+
+/// Marks a functor as the user's, whose members mean nothing to the library but for `derivative`.
+template <class Functor>
+struct UserFunctor {
+  static constexpr const char* name = name_of<Functor>();
+  Functor functor;
+};
+template <class Op>
+concept IsUserFunctor = std::same_as<Op, UserFunctor<decltype(Op::functor)>>;
 
 /// Several results from one kernel.
 struct Together {

@@ -76,7 +76,7 @@ struct ApplyReader;
 template <class Result, class Op, int... I, class... Readers>
 struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   SINTER_HOST_FN Result operator[](int lane) const {
-    if constexpr (requires { op.functor; }) {
+    if constexpr (IsUserFunctor<Op>) {
       return static_cast<Result>(op.functor(at<I>(readers)[lane]...));
     } else {
       return static_cast<Result>(op(at<I>(readers)[lane]...));

@@ -25,13 +25,13 @@ void for_each_piece(Index count, Index size, const Work& work) {
 /// Scratch memory for a kernel's streams, followed by their buffers.
 class StreamScratch {
  public:
-  StreamScratch(int streams, Index buffer_bytes)
-      : scratch_(static_cast<std::size_t>(table_bytes(streams) + buffer_bytes)),
+  StreamScratch(int count, Index buffer_bytes)
+      : scratch_(static_cast<std::size_t>(table_bytes(count) + buffer_bytes)),
         streams(static_cast<Stream*>(scratch_.data())),
-        buffer(static_cast<char*>(scratch_.data()) + table_bytes(streams)) {}
+        buffer(static_cast<char*>(scratch_.data()) + table_bytes(count)) {}
 
  private:
-  static Index table_bytes(int streams) { return divide_up(streams * Index{sizeof(Stream)}, 64) * 64; }
+  static Index table_bytes(int count) { return divide_up(count * Index{sizeof(Stream)}, 64) * 64; }
 
   Scratch scratch_;
 

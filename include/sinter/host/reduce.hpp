@@ -168,9 +168,7 @@ class Reduction {
   const Scratch table(static_cast<std::size_t>(stage.operands.count) * sizeof(Operand));
   const OperandList operands{static_cast<Operand*>(table.data()), stage.operands.count};
   for (int slot = 0; slot < operands.count; ++slot) {
-    const Operand* operand = &stage.operands[slot];
-    const bool is_folded = operand >= stage.folded.begin() && operand < stage.folded.end();
-    operands[slot] = is_folded ? result : *operand;
+    operands[slot] = stage.folded.holds(stage.operands[slot]) ? result : stage.operands[slot];
   }
   run_map(*after, operands, stage.targets, shape, {});
 }

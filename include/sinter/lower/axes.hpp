@@ -12,6 +12,7 @@ struct OperandList {
   Operand* begin() const { return first; }
   Operand* end() const { return first + count; }
   Operand& operator[](int i) const { return first[i]; }
+  bool holds(const Operand& operand) const { return &operand >= begin() && &operand < end(); }
 };
 
 inline constexpr unsigned all_axes = (1U << max_rank) - 1;

@@ -144,12 +144,6 @@ auto bind(Binder<Device>& binder, const N& node) {
   }
 }
 
-/// The product in the map that follows a GEMM.
-template <class T>
-struct ProductInput : Input<T> {
-  static constexpr Formula formula{"product"};
-};
-
 /// Binds the root of a reduce or gemm stage. A product's slot is left for the GEMM to fill.
 template <template <class, class> class IsHead, class E, bool OnTheWay = true, class Device, class N>
 auto bind_around_head(Binder<Device>& binder, const N& node) {

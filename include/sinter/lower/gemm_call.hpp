@@ -30,7 +30,7 @@ struct GemmCall {
   Index k = 0;
   int batch_rank = 0;
   Index batch_shape[max_batch_rank] = {};
-  Matrices a, b, c, d;
+  Matrices a = {}, b = {}, c = {}, d = {};
   double alpha = 1;
   double beta = 0;
   /// n packed elements, or null.

@@ -46,8 +46,8 @@ class GemmStage {
   using Finish = void (*)(Evaluation<Device>&, Operand&, const Term (&)[3]);
 
   /// `shape` is the product's, and k the size that it sums over.
-  GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finish, const FullShape& shape, Index k)
-      : evaluation_(evaluation), gemm_(gemm), finish_(finish), shape_(shape), k_(k) {}
+  GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finishing, const FullShape& shape, Index k)
+      : evaluation_(evaluation), gemm_(gemm), finish_(finishing), shape_(shape), k_(k) {}
 
   Operand a;
   Operand b;

@@ -24,7 +24,7 @@ bool same_bytes(const T& a, const T& b) {
 
 template <class Op>
 bool same_operation(const Op& a, const Op& b) {
-  if constexpr (requires { a.functor; }) {
+  if constexpr (IsUserFunctor<Op>) {
     return same_bytes(a.functor, b.functor);
   } else {
     return same_bytes(a, b);

@@ -54,8 +54,7 @@ template <class Device>
   const Widening<Device> widening(evaluation, stage.targets, full_shape(result));
   for (Operand& target : stage.targets) spread(target, dropped);
   for (Operand& operand : stage.operands) {
-    if (stage.folded.count > 0 && (&operand < stage.folded.begin() || &operand >= stage.folded.end()))
-      spread(operand, dropped);
+    if (stage.folded.count > 0 && !stage.folded.holds(operand)) spread(operand, dropped);
   }
   stage.shape = stage.targets[0].shape;
   for (int axis = 0; axis < reduced.rank; ++axis) {

@@ -125,18 +125,6 @@ struct Cast {
   }
 };
 
-/// Marks a functor as the user's, whose members mean nothing to the library but for `derivative`.
-template <class Functor>
-struct UserFunctor {
-  static constexpr const char* name = name_of<Functor>();
-  Functor functor;
-};
-
-template <class Op>
-inline constexpr bool is_user_functor = false;
-template <class Functor>
-inline constexpr bool is_user_functor<UserFunctor<Functor>> = true;
-
 template <class T, class X>
 using ArgumentFor = Computed<std::conditional_t<Number<X>, T, ElementOf<X>>>;
 

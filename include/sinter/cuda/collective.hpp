@@ -1,0 +1,62 @@
+#pragma once
+
+#include "sinter/cuda/indexing.hpp"
+
+// Merging the states of a reducer between threads.
+
+namespace sinter::detail::cuda {
+
+template <class T>
+SINTER_DEVICE_FN T exchange_field(T value, int distance) {
+  if constexpr (sizeof(T) < 4) {
+    return static_cast<T>(__shfl_xor_sync(~0U, static_cast<int>(value), distance));
+  } else {
+    return __shfl_xor_sync(~0U, value, distance);
+  }
+}
+
+template <class... Fields, int... I>
+SINTER_DEVICE_FN Pack<Fields...> exchange_fields(const Pack<Fields...>& state, int distance, Ints<I...> /*fields*/) {
+  return {{{exchange_field(at<I>(state), distance)}...}};
+}
+
+/// Merges the states of threads whose numbers differ only in the bits from `low` up to before `high`, and gives each
+/// of them the result. Every thread of a warp calls it, and beyond bit 5 every thread of the block.
+template <class Reducer, int MostThreads, class State>
+SINTER_DEVICE_FN State merge_threads(State state, int thread, int low, int high) {
+#pragma unroll
+  for (int bit = 0; bit < 5; ++bit) {
+    if (bit >= low && bit < high)
+      state = Reducer::merge(state, exchange_fields(state, 1 << bit, CountTo<State::size>{}));
+  }
+  if (high <= 5 || high <= low) return state;
+  __shared__ State shared[MostThreads];
+  __syncthreads();  // for the readers of an earlier call
+  shared[thread] = state;
+  __syncthreads();
+  const int step = 1 << (low > 5 ? low : 5);
+  const int first = thread & ~((1 << high) - step);
+  state = shared[first];
+#pragma unroll 1
+  for (int other = step; other < 1 << high; other += step) state = Reducer::merge(state, shared[first + other]);
+  return state;
+}
+
+/// Past the first cache, which may hold an older copy of another block's write.
+template <class... Fields, int... I>
+SINTER_DEVICE_FN Pack<Fields...> load_fresh(const Pack<Fields...>& state, Ints<I...> /*fields*/) {
+  return {{{*static_cast<const volatile Fields*>(&at<I>(state))}...}};
+}
+
+/// Whether this block is the last of `blocks` to get here. That one sees what all wrote, and resets the ticket.
+SINTER_DEVICE_FN bool is_last_block(unsigned* ticket, unsigned blocks) {
+  __shared__ bool is_last;
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) is_last = atomicInc(ticket, blocks - 1) == blocks - 1;
+  __syncthreads();
+  __threadfence();
+  return is_last;
+}
+
+}  // namespace sinter::detail::cuda

@@ -1,0 +1,215 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sinter/cuda/runtime.hpp"
+#include "sinter/lower/steps.hpp"
+
+// How a kernel finds its elements: one axis of columns, along which threads load vectors, and loops around it.
+
+#define SINTER_DEVICE_FN __device__ __forceinline__
+
+namespace sinter::detail::cuda {
+
+inline constexpr int warp_size = 32;
+inline constexpr int block_threads = 256;
+/// Enough to fill the largest GPUs a few times over. It is no GPU's own figure, so sums group alike on all of them.
+inline constexpr Index plenty_of_blocks = 528;
+
+constexpr int log2_up(Index value) {
+  int bits = 0;
+  while (bits < 62 && (Index{1} << bits) < value) ++bits;
+  return bits;
+}
+
+/// Divides numbers below 2^63 with a multiplication and a shift (Granlund and Montgomery, 1994).
+struct Divisor {
+  Divisor() = default;
+  explicit Divisor(Index divisor) : value(divisor), shift(log2_up(divisor)) {
+    __extension__ using Wide = unsigned __int128;
+    const auto d = static_cast<std::uint64_t>(larger(divisor, 1));
+    magic = static_cast<std::uint64_t>((static_cast<Wide>((std::uint64_t{1} << shift) - d) << 64U) / d) + 1;
+  }
+
+  /// Returns the remainder, and leaves the quotient in `number`.
+  SINTER_DEVICE_FN Index split(Index& number) const {
+    const auto n = static_cast<std::uint64_t>(number);
+    const auto quotient = static_cast<Index>((__umul64hi(n, magic) + n) >> shift);
+    const Index remainder = number - quotient * value;
+    number = quotient;
+    return remainder;
+  }
+
+  Index value;
+  std::uint64_t magic;
+  int shift;
+};
+
+/// An Operand as a kernel sees it. Strides count elements.
+struct Slot {
+  /// The first element, or for random words their replay state.
+  char* data;
+  Index column_stride;
+  Index strides[max_rank];
+  /// Of a computed operand: the position of its first element.
+  Index origin;
+  union {
+    Index length;
+    std::uint64_t seed;
+  };
+  union {
+    Index gather_stride;
+    std::uint64_t counter;
+  };
+  /// Its vectors are packed and aligned.
+  bool is_wide;
+  std::uint8_t element_size;
+  std::int16_t same_as;
+};
+
+/// What every kernel is told, apart from its slots.
+struct Layout {
+  Divisor extents[max_rank];
+  int loop_count;
+  Index columns;
+  /// Each thread takes neighbouring columns, as one vector. Otherwise neighbouring threads do.
+  bool is_wide;
+  IndexFault* fault;
+};
+
+template <int Count>
+struct Table : Layout {
+  static_assert(Count * sizeof(Slot) < 31000, "sinter: this expression has too many operands; cut it with eval");
+  Slot slots[Count];
+};
+
+/// Where each slot is, apart from the column.
+template <int Count>
+struct Offsets {
+  /// Moves to a turn of the loops from `first` to before `last`, of which there is at least one.
+  SINTER_DEVICE_FN void advance(const Table<Count>& table, int first, int last, Index turn) {
+    if (last - first > 1) {
+#pragma unroll 1
+      for (int loop = first + 1; loop < last; ++loop) step(table, loop, table.extents[loop].split(turn));
+    }
+    step(table, first, turn);
+  }
+
+  Index of[Count] = {};
+
+ private:
+  SINTER_DEVICE_FN void step(const Table<Count>& table, int loop, Index turns) {
+#pragma unroll
+    for (int slot = 0; slot < Count; ++slot) of[slot] += turns * table.slots[slot].strides[loop];
+  }
+};
+
+/// The columns of one thread: `count` of them, from `column`, `pitch` apart.
+struct Place {
+  Index column;
+  int pitch;
+  int count;
+};
+
+/// The share of thread `x` of `1 << shift` in the columns from `first` on, of which those threads take Width each.
+template <int Width>
+SINTER_DEVICE_FN Place place_in(Index first, int x, int shift, Index columns, bool is_wide) {
+  const Index column = first + (is_wide ? x * Width : x);
+  const Index left = is_wide ? columns - column : (columns - column + (1 << shift) - 1) >> shift;
+  return {column, is_wide ? 1 : 1 << shift, static_cast<int>(left < Width ? left : Width)};
+}
+
+/// Fills a Table from a stage, on the host.
+class TableWriter {
+ public:
+  TableWriter(Layout& layout, Slot* slots, OperandList operands, OperandList targets)
+      : layout_(layout), slots_(slots), operands_(operands), targets_(targets) {
+    for (int i = 0; i < count(); ++i) {
+      const Operand& from = operand(i);
+      Slot& slot = slots_[i] = {};
+      slot.data = from.in_memory() ? from.address() : from.base;
+      slot.origin = from.origin;
+      slot.length = from.length;
+      slot.gather_stride = from.gather_stride;
+      if (from.source == Source::random) slot.seed = from.seed, slot.counter = from.counter;
+      slot.element_size = static_cast<std::uint8_t>(from.element_size);
+      slot.same_as = static_cast<std::int16_t>(from.same_as);
+    }
+  }
+
+  void set_columns(int axis, Index columns) {
+    layout_.columns = columns;
+    for (int i = 0; i < count() && axis >= 0; ++i) slots_[i].column_stride = operand(i).strides[axis];
+  }
+  void set_columns(const Loops& loops) { set_columns(loops.count > 0 ? loops.axes[0] : -1, loops.extent(0)); }
+
+  /// Adds the loops from `first` outwards, or one of one turn, as a group, and returns where that ends. Its outermost
+  /// loop, which takes no division, is put first, where a kernel finds it at a fixed place.
+  int add_loops(const Loops& loops, int first) {
+    const int outermost = loops.count > first ? loops.count - 1 : first;
+    add_loop(loops, outermost);
+    for (int loop = first; loop < outermost; ++loop) add_loop(loops, loop);
+    return layout_.loop_count;
+  }
+
+  /// Once all loops are there: uses vectors of `width` elements, if those of these operands that are packed allow it.
+  bool choose_width(int width, OperandList some, OperandList more) {
+    layout_.is_wide = true;
+    for (int i = 0; i < count(); ++i) {
+      const bool is_packed = slots_[i].column_stride == 1;
+      slots_[i].is_wide = is_packed && is_aligned(i, width);
+      const bool decides = is_packed && operand(i).in_memory() && (some.holds(operand(i)) || more.holds(operand(i)));
+      if (decides && !slots_[i].is_wide) layout_.is_wide = false;
+    }
+    for (int i = 0; i < count(); ++i) slots_[i].is_wide = slots_[i].is_wide && layout_.is_wide;
+    return layout_.is_wide;
+  }
+
+  void watch_indices(Launch& launch) {
+    for (const Operand& operand : operands_) {
+      if (operand.source == Source::gathered) layout_.fault = launch.index_fault();
+    }
+  }
+
+ private:
+  int count() const { return operands_.count + targets_.count; }
+  const Operand& operand(int i) const { return i < operands_.count ? operands_[i] : targets_[i - operands_.count]; }
+
+  void add_loop(const Loops& loops, int loop) {
+    layout_.extents[layout_.loop_count] = Divisor(loops.extent(loop));
+    for (int i = 0; i < count(); ++i) slots_[i].strides[layout_.loop_count] = loops.stride(operand(i), loop);
+    ++layout_.loop_count;
+  }
+
+  bool is_aligned(int i, int width) const {
+    const Operand& from = operand(i);
+    Index bits = from.gather_stride;
+    for (int loop = 0; loop < layout_.loop_count; ++loop) bits |= slots_[i].strides[loop];
+    if (!from.in_memory()) return ((bits | from.origin) & 3) == 0;
+    bits = bits * from.element_size | static_cast<Index>(reinterpret_cast<std::uintptr_t>(from.address()));
+    return (bits & (smaller(Index{width} * from.element_size, 16) - 1)) == 0;
+  }
+
+  Layout& layout_;
+  Slot* slots_;
+  OperandList operands_;
+  OperandList targets_;
+};
+
+/// Launches a kernel whose one parameter is the struct at `parameters`.
+[[gnu::noinline]] inline void launch_kernel(Launch& launch, const void* kernel, dim3 grid, dim3 block,
+                                            void* parameters) {
+  static_cast<void>(cudaLaunchKernel(kernel, grid, block, &parameters, 0, launch.stream()));
+  launch.check();
+}
+
+inline unsigned checked_blocks(Index blocks) {
+  if (blocks > INT32_MAX) fail<ShapeError>({"this needs ", blocks, " blocks, more than one launch takes. Split it"});
+  return static_cast<unsigned>(blocks);
+}
+
+inline const char* access_name(bool is_wide) {
+  return is_wide ? "vector accesses" : "scalar accesses, as the rows are not aligned";
+}
+
+}  // namespace sinter::detail::cuda

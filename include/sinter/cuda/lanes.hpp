@@ -1,0 +1,285 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sinter/core/philox.hpp"
+#include "sinter/cuda/indexing.hpp"
+
+// A thread's elements of each operand are loaded first, all of them, and then computed on. Functors are called from
+// __device__ code alone, so that one without SINTER_FN is an error and not a kernel that does nothing.
+
+namespace sinter::detail::cuda {
+
+template <class T, int Width>
+struct Lanes {
+  SINTER_DEVICE_FN T operator[](int lane) const { return values[lane]; }
+  T values[Width];
+};
+
+template <class T>
+struct Uniform {
+  SINTER_DEVICE_FN T operator[](int /*lane*/) const { return value; }
+  T value;
+};
+
+template <int Bytes>
+struct WordOf;
+template <>
+struct WordOf<1> : std::type_identity<std::uint8_t> {};
+template <>
+struct WordOf<2> : std::type_identity<std::uint16_t> {};
+template <>
+struct WordOf<4> : std::type_identity<std::uint32_t> {};
+template <>
+struct WordOf<8> : std::type_identity<std::uint64_t> {};
+
+/// Elements as memory holds them, moved in accesses of up to 16 bytes.
+template <class T, int Width>
+struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Vector {
+  using Element = std::conditional_t<std::is_floating_point_v<T>, T, typename WordOf<sizeof(T)>::type>;
+
+  SINTER_DEVICE_FN Computed<T> get(int lane) const {
+    if constexpr (Half<T>) {
+      return T::from_bits(elements[lane]);
+    } else {
+      return static_cast<T>(elements[lane]);
+    }
+  }
+  SINTER_DEVICE_FN void set(int lane, Computed<T> value) {
+    if constexpr (Half<T>) {
+      elements[lane] = T(value).bits();
+    } else {
+      elements[lane] = static_cast<Element>(value);
+    }
+  }
+
+  Element elements[Width];
+};
+
+template <class T, int Width>
+SINTER_DEVICE_FN Lanes<Computed<T>, Width> load_vector(const T* first) {
+  const Vector<T, Width> vector = *reinterpret_cast<const Vector<T, Width>*>(first);
+  Lanes<Computed<T>, Width> lanes;
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = vector.get(lane);
+  return lanes;
+}
+
+/// Lanes past the place's count repeat its first element.
+template <class T, int Width>
+SINTER_DEVICE_FN Lanes<Computed<T>, Width> load(const Slot& slot, Index offset, Place place) {
+  const T* first = reinterpret_cast<const T*>(slot.data) + offset + place.column * slot.column_stride;
+  if (Width > 1 && slot.is_wide && place.count == Width) return load_vector<T, Width>(first);
+  const Index step = place.pitch * slot.column_stride;
+  Lanes<Computed<T>, Width> lanes;
+  lanes.values[0] = static_cast<Computed<T>>(*first);
+#pragma unroll
+  for (int lane = 1; lane < Width; ++lane) {
+    lanes.values[lane] = lanes.values[0];
+    if (step != 0 && lane < place.count) lanes.values[lane] = static_cast<Computed<T>>(first[lane * step]);
+  }
+  return lanes;
+}
+
+__device__ __noinline__ inline void report_index(IndexFault* fault, Index index, Index size) {
+  report_bad_index(fault, index, size);
+}
+
+/// Turns an index into the offset that it adds in a gathered slot. False, and reported, for a bad one.
+SINTER_DEVICE_FN bool resolve_index(Index& index, const Slot& source, IndexFault* fault) {
+  const Index position = index < 0 ? index + source.length : index;
+  if (position < 0 || position >= source.length) {
+    report_index(fault, index, source.length);
+    return false;
+  }
+  index = position * source.gather_stride;
+  return true;
+}
+
+template <class T, class I, int Width>
+SINTER_DEVICE_FN Lanes<Computed<T>, Width> gather(const Slot& indices, Index index_offset, const Slot& source,
+                                                  Index offset, Place place, IndexFault* fault) {
+  Lanes<Computed<T>, Width> lanes{};
+  if (Width > 1 && indices.column_stride == 0) {
+    Index index = reinterpret_cast<const I*>(indices.data)[index_offset];
+    if (resolve_index(index, source, fault)) lanes = load<T, Width>(source, offset + index, place);
+    return lanes;
+  }
+  const Lanes<I, Width> picks = load<I, Width>(indices, index_offset, place);
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) {
+    Index index = picks[lane];
+    const Place one{place.column + (lane < place.count ? lane * place.pitch : 0), 1, 1};
+    if (resolve_index(index, source, fault)) lanes.values[lane] = load<T, 1>(source, offset + index, one)[0];
+  }
+  return lanes;
+}
+
+template <int Width>
+SINTER_DEVICE_FN Lanes<Index, Width> positions_at(const Slot& slot, Index offset, Place place) {
+  Lanes<Index, Width> lanes;
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane)
+    lanes.values[lane] = slot.origin + offset + (place.column + lane * place.pitch) * slot.column_stride;
+  return lanes;
+}
+
+__device__ __noinline__ inline std::uint32_t random_word(std::uint64_t seed, std::uint64_t counter, Index position) {
+  const Words words = philox(seed, counter + static_cast<std::uint64_t>(position >> 2));
+  const bool is_odd = (position & 1) != 0;
+  return (position & 2) != 0 ? (is_odd ? words.word[3] : words.word[2]) : (is_odd ? words.word[1] : words.word[0]);
+}
+
+template <int Width>
+SINTER_DEVICE_FN Lanes<std::uint32_t, Width> random_at(const Slot& slot, Index offset, Place place) {
+  const auto* replay = reinterpret_cast<const std::uint64_t*>(slot.data);
+  const std::uint64_t seed = replay != nullptr ? replay[0] : slot.seed;
+  const std::uint64_t counter = replay != nullptr ? replay[1] + slot.counter : slot.counter;
+  const Lanes<Index, Width> positions = positions_at<Width>(slot, offset, place);
+  Lanes<std::uint32_t, Width> lanes;
+  if (Width % 4 == 0 && slot.is_wide) {
+    Words words;
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane) {
+      if (lane % 4 == 0) words = philox(seed, counter + static_cast<std::uint64_t>(positions[lane] >> 2));
+      lanes.values[lane] = words.word[lane % 4];
+    }
+  } else {
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = random_word(seed, counter, positions[lane]);
+  }
+  return lanes;
+}
+
+/// Loads the leaves of a tree at one place.
+template <int Width, int Count>
+struct Loader {
+  static constexpr int width = Width;
+
+  template <int First, class Leaf>
+  SINTER_DEVICE_FN auto leaf() const {
+    const Slot& slot = table.slots[First];
+    if constexpr (std::same_as<Leaf, Positions>) {
+      return positions_at<Width>(slot, offsets.of[First], place);
+    } else if constexpr (std::same_as<Leaf, RandomWords>) {
+      return random_at<Width>(slot, offsets.of[First], place);
+    } else if constexpr (Leaf::slots == 2) {
+      return gather<typename Leaf::stored, typename Leaf::index_type, Width>(
+          slot, offsets.of[First], table.slots[First + 1], offsets.of[First + 1], place, table.fault);
+    } else {
+      return load<typename Leaf::stored, Width>(slot, offsets.of[First], place);
+    }
+  }
+
+  template <int Target, class T>
+  SINTER_DEVICE_FN void store(const Vector<T, Width>& vector) const {
+    const Slot& slot = table.slots[Target];
+    auto* first = reinterpret_cast<typename Vector<T, Width>::Element*>(slot.data) + offsets.of[Target] +
+                  place.column * slot.column_stride;
+    if (Width > 1 && slot.is_wide && place.count == Width) {
+      *reinterpret_cast<Vector<T, Width>*>(first) = vector;
+      return;
+    }
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane) {
+      if (lane < place.count) first[lane * place.pitch * slot.column_stride] = vector.elements[lane];
+    }
+  }
+
+  const Table<Count>& table;
+  const Offsets<Count>& offsets;
+  Place place;
+};
+
+template <class Result, class Op, class Positions, class... Readers>
+struct Applied;
+template <class Result, class Op, int... I, class... Readers>
+struct Applied<Result, Op, Ints<I...>, Readers...> {
+  SINTER_DEVICE_FN Result operator[](int lane) const {
+    if constexpr (IsUserFunctor<Op>) {
+      return static_cast<Result>(op.functor(at<I>(readers)[lane]...));
+    } else {
+      return static_cast<Result>(op(at<I>(readers)[lane]...));
+    }
+  }
+
+  const Op& op;
+  Pack<Readers...> readers;
+};
+
+template <int First, class Tree, class Source>
+SINTER_DEVICE_FN auto fetch(const Tree& tree, const Source& source);
+
+template <int First, class Tree, class Source, int... I>
+SINTER_DEVICE_FN auto fetch_arguments(const Tree& tree, const Source& source, Ints<I...> /*arguments*/) {
+  return Applied<typename Tree::type, decltype(Tree::op), Ints<I...>,
+                 decltype(fetch<First + Tree::template first_slot<I>>(at<I>(tree.arguments), source))...>{
+      tree.op, {{{fetch<First + Tree::template first_slot<I>>(at<I>(tree.arguments), source)}...}}};
+}
+
+/// Loads what a tree that starts at slot First needs, from `source.leaf` and `source.result`. The value of a lane is
+/// then `[lane]` of what it returns.
+template <int First, class Tree, class Source>
+SINTER_DEVICE_FN auto fetch(const Tree& tree, const Source& source) {
+  if constexpr (IsProgram<Tree>) {
+    constexpr int last = arity_of<Tree> - 1;
+    return fetch<First + Tree::template first_slot<last>>(at<last>(tree.arguments), source);
+  } else if constexpr (IsApply<Tree>) {
+    return fetch_arguments<First>(tree, source, CountTo<arity_of<Tree>>{});
+  } else if constexpr (IsLiteral<Tree>) {
+    return Uniform<typename Tree::type>{tree.value};
+  } else if constexpr (IsBack<Tree>) {
+    return source.template result<First - Tree::distance>();
+  } else if constexpr (IsStep<Tree>) {
+    return source.template result<First + Tree::slots - 1>();
+  } else {
+    return source.template leaf<First, Tree>();
+  }
+}
+
+/// Computes a stage's whole tree at the source's place, and stores the results.
+template <class Tree, class Source, class... Outputs, int... I>
+SINTER_DEVICE_FN void store_results(const Tree& tree, const Source& source, Pack<Outputs...>* /*types*/,
+                                    Ints<I...> /*outputs*/) {
+  const auto reader = fetch<0>(tree, source);
+  Pack<Vector<Outputs, Source::width>...> vectors;
+#pragma unroll
+  for (int lane = 0; lane < Source::width; ++lane) {
+    const auto value = reader[lane];
+    (at<I>(vectors).set(lane, output_value<I>(value)), ...);
+  }
+  (source.template store<Tree::slots + I>(at<I>(vectors)), ...);
+}
+template <class Outputs, class Tree, class Source>
+SINTER_DEVICE_FN void store_results(const Tree& tree, const Source& source) {
+  store_results(tree, source, static_cast<Outputs*>(nullptr), CountTo<Outputs::size>{});
+}
+
+/// The size of the widest element that a tree reads from memory.
+template <class Tree>
+inline constexpr int widest_element = IsLiteral<Tree> ? 0 : 1;
+template <class T>
+inline constexpr int widest_element<Input<T>> = sizeof(T);
+template <class T>
+inline constexpr int widest_element<ProductInput<T>> = sizeof(T);
+template <class T, class I>
+inline constexpr int widest_element<Gathered<T, I>> = sizeof(T);
+template <Role R, class Tree, class Reducer>
+inline constexpr int widest_element<Step<R, Tree, Reducer>> = widest_element<Tree>;
+template <class... Trees>
+inline constexpr int widest_element<Pack<Trees...>> = [] {
+  int widest = 0;
+  ((widest = widest_element<Trees> > widest ? widest_element<Trees> : widest), ...);
+  return widest;
+}();
+template <class Result, class Op, class... Arguments>
+inline constexpr int widest_element<Apply<Result, Op, Arguments...>> = widest_element<Pack<Arguments...>>;
+
+/// The elements that a thread takes at once: 16 bytes of the widest, so that every access is coalesced.
+template <class Tree, class Outputs = Pack<>>
+inline constexpr int width_of = 0;
+template <class Tree, class... Outputs>
+inline constexpr int width_of<Tree, Pack<Outputs...>> =
+    static_cast<int>(16 / larger(widest_element<Pack<Tree, Input<Outputs>...>>, 2));
+
+}  // namespace sinter::detail::cuda
