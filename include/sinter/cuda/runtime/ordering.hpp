@@ -88,13 +88,12 @@ inline void finish_quietly(Gpu& gpu, QueueSet queues) noexcept {
 
 [[gnu::noinline]] inline void move_between_queues(Queue& queue, DeviceStorage& storage, Access access) {
   if (&queue != storage.home) storage.guests |= queue.bit;
-  const QueueSet readers = storage.readers;
-  Queue* writer = storage.writer;
-  if (writer != nullptr && (readers & queue.bit & ~shared_bit) == 0) order_after(queue, *writer);
+  if (Queue* writer = storage.writer) order_after(queue, *writer);
   if (access == Access::read) {
     storage.readers |= queue.bit;
     return;
   }
+  const QueueSet readers = storage.readers;
   for (Queue* reader = &queue.gpu.default_queue; reader != nullptr; reader = reader->next) {
     if ((reader->bit & readers) != 0) order_after(queue, *reader);
   }
