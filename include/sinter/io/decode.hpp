@@ -59,7 +59,11 @@ void convert_elements(const std::string& subject, const StoredArray& array, std:
     if constexpr (!Real<T>) {
       if (!holds_exactly<T>(value)) fail_to_convert(subject, array, first + i, value, dtype_of<T>);
     }
-    out[i] = static_cast<T>(value);
+    if constexpr (Half<T> && std::same_as<Stored, long double>) {
+      out[i] = T(static_cast<double>(value));  // Its constructors are for kernels too, which have no long double.
+    } else {
+      out[i] = static_cast<T>(value);
+    }
   }
 }
 
