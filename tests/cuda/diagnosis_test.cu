@@ -160,14 +160,17 @@ TEST_CASE("a program that was not built for one of the cards") {
 }
 
 TEST_CASE("one kernel lacks an image" * only_in_child) {
-  check_throws<DeviceError>([] { detail::cuda::check(cudaErrorUnsupportedPtxVersion, "map"); },
-                            {"map cannot run on Cuda{0}", "CMAKE_CUDA_ARCHITECTURES"});
+  check_throws<DeviceError>([] { square_of_ones(device); },
+                            {"cannot run on Cuda{0}", "only PTX", "CMAKE_CUDA_ARCHITECTURES"});
+  check_equal(square_of_ones(device), {2, 2, 2, 2});
   static const int another_file[] = {1210};
   static const detail::cuda::BuiltFile built(another_file);
   check_phrases(detail::cuda::explain_missing_image(0), {", 121, and not all of its .cu files"});
 }
 
-TEST_CASE("files that were built for different cards") { run_child("one kernel lacks an image"); }
+TEST_CASE("a launch that finds no code for its card") {
+  if (can_stage()) run_child("one kernel lacks an image", "GPUSIM_FAIL=cudaLaunchKernel:1:222");
+}
 
 // fork
 

@@ -250,6 +250,10 @@ TEST_CASE("a warm loop allocates nothing, and waits only to read") {
   CHECK_EQ(trace.count("wait"), 5);
 }
 
+TEST_CASE("a failure to pin memory is tried again") {
+  if (can_stage()) run_child("a loop that uploads", "GPUSIM_FAIL=cudaHostAlloc:1:2");
+}
+
 TEST_CASE("without a pool" * only_in_child) {
   const Vector x = filled(1);
   CHECK(detail::cuda::gpu_of(device).pool == nullptr);
