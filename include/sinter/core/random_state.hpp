@@ -15,6 +15,9 @@ struct Generator {
 
   std::atomic<std::uint64_t> seed{default_seed};
   std::atomic<std::uint64_t> next_counter{0};
+  /// The epochs that data loaders have begun. Those that ranks share are counted apart, so that all ranks agree.
+  std::atomic<std::uint64_t> own_epochs{0};
+  std::atomic<std::uint64_t> shared_epochs{0};
 };
 
 inline constinit Generator process_generator;
@@ -49,6 +52,8 @@ inline void manual_seed(std::uint64_t seed) {
   detail::Generator& generator = detail::current_generator();
   generator.seed.store(seed, std::memory_order_relaxed);
   generator.next_counter.store(0, std::memory_order_relaxed);
+  generator.own_epochs.store(0, std::memory_order_relaxed);
+  generator.shared_epochs.store(0, std::memory_order_relaxed);
 }
 
 }  // namespace sinter

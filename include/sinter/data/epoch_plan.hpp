@@ -1,0 +1,103 @@
+#pragma once
+
+// Which samples go into which batch.
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "sinter/core/philox.hpp"
+#include "sinter/core/random_state.hpp"
+
+namespace sinter::detail {
+
+struct LoaderOptions {
+  /// For each rank.
+  Index batch_size = 1;
+  bool shuffle = false;
+  bool drop_last = false;
+  /// Threads that fetch batches ahead of the loop. With 0 the loop fetches them itself.
+  int workers = 0;
+  /// Each step takes `ranks * batch_size` samples, and this loader gives part `rank` of them. All ranks get the same
+  /// number of batches, so a rank's last one may be empty.
+  int rank = 0;
+  int ranks = 1;
+  /// Makes the order depend on this and on how often the loader was iterated, instead of on `manual_seed`.
+  std::optional<std::uint64_t> seed = std::nullopt;
+};
+
+inline void check_loader_options(const LoaderOptions& options, bool has_sampler) {
+  if (options.batch_size < 1) fail<ValueError>({"DataLoader: batch_size must be at least 1, not ", options.batch_size});
+  if (options.workers < 0) fail<ValueError>({"DataLoader: workers cannot be negative: ", options.workers});
+  if (options.rank < 0 || options.rank >= options.ranks) {
+    fail<ValueError>({"DataLoader: rank must be from 0 to ranks - 1, but it is ", options.rank, " of ", options.ranks,
+                      ". Pass {.rank = group.rank(), .ranks = group.size()}"});
+  }
+  if (has_sampler && options.shuffle) fail<ValueError>({"DataLoader: a sampler sets the order. Leave out shuffle"});
+}
+
+inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t counter) {
+  const Words words = philox(seed, counter);
+  return std::uint64_t{words.word[0]} << 32 | words.word[1];
+}
+
+/// All that is random in an epoch follows from this. Ranks have generators of their own, but share the process's seed.
+inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t loader_epoch) {
+  // Counting down from the top keeps clear of the counters that tensors draw.
+  if (options.seed) return random_bits(*options.seed, ~loader_epoch);
+  Generator& generator = current_generator();
+  if (options.ranks > 1) return random_bits(process_generator.seed, ~generator.shared_epochs++);
+  return random_bits(generator.seed, ~generator.own_epochs++);
+}
+
+/// Every index below `count` once. A shuffle draws from the current generator.
+inline std::vector<Index> all_indices(Index count, bool shuffle) {
+  std::vector<Index> order(static_cast<std::size_t>(count));
+  const RandomStream stream = reserve_counters(shuffle ? order.size() : 0);
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    order[i] = static_cast<Index>(i);
+    if (shuffle) std::swap(order[i], order[random_bits(stream.seed, stream.counter + i) % (i + 1)]);
+  }
+  return order;
+}
+
+inline void check_sampled(const std::vector<Index>& order, Index samples) {
+  for (const Index index : order) {
+    if (index >= 0 && index < samples) continue;
+    fail<IndexError>({"DataLoader: the sampler gave index ", index, ", but the data set has ", samples, " samples"});
+  }
+}
+
+inline Index count_batches(Index samples, const LoaderOptions& options) {
+  const Index whole = samples / options.ranks / options.batch_size;
+  return whole + (!options.drop_last && whole * options.batch_size * options.ranks < samples ? 1 : 0);
+}
+
+/// One rank's view of one epoch.
+struct EpochPlan {
+  LoaderOptions options;
+  std::uint64_t seed = 0;
+  std::vector<Index> order;
+
+  Index batches() const { return count_batches(static_cast<Index>(order.size()), options); }
+
+  std::vector<Index> indices_of(Index batch) const {
+    const Index start = batch * options.batch_size * options.ranks;
+    const Index left = static_cast<Index>(order.size()) - start;
+    const bool is_short = left / options.ranks < options.batch_size;
+    const Index each = is_short ? left / options.ranks : options.batch_size;
+    const Index with_one_more = is_short ? left % options.ranks : 0;
+    const auto part = [&](Index rank) {
+      return order.begin() + start + rank * each + (rank < with_one_more ? rank : with_one_more);
+    };
+    return {part(options.rank), part(options.rank + 1)};
+  }
+
+  /// For what the data set draws while it fetches a batch, whichever thread that is on.
+  std::uint64_t seed_of(Index batch) const {
+    return random_bits(seed, ~static_cast<std::uint64_t>(batch * options.ranks + options.rank));
+  }
+};
+
+}  // namespace sinter::detail

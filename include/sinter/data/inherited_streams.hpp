@@ -1,0 +1,65 @@
+#pragma once
+
+// A worker's GPU work goes to the streams of the loop that it serves, so that it is in order with the user's kernels.
+
+#include <atomic>
+
+#include "sinter/core/storage.hpp"
+
+#ifdef __CUDACC__
+#include <list>
+#include <vector>
+
+#include "sinter/cuda/runtime.hpp"
+#endif
+
+namespace sinter::detail {
+
+/// Only a .cu file knows about streams. Where a program has one, it puts its functions here for all files to use.
+struct StreamHandover {
+  StorageRef (*list_current)();
+  StorageRef (*enter)(const Storage& list);
+};
+
+inline constinit std::atomic<const StreamHandover*> stream_handover{nullptr};
+
+/// The streams that were current on the thread that made it.
+class InheritedStreams {
+ public:
+  InheritedStreams() {
+    if (const StreamHandover* handover = stream_handover) list_ = handover->list_current();
+  }
+
+  /// They are current on the calling thread too for as long as the result lives.
+  StorageRef enter() const { return list_ ? stream_handover.load()->enter(*list_.get()) : StorageRef(); }
+
+ private:
+  StorageRef list_;
+};
+
+#ifdef __CUDACC__
+namespace cuda {
+
+using StreamList = OwnerStorage<std::vector<Stream>>;
+
+inline StorageRef list_current_streams() {
+  std::vector<Stream> streams;
+  for (const ScopeLink* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
+    streams.push_back(Stream::current(scope->queue->gpu.device));
+  }
+  return streams.empty() ? StorageRef() : StorageRef(new StreamList(std::move(streams)));
+}
+
+inline StorageRef enter_streams(const Storage& list) {
+  std::list<StreamScope> scopes;
+  for (const Stream& stream : static_cast<const StreamList&>(list).owner) scopes.emplace_back(stream);
+  return StorageRef(new OwnerStorage(std::move(scopes)));
+}
+
+inline constexpr StreamHandover handover{list_current_streams, enter_streams};
+inline const bool hands_over_streams = (stream_handover = &handover, true);
+
+}  // namespace cuda
+#endif
+
+}  // namespace sinter::detail
