@@ -62,7 +62,7 @@ void convert_elements(const std::string& subject, const StoredArray& array, std:
     if constexpr (Half<T> && std::same_as<Stored, long double>) {
       out[i] = T(static_cast<double>(value));  // Its constructors are for kernels too, which have no long double.
     } else {
-      out[i] = static_cast<T>(value);
+      out[i] = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse): an int8 is a number
     }
   }
 }
