@@ -19,6 +19,14 @@ constexpr void require_untracked() {
                 "it loose with detach");
 }
 
+template <class T, int Rank, class Device, class X>
+constexpr void require_type() {
+  static_assert(std::same_as<DeviceOf<X>, Device>,
+                "sinter: this value lives on another device; copy it with .to(device)");
+  static_assert(std::same_as<ValueOf<X>, T>, "sinter: this value has another element type; convert it with cast<T>(x)");
+  static_assert(X::rank == Rank, "sinter: this value has another rank; change it with reshape, squeeze or unsqueeze");
+}
+
 [[gnu::noinline]] inline void check_target(const char* operation, const Operand& target, int rank, Dims value) {
   const Dims shape = target.shape.dims(rank);
   if (target.storage == nullptr) fail<ValueError>({operation, ": the target is not bound to any storage; use ="});
@@ -85,11 +93,7 @@ struct Engine {
 
   template <class T, int Rank, class X>
   static Tensor<T, Rank, Device> convert(const X& x) {
-    static_assert(std::same_as<DeviceOf<X>, Device>,
-                  "sinter: this value lives on another device; copy it with .to(device)");
-    static_assert(std::same_as<ValueOf<X>, T>,
-                  "sinter: this value has another element type; convert it with cast<T>(x)");
-    static_assert(X::rank == Rank, "sinter: this value has another rank; change it with reshape, squeeze or unsqueeze");
+    require_type<T, Rank, Device, X>();
     require_untracked<NodeOf<const X&>>();
     return evaluate(as_node(x));
   }

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <concepts>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "sinter/nn/parameter.hpp"
+
+namespace sinter {
+namespace detail {
+
+/// What all modules share, whatever their type.
+struct ModuleBase {
+  bool is_in_training = true;
+};
+
+template <class M>
+concept IsModule = std::derived_from<std::remove_cvref_t<M>, ModuleBase>;
+
+/// A parameter, or a buffer: a plain tensor that a module visits.
+template <class X>
+concept IsState = is_parameter<std::remove_cvref_t<X>> || is_tensor<std::remove_cvref_t<X>>;
+
+template <class X>
+concept IsList = !IsModule<X> && requires(X & list) {
+  list.begin() != list.end();
+};
+
+/// Calls `visitor(name, member)` for what a module visits, or for each element of a list under its position.
+template <class Whole, class Visitor>
+void visit_members(Whole& whole, Visitor visitor) {
+  // Users write `visit` once, without const, and it only hands out handles.
+  auto& owner = const_cast<std::remove_const_t<Whole>&>(whole);
+  if constexpr (IsList<Whole>) {
+    Index position = 0;
+    for (auto& element : owner) visitor(text({position++}), element);
+  } else {
+    static_assert(IsModule<Whole>,
+                  "sinter: visit takes modules, nn::Parameter, tensors and vectors of them; derive a module from "
+                  "nn::Module<Itself>");
+    if constexpr (requires { owner.visit(visitor); }) owner.visit(visitor);
+  }
+}
+
+/// Calls `f(name, entry)` for each nn::Parameter and each buffer, under the names and in the order of PyTorch's
+/// state_dict: a module's parameters, then its buffers, then its submodules. A shared entry comes under each name.
+template <class Model, class F>
+void visit_state(Model& model, F&& f, const std::string& prefix = {}) {
+  for (int turn = 0; turn < 3; ++turn) {
+    visit_members(model, [&]<class Member>(std::string_view name, Member& member) {
+      if constexpr (IsState<Member>) {
+        const std::string path = text({prefix, name});
+        if (turn == (is_tensor<std::remove_const_t<Member>> ? 1 : 0)) f(path, member);
+      } else {
+        if (turn == 2) visit_state(member, f, text({prefix, name, "."}));
+      }
+    });
+  }
+}
+
+/// The elements of a parameter or a buffer.
+template <IsState X>
+TensorOf<X> tensor_in(const X& entry) {
+  if constexpr (is_tensor<X>) {
+    return entry;
+  } else {
+    return entry.value();
+  }
+}
+
+struct SetTraining {
+  bool mode;
+
+  template <class Member>
+  void operator()(std::string_view /*name*/, Member& member) const {
+    if constexpr (IsModule<Member>) member.is_in_training = mode;
+    if constexpr (!IsState<Member>) visit_members(member, *this);
+  }
+};
+
+/// A module that says so takes its input as it comes, and extends the stage that computes it.
+template <class M>
+concept TakesExpressions = M::takes_expressions;
+
+template <class M, class X>
+decltype(auto) module_input(X&& x) {
+  if constexpr (Node<X> && !TakesExpressions<M>) {
+    return sinter::eval(x);
+  } else {
+    return std::forward<X>(x);
+  }
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// The base of a module, which gives `forward(...)` and, if it holds anything, `visit(visitor)`.
+template <class Derived>
+class Module : public detail::ModuleBase {
+ public:
+  /// Evaluates the arguments that are expressions, and calls `forward`.
+  template <class... Xs>
+  auto operator()(Xs&&... xs) {
+    return static_cast<Derived&>(*this).forward(detail::module_input<Derived>(std::forward<Xs>(xs))...);
+  }
+  template <class... Xs>
+  auto operator()(Xs&&... xs) const {
+    return static_cast<const Derived&>(*this).forward(detail::module_input<Derived>(std::forward<Xs>(xs))...);
+  }
+
+  /// Sets the mode of this module and of all that it visits. A new module is in training.
+  void train(bool mode = true) { detail::SetTraining{mode}("", static_cast<Derived&>(*this)); }
+  void eval() { train(false); }
+  bool is_training() const { return is_in_training; }
+
+ protected:
+  /// Within a module, the member above would hide sinter::eval.
+  template <class X, class... Xs>
+  static auto eval(const X& x, const Xs&... xs) {
+    return sinter::eval(x, xs...);
+  }
+};
+
+}  // namespace nn
+}  // namespace sinter

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "sinter/autograd/variable.hpp"
+
+namespace sinter {
+namespace nn {
+
+/// A module's weight. It enters an expression through `like`, so that inference records nothing. Copies share it.
+template <class T, int Rank, class Device = Host>
+class Parameter {
+ public:
+  using value_type = T;
+  using device_type = Device;
+  static constexpr int rank = Rank;
+
+  /// A handle to nothing, to be bound later.
+  Parameter() = default;
+
+  template <detail::TensorLike X>
+  Parameter(const X& initial)  // NOLINT(google-explicit-constructor)
+      : variable_(sinter::parameter(Tensor<T, Rank, Device>(initial))) {}
+
+  Tensor<T, Rank, Device> value() const { return variable_.value(); }
+  Tensor<T, Rank, Device> grad() const { return bound().grad(); }
+  const Shape<Rank>& shape() const { return variable_.shape(); }
+  Index numel() const { return variable_.numel(); }
+  Device device() const { return variable_.device(); }
+
+  /// A Variable that wants a gradient if x is tracked, and otherwise the plain tensor.
+  template <detail::TensorLike X>
+  auto like(const X& /*x*/) const {
+    if constexpr (detail::Tracked<X>) {
+      return bound();
+    } else {
+      return bound().value();
+    }
+  }
+
+  /// For the library.
+  const Variable<T, Rank, Device>& variable() const { return variable_; }
+
+ private:
+  const Variable<T, Rank, Device>& bound() const {
+    if (!variable_.history()) detail::fail<ValueError>({"this parameter has no value; construct it from a tensor"});
+    return variable_;
+  }
+
+  Variable<T, Rank, Device> variable_;
+};
+
+template <detail::TensorLike X>
+Parameter(const X&) -> Parameter<typename X::value_type, X::rank, typename X::device_type>;
+
+}  // namespace nn
+
+namespace detail {
+
+template <class X>
+inline constexpr bool is_parameter = false;
+template <class T, int Rank, class Device>
+inline constexpr bool is_parameter<nn::Parameter<T, Rank, Device>> = true;
+
+template <class T, int Rank, class Device>
+TrainableRef<T, Device> trainable_of(const nn::Parameter<T, Rank, Device>& x, const char* operation = "optimizer") {
+  return trainable_of(x.variable(), operation);
+}
+
+}  // namespace detail
+}  // namespace sinter
