@@ -36,12 +36,12 @@ struct Diagnosis {
   std::string text;
   /// The GPUs that this program can run on.
   std::vector<Cuda> usable;
-
-  template <class Traits>
-  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Diagnosis& found) {
-    return out << found.text;
-  }
 };
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Diagnosis& found) {
+  return out << found.text;
+}
 
 }  // namespace detail
 

@@ -39,12 +39,13 @@ struct Shape {
   constexpr detail::Dims dims() const { return {values, Rank}; }
 
   friend constexpr bool operator==(const Shape&, const Shape&) = default;
-
-  template <class Traits>
-  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Shape& shape) {
-    return out << detail::text({shape.dims()});
-  }
 };
+
+// Not a friend: nvcc would then overlook the operator<< that prints tensors.
+template <class Traits, int Rank>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Shape<Rank>& shape) {
+  return out << detail::text({shape.dims()});
+}
 
 namespace detail {
 
