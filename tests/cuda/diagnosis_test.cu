@@ -165,7 +165,7 @@ TEST_CASE("one kernel lacks an image" * only_in_child) {
   check_equal(square_of_ones(device), {2, 2, 2, 2});
   static const int another_file[] = {1210};
   static const detail::cuda::BuiltFile built(another_file);
-  check_phrases(detail::cuda::explain_missing_image(0), {", 121, and not all of its .cu files"});
+  check_phrases(detail::cuda::explain_missing_image(0), {"only some of this program's .cu files", ";121\""});
 }
 
 TEST_CASE("a launch that finds no code for its card") {

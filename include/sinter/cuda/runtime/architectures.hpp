@@ -87,11 +87,11 @@ inline bool is_missing_image(cudaError_t code) {
     return text({"CUDA ", describe_version(CUDART_VERSION), " has dropped ", card, ": it needs architecture ",
                  oldest_architecture, " or later. Use another GPU, or Host{}"});
   }
-  const bool is_listed = BuiltFile::any_has(architecture) && BuiltFile::all_agree();
-  const std::string cause = is_listed
-                                ? text({"this program has only PTX for ", card, ", which this driver cannot compile"})
-                                : text({"this program was not built for ", card, ", but for ", list_architectures(", "),
-                                        BuiltFile::all_agree() ? "" : ", and not all of its .cu files for the same"});
+  std::string cause = text({"this program was not built for ", card, ", but for ", list_architectures(", ")});
+  if (BuiltFile::any_has(architecture)) {
+    cause = BuiltFile::all_agree() ? text({"this program has only PTX for ", card, ", which the driver cannot compile"})
+                                   : text({"only some of this program's .cu files were built for ", card});
+  }
   return text({cause, ". Rebuild with -DCMAKE_CUDA_ARCHITECTURES=\"", list_architectures(";", architecture),
                "\", or give nvcc -gencode arch=compute_", architecture, ",code=sm_", architecture});
 }
