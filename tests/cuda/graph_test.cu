@@ -304,7 +304,7 @@ std::string try_step(
   const std::size_t in_use = memory_stats(device).in_use;
   const auto step = [&] { captured ? capture(device, [&] { network.step(); })() : network.step(); };
   arm();
-  const std::string error = message_of<Kind>(step);
+  std::string error = message_of<Kind>(step);
   if (error.empty() && std::getenv("GPUSIM_FAIL") != nullptr) return error;  // It would strike the next step.
   const int failures_left = std::exchange(planned.failures, 0);
   CHECK_EQ(memory_stats(device).in_use, in_use);
