@@ -58,7 +58,8 @@ Operand stored(Evaluation<Device>& evaluation, const N& node) {
     if (shared != nullptr && shared->is_done) return shared->result;
     operand = evaluation.temporary(full_shape(node.shape().dims()), sizeof(ValueOf<N>));
     if (shared != nullptr) shared->is_shared = false;  // so that its own stage does not wait for it
-    run(evaluation, {&operand, 1}, node);
+    Operand target = operand;  // whose layout the stage may change
+    run(evaluation, {&target, 1}, node);
     if (shared != nullptr) *shared = {shared->node, shared->type, shared->first, true, true, operand};
   }
   return operand;
