@@ -2,7 +2,8 @@
 
 #include "sinter/host/reduce.hpp"
 
-// A row stage runs its steps one after another on a few rows at a time, which stay in cache between them.
+// A row stage runs its steps one after another on a group of rows, which stays in cache between them. The lanes of its
+// kernels go along each row, or across the rows where those are short or nearer in memory.
 
 namespace sinter::detail::host {
 
@@ -11,207 +12,326 @@ struct RowStep {
   /// Its result's slot, and the first of its tree.
   int slot;
   int first;
+  Role role;
   int result_size;
   /// Its tree is one leaf of the computed type, so its result can be that leaf's stream.
   bool is_copy;
-  /// One of the two.
+  /// For lanes across the rows; a fold has the second.
   MapKernel map;
   FoldKernel fold;
+  /// For lanes along a row, and the inputs that these take as scalars.
+  decltype(MapKernel::function) map_along;
+  decltype(FoldKernel::function) fold_along;
+  Scalars scalars;
 
-  bool folds() const { return fold.function != nullptr; }
+  int input_count() const { return role == Role::fold ? fold.input_count : map.input_count; }
+  int input_slot(int input) const { return first + (role == Role::fold ? fold.inputs : map.inputs)[input]; }
+};
+
+inline constexpr FullShape endless_row{{1, 1, 1, 1, 1, 1, 1, INT64_MAX}};
+
+struct RowPlan {
+  [[gnu::noinline]] RowPlan(const Stage<Host>& row_stage, const RowStep* first_step, const RowStep* last_step)
+      : stage(row_stage), first(first_step), last(last_step), guide(&heaviest(stage.operands)), rows(stage.shape, outer_axes), columns(endless_row, all_axes) {
+    rows.follow(*guide);
+    rows.merge(stage.operands, stage.targets);
+    for (const RowStep* step = first; step <= last; ++step) longest = larger(longest, length_of(*step));
+    const bool rows_are_nearest = rows.stride(*guide, 0) == 1 && rows.extent(0) >= map_lanes && longest <= 4096;
+    across = rows_are_nearest || (longest < fold_lanes && rows.turns() * 3 >= longest);
+    if (across || guide->source != Source::memory || guide->strides[last_axis] != 1 || guide->element_size != sizeof(float) ||
+        distinct_count(*guide) < (1 << 20) || longest > 16384) {
+      return;
+    }
+    for (const RowStep* step = first; step <= last && prefetching == nullptr; ++step) {
+      if (step->scalars != 0) prefetching = step;
+    }
+  }
+
+  Index length_of(const RowStep& step) const {
+    return step.role == Role::per_row ? 1 : &step == last ? stage.shape[last_axis] : stage.operands[step.slot].length;
+  }
+
+  const Stage<Host>& stage;
+  const RowStep* first;
+  const RowStep* last;
+  /// The first that works on values in cache, where the operands are too large to be there already.
+  const RowStep* prefetching = nullptr;
+  const Operand* guide;
+  Loops rows;
+  /// The last axis, however long a step's rows are.
+  Loops columns;
+  Index longest = 1;
+  bool across;
 };
 
 inline namespace SINTER_HOST_LOOPS {
 
-class RowProgram {
+/// Runs groups of rows of one size. Where each stream comes from is worked out once, for all of them.
+class RowWorker {
  public:
-  [[gnu::noinline]] RowProgram(const Stage<Host>& stage, const RowStep* steps, int count)
-      : stage_(stage),
-        steps_(steps),
-        count_(count),
-        rows_(stage.shape, outer_axes),
-        columns_({{1, 1, 1, 1, 1, 1, 1, INT64_MAX}}, all_axes) {
-    const Operand& guide = heaviest(stage.operands);
-    rows_.follow(guide);
-    rows_.merge(stage.operands, stage.targets);
-    for (int i = 0; i < count; ++i) longest_ = larger(longest_, length_of(steps[i]));
-    const bool rows_are_nearest = rows_.stride(guide, 0) == 1 && rows_.extent(0) >= map_lanes && longest_ <= 4096;
-    across_ = rows_are_nearest || (longest_ < fold_lanes && rows_.turns() * 3 >= longest_);
-  }
+  [[gnu::noinline]] RowWorker(const RowPlan& plan, const Side& rows)
+      : plan_(plan), operands_(plan.stage.operands), tables_(table_bytes(plan)), buffers_(static_cast<std::size_t>(lay_out(rows))) {}
 
-  const char* description() const {
-    return across_ ? "SIMD across the rows, in cache" : "SIMD along each row, in cache";
-  }
-
-  [[gnu::noinline]] void run() const {
-    const Index height = across_ ? fold_lanes : smaller(larger(tile_elements / longest_, 1), fold_lanes);
-    const Sides groups(rows_, 0, height, across_ ? fold_lanes : 1);
-    for_each_piece(groups.count(), 4 * groups[0].count * longest_, [&](Index group) { run_group(groups[group]); });
+  [[gnu::noinline]] void run(const Side& rows) {
+    for (Pass* pass = passes_; pass != passes_end_; ++pass) {
+      (pass->across ? pass->tile.columns : pass->tile.rows) = rows;
+      for (int i = 0; i < pass->inputs; ++i) open(*pass, pass->links[i], pass->streams[i], rows);
+      const RowStep& step = *pass->step;
+      if (&step == plan_.prefetching) aim_prefetch(pass->streams + pass->inputs, rows);
+      if (pass->is_alias) {
+        values_[step.slot].stream = pass->streams[0];
+      } else if (step.role == Role::fold) {
+        fold(*pass, rows.count);
+      } else if (&step != plan_.last) {
+        keep(*pass);
+      } else {
+        write_targets(*pass, rows);
+      }
+    }
+    is_padded_ = true;
   }
 
  private:
-  static constexpr Index tile_elements = 8192;
-
   /// A step's result: a stream for each of its columns, or with `per_row` one packed value for each row.
   struct Value {
     Stream stream;
     bool per_row;
   };
 
-  Index length_of(const RowStep& step) const {
-    return &step == steps_ + count_ - 1 ? stage_.shape[last_axis] : stage_.operands[step.slot].length;
-  }
-  /// Whether the lanes of a step's kernel go across the rows.
-  bool goes_across(const RowStep& step) const { return across_ || (!step.folds() && length_of(step) == 1); }
+  enum class Route { in_place, staged, earlier, repeated };
+  struct Link {
+    Route route;
+    const Operand* operand;
+    const Value* value;
+    Index buffer;
+  };
 
-  Tile tile_of(const RowStep& step, const Side& rows) const {
-    const Side columns{&columns_, 0, 0, length_of(step)};
-    return goes_across(step) ? Tile{columns, rows} : Tile{rows, columns};
+  struct Pass {
+    const RowStep* step;
+    Tile tile;
+    int lanes;
+    bool across;
+    bool is_alias;
+    int inputs;
+    /// The links are the inputs, then the targets. The streams are the inputs, two to prefetch, then the targets or,
+    /// for a fold, a spare copy of those before.
+    Link* links;
+    Stream* streams;
+    Index result;
+    Index states;
+  };
+
+  static std::size_t table_bytes(const RowPlan& plan) {
+    auto links = static_cast<std::size_t>(plan.stage.targets.count);
+    for (const RowStep* step = plan.first; step <= plan.last; ++step) links += static_cast<std::size_t>(step->input_count());
+    return static_cast<std::size_t>(plan.stage.operands.count + 1) * (sizeof(Value) + sizeof(Pass) + 4 * sizeof(Stream)) + links * (sizeof(Link) + 2 * sizeof(Stream));
   }
 
-  Index result_bytes(const RowStep& step, const Side& rows) const {
-    if (step.folds()) return Index{fold_lanes} * step.result_size;
-    const Tile tile = tile_of(step, rows);
-    if (step.is_copy && input_of(step, 0).source != Source::step)
-      return Stager(tile, fold_lanes).buffer_bytes(input_of(step, 0));
-    return divide_up(tile.rows.count * pitch_for(tile.columns.count) * step.result_size, 64) * 64;
-  }
+  char* buffer(Index offset) const { return static_cast<char*>(buffers_.data()) + offset; }
+  Index reserve(Index bytes) { return std::exchange(reserved_, reserved_ + divide_up(bytes, 64) * 64); }
 
-  const Operand& input_of(const RowStep& step, int input) const {
-    return stage_.operands[step.first + (step.folds() ? step.fold.inputs : step.map.inputs)[input]];
-  }
-
-  [[gnu::noinline]] void run_group(const Side& rows) const {
-    const Index table_bytes = divide_up(stage_.operands.count * Index{sizeof(Value)}, 64) * 64;
-    Index bytes = table_bytes;
-    for (int i = 0; i + 1 < count_; ++i)
-      bytes += stage_.operands[steps_[i].slot].same_as < 0 ? result_bytes(steps_[i], rows) : 0;
-    const Scratch scratch(static_cast<std::size_t>(bytes));
-    auto* values = static_cast<Value*>(scratch.data());
-    char* room = static_cast<char*>(scratch.data()) + table_bytes;
-    for (int i = 0; i + 1 < count_; ++i) {
-      const RowStep& step = steps_[i];
-      if (const int earlier = stage_.operands[step.slot].same_as; earlier >= 0) {
-        values[step.slot] = values[earlier];
-      } else {
-        values[step.slot] = run_step(step, rows, values, room);
-        room += result_bytes(step, rows);
-      }
+  /// Fills the tables, and returns the bytes of the buffers.
+  Index lay_out(const Side& rows) {
+    values_ = static_cast<Value*>(tables_.data());
+    passes_end_ = passes_ = reinterpret_cast<Pass*>(values_ + operands_.count + 1);
+    char* next = reinterpret_cast<char*>(passes_ + operands_.count + 1);
+    for (const RowStep* step = plan_.first; step <= plan_.last; ++step) {
+      const bool is_last = step == plan_.last;
+      if (!is_last && operands_[step->slot].same_as >= 0) continue;
+      const Side columns{&plan_.columns, 0, 0, plan_.length_of(*step)};
+      const bool per_row = step->role == Role::fold || columns.count == 1;
+      const bool across = plan_.across || (per_row && step->role != Role::fold);
+      const int links = step->input_count() + (is_last ? plan_.stage.targets.count : 0);
+      Pass& pass = *passes_end_++;
+      pass.step = step;
+      pass.tile = {across ? columns : rows, across ? rows : columns};
+      // Whatever a map leaves may be read by a fold, which has more lanes.
+      pass.lanes = is_last ? map_lanes : fold_lanes;
+      pass.across = across;
+      pass.is_alias = step->is_copy && columns.count != 1;
+      pass.inputs = step->input_count();
+      pass.links = reinterpret_cast<Link*>(next);
+      pass.streams = reinterpret_cast<Stream*>(pass.links + links);
+      next = reinterpret_cast<char*>(pass.streams + 2 * Index{links + 2});
+      pass.streams[pass.inputs].data = nullptr;
+      for (int i = 0; i < links; ++i) link(pass, i);
+      values_[step->slot].per_row = per_row;
+      if (step->role == Role::fold) pass.states = reserve(step->fold.states_bytes);
+      if (!is_last && !pass.is_alias) pass.result = reserve((per_row ? fold_lanes : pass.tile.rows.count * pitch_for(pass.tile.columns.count)) * step->result_size);
     }
-    run_step(steps_[count_ - 1], rows, values, nullptr);
+    return reserved_;
   }
 
-  /// Its result goes to `room`, or without one to the targets.
-  [[gnu::noinline]] Value run_step(const RowStep& step, const Side& rows, const Value* values, char* room) const {
-    const Tile tile = tile_of(step, rows);
-    const bool per_row = step.folds() || length_of(step) == 1;
-    // Whatever a map leaves may be read by a fold, which has more lanes.
-    const Stager stager(tile, room != nullptr ? fold_lanes : map_lanes);
-    if (step.is_copy && room != nullptr) {
-      const Operand& input = input_of(step, 0);
-      if (input.source == Source::step) return values[&input - stage_.operands.first];
-      if (!per_row) return {stager.open(input, room), false};
+  void link(const Pass& pass, int i) {
+    const Operand& operand = i < pass.inputs ? operands_[pass.step->input_slot(i)] : plan_.stage.targets[i - pass.inputs];
+    if (operand.source == Source::step) {
+      const Value& value = values_[operand.same_as >= 0 ? operand.same_as : pass.step->input_slot(i)];
+      const bool repeats = value.per_row && !pass.across && (i >= 64 || (pass.step->scalars >> i & 1U) == 0);
+      pass.links[i] = {repeats ? Route::repeated : Route::earlier, nullptr, &value, repeats ? reserve(pass.tile.rows.count * fold_lanes * Index{sizeof(Index)}) : 0};
+      return;
     }
-
-    const int inputs = step.folds() ? step.fold.input_count : step.map.input_count;
-    const OperandList targets = room == nullptr ? stage_.targets : OperandList{};
-    const Index splat_bytes = rows.count * fold_lanes * Index{sizeof(Index)};
-    Index bytes = step.folds() ? step.fold.states_bytes : 0;
-    for (int i = 0; i < inputs; ++i) {
-      bytes += input_of(step, i).source == Source::step ? splat_bytes : stager.buffer_bytes(input_of(step, i));
-    }
-    for (const Operand& target : targets) bytes += stager.buffer_bytes(target);
-    StreamScratch scratch(2 * inputs + targets.count, bytes);
-    for (int i = 0; i < inputs; ++i) {
-      const Operand& input = input_of(step, i);
-      if (input.source != Source::step) {
-        scratch.streams[i] = stager.open(input, scratch.buffer);
-      } else if (const Value& value = values[&input - stage_.operands.first]; value.per_row && !goes_across(step)) {
-        scratch.streams[i] =
-            splat(value.stream.data, 1, rows.count, static_cast<int>(value.stream.step), scratch.buffer);
-        scratch.buffer += splat_bytes;
-      } else {
-        scratch.streams[i] = value.stream;
-      }
-    }
-
-    if (step.folds()) {
-      fold_rows(step.fold, tile, rows.count, scratch, room);
-      pad(room, 1, rows.count, step.result_size);
-      return {{room, step.result_size, 0}, true};
-    }
-    Stream* outputs = scratch.streams + inputs;
-    Stream kept{room, step.result_size, per_row ? 0 : pitch_for(tile.columns.count) * step.result_size};
-    for (int i = 0; i < targets.count; ++i) outputs[i] = stager.open_target(targets[i], scratch.buffer);
-    const Index columns = larger(tile.columns.count, map_lanes);
-    step.map.function(step.map.tree, scratch.streams, room != nullptr ? &kept : outputs, tile.rows.count, columns);
-    for (int i = 0; i < targets.count; ++i) stager.close_target(targets[i], outputs[i]);
-    if (room != nullptr) pad(room, tile.rows.count, columns, step.result_size);
-    return {kept, per_row};
+    const Stager stager(pass.tile, pass.lanes);
+    pass.links[i] = {stager.is_direct(operand) ? Route::in_place : Route::staged, &operand, nullptr, reserve(stager.buffer_bytes(operand))};
+    pass.streams[i < pass.inputs ? i : i + 2] = {nullptr, operand.element_size, pass.tile.rows.stride(operand) * operand.element_size};
   }
 
-  /// Fills the spare lanes of short rows with real values.
-  static void pad(char* data, Index rows, Index columns, int size) {
-    if (columns < fold_lanes)
-      copy_grid({data + columns * size, fold_lanes, 1}, {data, fold_lanes, 0}, rows, fold_lanes - columns, size);
+  void open(const Pass& pass, const Link& link, Stream& stream, const Side& rows) const {
+    char* room = buffer(link.buffer);
+    switch (link.route) {
+      case Route::in_place: stream.data = link.operand->address() + rows.offset(*link.operand) * stream.step; return;
+      case Route::earlier: stream = link.value->stream; return;
+      case Route::staged: stream = Stager(pass.tile, pass.lanes).open(*link.operand, room); return;
+      case Route::repeated: stream = splat(link.value->stream.data, 1, rows.count, static_cast<int>(link.value->stream.step), room);
+    }
   }
 
-  void fold_rows(const FoldKernel& kernel, const Tile& tile, Index count, const StreamScratch& scratch,
-                 char* results) const {
-    const Index length = across_ ? tile.rows.count : tile.columns.count;
-    const Index piece = across_ ? piece_turns : piece_turns * fold_lanes;
+  /// At this group's target, and at the next group's input.
+  void aim_prefetch(Stream* streams, const Side& rows) const {
+    const auto aim = [&](const Operand& operand, Index first) {
+      const Side ahead{rows.loops, 0, smaller(first, plan_.rows.turns() - 1), 1};
+      return Stream{operand.address() + ahead.offset(operand) * operand.element_size, 0, ahead.stride(operand) * operand.element_size};
+    };
+    streams[0] = aim(plan_.stage.targets[0], rows.first);
+    streams[1] = aim(*plan_.guide, rows.first + rows.count);
+  }
+
+  void map(const Pass& pass, const Stream* outputs) const {
+    const RowStep& step = *pass.step;
+    (pass.across ? step.map.function : step.map_along)(step.map.tree, pass.streams, outputs, pass.tile.rows.count, larger(pass.tile.columns.count, map_lanes));
+  }
+
+  void keep(const Pass& pass) const {
+    const int size = pass.step->result_size;
+    Value& value = values_[pass.step->slot];
+    value.stream = {buffer(pass.result), size, value.per_row ? 0 : pitch_for(pass.tile.columns.count) * size};
+    map(pass, &value.stream);
+    if (!is_padded_) pad(value.stream.data, pass.tile.rows.count, larger(pass.tile.columns.count, map_lanes), size);
+  }
+
+  void write_targets(const Pass& pass, const Side& rows) const {
+    const OperandList targets = plan_.stage.targets;
+    const Link* links = pass.links + pass.inputs;
+    Stream* outputs = pass.streams + pass.inputs + 2;
+    for (int i = 0; i < targets.count; ++i) {
+      char* room = buffer(links[i].buffer);
+      if (links[i].route == Route::in_place) open(pass, links[i], outputs[i], rows);
+      if (links[i].route == Route::staged) outputs[i] = Stager(pass.tile, pass.lanes).open_target(targets[i], room);
+    }
+    map(pass, outputs);
+    for (int i = 0; i < targets.count; ++i) {
+      if (links[i].route == Route::staged) Stager(pass.tile, pass.lanes).close_target(targets[i], outputs[i]);
+    }
+  }
+
+  void fold(const Pass& pass, Index count) const {
+    const FoldKernel& kernel = pass.step->fold;
+    const bool across = pass.across;
+    const Index length = across ? pass.tile.rows.count : pass.tile.columns.count;
+    const Index piece = across ? piece_turns : piece_turns * fold_lanes;
     // The last piece takes the remainder too, so that none is shorter than a block.
     const Index pieces = length < 2 * piece ? smaller(length, 1) : length / piece;
-    Stream* moved = scratch.streams + kernel.input_count;
-    const States states(kernel, count, scratch.buffer);
+    const States states(kernel, count, buffer(pass.states));
     states.fold_pairwise(0, pieces, [&](Index i, void* into) {
-      for (int input = 0; input < kernel.input_count; ++input) {
-        moved[input] = scratch.streams[input];
-        moved[input].data += i * piece * (across_ ? moved[input].row_step : moved[input].step);
+      Stream* streams = pass.streams + (i > 0 ? pass.inputs + 2 : 0);
+      if (i > 0) streams[pass.inputs].data = nullptr;
+      for (int input = 0; i > 0 && input < pass.inputs; ++input) {
+        const bool is_scalar = !across && input < 64 && (pass.step->scalars >> input & 1U) != 0;
+        streams[input] = pass.streams[input];
+        streams[input].data += i * piece * (across ? streams[input].row_step : is_scalar ? 0 : streams[input].step);
       }
       const Index turns = i + 1 == pieces ? length - i * piece : piece;
-      kernel.function(kernel.tree, moved, into, across_ ? turns : count, across_ ? count : turns, across_);
+      (across ? kernel.function : pass.step->fold_along)(kernel.tree, streams, into, across ? turns : count, across ? count : turns, across);
     });
+    char* results = buffer(pass.result);
     states.finish(length, results);
+    if (!is_padded_) pad(results, 1, count, kernel.result_size);
+    values_[pass.step->slot].stream = {results, kernel.result_size, 0};
   }
 
-  const Stage<Host>& stage_;
-  const RowStep* steps_;
-  int count_;
-  Loops rows_;
-  /// The last axis, however long a step's rows are.
-  Loops columns_;
-  Index longest_ = 1;
-  bool across_;
+  /// Fills the spare lanes of short rows with real values. Those of the first group serve all.
+  static void pad(char* data, Index rows, Index columns, int size) {
+    if (columns < fold_lanes) copy_grid({data + columns * size, fold_lanes, 1}, {data, fold_lanes, 0}, rows, fold_lanes - columns, size);
+  }
+
+  const RowPlan& plan_;
+  OperandList operands_;
+  Value* values_ = nullptr;
+  Pass* passes_ = nullptr;
+  Pass* passes_end_ = nullptr;
+  Index reserved_ = 0;
+  bool is_padded_ = false;
+  Scratch tables_;
+  Scratch buffers_;
 };
+
+[[gnu::noinline]] inline void run_rows(const RowPlan& plan) {
+  constexpr Index group_elements = 4096;
+  const Reporting& reporting = plan.stage.reporting;
+  if (reporting.note != nullptr && reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"})) return;
+  const Index height = plan.across ? fold_lanes : smaller(larger(group_elements / plan.longest, 1), fold_lanes);
+  const Sides groups(plan.rows, 0, height, plan.across ? fold_lanes : 1);
+  for_runs_of_pieces(groups.count(), 2 * groups[0].count * plan.longest, [&](Index next, Index last) {
+    while (next < last) {
+      const Side first = groups[next];
+      const bool is_one_run = first.is_one_run();
+      RowWorker worker(plan, first);
+      for (Side rows = first; rows.count == first.count && rows.is_one_run() == is_one_run; rows = groups[next]) {
+        worker.run(rows);
+        if (++next == last) break;
+      }
+    }
+  });
+}
+
+template <class Node>
+concept IsScalarStep = IsStep<Node> && (Node::role != Role::keep);
+
+template <class Part, int First, class Tree, int... I>
+constexpr Scalars scalar_bits(Ints<I...> /*inputs*/) {
+  return (Scalars{0} | ... | (Scalars{IsScalarStep<NodeAt<First + inputs_of<Part>.slots[I], Tree>>} << I));
+}
+
+/// The inputs of Part, whose first slot in Tree is First, that have one value for each row.
+template <class Part, int First, class Tree>
+inline constexpr Scalars scalars_of = scalar_bits<Part, First, Tree>(CountTo<static_cast<int>(smaller(inputs_of<Part>.count, 64))>{});
+
+template <Role R, class Outputs, int First, class Tree, class Part>
+void set_maps(RowStep& step, const Part& part) {
+  constexpr Scalars scalars = R == Role::per_row ? 0 : scalars_of<Part, First, Tree>;
+  step.map = map_kernel<Outputs>(part);
+  step.map_along = map_kernel<Outputs, scalars>(part).function;
+  step.scalars = scalars;
+}
 
 template <int Slot, class Tree>
 void add_step(RowStep*& next, const Tree& tree) {
   using Node = NodeAt<Slot, Tree>;
   if constexpr (IsStep<Node>) {
-    using Inner = typename Node::tree_type;
-    const Node& step = node_at<Slot>(tree);
-    *next = {Slot, first_slot_of_step<Slot, Tree>, sizeof(typename Node::type), false, {}, {}};
+    using Part = typename Node::tree_type;
+    constexpr int first = first_slot_of_step<Slot, Tree>;
+    const Node& node = node_at<Slot>(tree);
+    RowStep& step = *next++ = {Slot, first, Node::role, sizeof(typename Node::type), false, {}, {}, {}, {}, 0};
     if constexpr (Node::role == Role::fold) {
-      next->fold = fold_kernel(step);
+      step.fold = fold_kernel(node);
+      step.fold_along = fold_kernel<scalars_of<Part, first, Tree>>(node).function;
+      step.scalars = scalars_of<Part, first, Tree>;
     } else {
-      next->map = map_kernel<Pack<typename Node::type>>(step.tree);
-      if constexpr (!IsApply<Inner>) next->is_copy = std::same_as<typename Inner::stored, typename Inner::type>;
+      set_maps<Node::role, Pack<typename Node::type>, first, Tree>(step, node.tree);
+      if constexpr (!IsApply<Part>) step.is_copy = std::same_as<typename Part::stored, typename Part::type>;
     }
-    ++next;
   }
 }
 
-template <class Tree, class Outputs>
+template <class Tree, class Outputs, bool Ends>
 void run_row(const Stage<Host>& stage) {
   const Tree& tree = *static_cast<const Tree*>(stage.tree);
   RowStep steps[Tree::slots + 1];
-  RowStep* next = steps;
-  [&]<int... Slot>(Ints<Slot...>) { (add_step<Slot>(next, tree), ...); }
-  (CountTo<Tree::slots>{});
-  *next++ = {Tree::slots, 0, 0, false, map_kernel<Outputs>(tree), {}};
-  const RowProgram program(stage, steps, static_cast<int>(next - steps));
-  if (stage.reporting.note == nullptr || !stage.reporting.say({program.description()})) program.run();
+  RowStep* last = steps;
+  [&]<int... Slot>(Ints<Slot...>) { (add_step<Slot>(last, tree), ...); }(CountTo<Tree::slots>{});
+  constexpr Role role = Ends ? Role::per_row : Role::keep;
+  *last = {Tree::slots, 0, role, 0, false, {}, {}, {}, {}, 0};
+  set_maps<role, Outputs, 0, Tree>(*last, tree);
+  run_rows(RowPlan(stage, steps, last));
 }
 
 }  // namespace SINTER_HOST_LOOPS

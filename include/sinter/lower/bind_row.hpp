@@ -18,10 +18,20 @@ constexpr bool is_folded_in() {
   }
 }
 
+/// One addition or multiplication over values that are at hand, which costs less than a pass through memory.
+template <class N>
+constexpr bool is_cheap() {
+  if constexpr (IsSum<N> || NodeWith<N, Multiply>) {
+    return total_over_children<N>([]<class C>(std::type_identity<C>) { return C::kind == Kind::leaf || (varying_axes<C>() & 1U) == 0 ? 0 : 1; }) == 0;
+  } else {
+    return false;
+  }
+}
+
 /// The largest subtrees that stand more than once are kept: those that stand more often than their parent.
 template <class N, class Parent, class Root, int Rank>
 constexpr bool is_kept() {
-  if constexpr (N::rank != Rank || is_pack<ValueOf<N>> || (varying_axes<N>() & 1U) == 0) {
+  if constexpr (N::rank != Rank || is_pack<ValueOf<N>> || (varying_axes<N>() & 1U) == 0 || (keeps_rows_in_memory<DeviceOf<Root>> && is_cheap<N>())) {
     return false;
   } else {
     return occurrences<N, Root> > occurrences<Parent, Root> && is_folded_in<N, Root>();
@@ -47,27 +57,33 @@ auto bind_row_operand(Binder<Device>& binder, const N& node) {
   }
 }
 
+/// Adds the slots of a program's steps, which follow those of its operand.
+template <class Tree, class Device>
+void add_program_steps(Binder<Device>& binder, Index length) {
+  [&]<int... I>(Ints<I...>) {
+    (set_step(*binder.next++, ArgumentOf<I, Tree>::role == Role::per_row ? 1 : length), ...);
+  }
+  (CountTo<arity_of<Tree> - 1>{});
+}
+
 /// Binds a reduction or a named row operation.
 template <class Root, int Rank, class Device, class N>
 auto bind_row_operation(Binder<Device>& binder, const N& node) {
   const auto row = bind_row_operand<Root, Rank, N>(binder, at<0>(node.children));
-  const auto add_steps = [&](int count) {
-    while (count-- > 0) set_step(*binder.next++, at<0>(node.children).shape().values[Rank - 1]);
-  };
+  const Index length = at<0>(node.children).shape().values[Rank - 1];
   if constexpr (N::kind == Kind::row) {
     return [&]<int... I>(Ints<I...>) {
       using Tree = decltype(node.op.over_row(row, detail::bind(binder, at<I + 1>(node.children))...));
-      add_steps(arity_of<Tree> - 1);
+      add_program_steps<Tree>(binder, length);
       [[maybe_unused]] const InOrder parameters{row, detail::bind(binder, at<I + 1>(node.children))...};
       return node.op.over_row(row, at<I + 1>(parameters.all)...);
     }
     (CountTo<N::arity - 1>{});
   } else if constexpr (requires { N::op_type::reducer::over_row(row); }) {
-    const auto tree = N::op_type::reducer::over_row(row);
-    add_steps(tree.slots - row.slots);
-    return tree;
+    add_program_steps<decltype(N::op_type::reducer::over_row(row))>(binder, length);
+    return N::op_type::reducer::over_row(row);
   } else {
-    add_steps(1);
+    set_step(*binder.next++, length);
     return fold<typename N::op_type::reducer>(row);
   }
 }
