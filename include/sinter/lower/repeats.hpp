@@ -4,6 +4,7 @@
 
 #include "sinter/expr/generated.hpp"
 #include "sinter/lower/evaluation.hpp"
+#include "sinter/lower/gemm_pattern.hpp"
 
 // Subtrees of one type need not be equal, so repeats are found at run time, and only where a type stands twice.
 
@@ -58,6 +59,16 @@ void for_each_child(const N& node, Visit visit) {
 template <class N>
 inline constexpr char type_tag = 0;
 
+/// Whether a GEMM that takes this node reads the node's operand instead.
+template <class N>
+constexpr bool is_looked_through() {
+  if constexpr (N::kind == Kind::view) {
+    return N::op_type::cover != Cover::part;
+  } else {
+    return scaled_operand<N>() >= 0;
+  }
+}
+
 /// Lists a node, and says whether an equal one came before it.
 inline bool list_repeat(std::vector<Repeated>& repeats, const void* node, const void* type,
                         bool (*same)(const void*, const void*)) {
@@ -69,17 +80,21 @@ inline bool list_repeat(std::vector<Repeated>& repeats, const void* node, const 
   return first != position;
 }
 
-/// Lists the nodes of Root that may equal others. Under a repeat there is nothing more to list: it will not run.
-template <class Root, class N>
+/// Lists the nodes of Root that may equal others. Under a repeat that is read from memory there is nothing more to
+/// list, as it will not run. Any other is fused into its reader, which must then find the stages under it.
+template <class Root, bool IsReadFromMemory = false, class N>
 void find_repeats(std::vector<Repeated>& repeats, const N& node) {
   if constexpr (N::node_count > 1) {
+    constexpr bool multiplies = N::kind == Kind::matmul || N::kind == Kind::attention;
+    constexpr bool passes_on = IsReadFromMemory && is_looked_through<N>();
     if constexpr (N::kind != Kind::view && occurrences < N, Root >> 1) {
       const auto same = [](const void* a, const void* b) {
         return same_value(*static_cast<const N*>(a), *static_cast<const N*>(b));
       };
-      if (list_repeat(repeats, &node, &type_tag<N>, same)) return;
+      const bool is_repeat = list_repeat(repeats, &node, &type_tag<N>, same);
+      if (is_repeat && (multiplies || (IsReadFromMemory && !passes_on))) return;
     }
-    for_each_child(node, [&](const auto& child) { find_repeats<Root>(repeats, child); });
+    for_each_child(node, [&](const auto& child) { find_repeats<Root, multiplies || passes_on>(repeats, child); });
   }
 }
 
