@@ -36,7 +36,8 @@ struct Stages<Cuda> {
   template <class Unused = void>
   static StorageRef prepare_gemms(Cuda device, GemmCall* calls, int count, int element_size, Reporting reporting) {
     bool needs_table = false;
-    for (int i = 0; i < count; ++i) needs_table = needs_table || cuda::needs_pointer_table(calls[i]);
+    for (int i = 0; i < count; ++i)
+      needs_table = needs_table || cuda::uses_pointer_table(calls[i], static_cast<std::size_t>(element_size));
     if (!needs_table || reporting.say({"a table of pointers, as one stride cannot walk the batches"})) return {};
     return cuda::prepare_gemms<std::conditional_t<never<Unused>, void, cuda::PointerRuns>>(
         device, calls, count, static_cast<std::size_t>(element_size));

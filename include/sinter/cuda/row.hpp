@@ -61,8 +61,14 @@ class Row {
       : parameters_(parameters), table_(parameters.table), thread_(thread), is_real_(is_real) {
     offsets_.advance(table_, 0, table_.loop_count, row);
     if constexpr (InRegisters) {
-      first_ = thread / warp_size * (warp_size * chunks * width) + thread % warp_size * width;
+      first_ = ((thread & -warp_size) * chunks + (thread & (warp_size - 1))) * width;
       left_ = static_cast<int>(table_.columns) - first_;
+#pragma unroll
+      for (int slot = 0; slot < count; ++slot) {
+        starts_[slot] = table_.slots[slot].data + (offsets_.of[slot] + first_) * table_.slots[slot].element_size;
+        asm("" : "+l"(starts_[slot]));  // or nvcc works the address out again for every vector
+        __builtin_assume(__isGlobal(starts_[slot]));
+      }
     }
   }
 
@@ -116,8 +122,7 @@ class Row {
 
     template <class T>
     SINTER_DEVICE_FN T* packed(int slot) const {
-      return reinterpret_cast<T*>(this->table.slots[slot].data) + (this->offsets.of[slot] + row.first_) +
-             chunk * warp_size * Width;
+      return reinterpret_cast<T*>(row.starts_[slot]) + chunk * warp_size * Width;
     }
 
     const Row& row;
@@ -213,6 +218,7 @@ class Row {
   /// In registers: this thread's first column, and how many there are from there on.
   int first_ = 0;
   int left_ = 0;
+  char* starts_[count];
   Offsets<count> offsets_;
   Rooms<Tree, InRegisters ? chunks * width : 1> rooms_;
 };

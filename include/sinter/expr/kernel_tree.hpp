@@ -235,6 +235,6 @@ SINTER_FN const auto& node_at(const Tree& tree) {
   }
 }
 template <int Slot, class Tree>
-using NodeAt = std::remove_cvref_t<decltype(node_at<Slot>(std::declval<const Tree&>()))>;
+using NodeAt = std::remove_cvref_t<decltype(node_at<Slot>(*static_cast<const Tree*>(nullptr)))>;
 
 }  // namespace sinter::detail

@@ -30,7 +30,7 @@ struct Stages<Host> {
 
   template <class Tree, class Outputs, bool Ends>
   static void row(const Stage<Host>& stage) {
-    host::run_row<Tree, Outputs>(stage);
+    host::run_row<Tree, Outputs, Ends>(stage);
   }
 
   template <class T>

@@ -29,6 +29,9 @@ struct Stream {
   Index row_step;
 };
 
+/// A bit for each input of a kernel whose stream is one packed value for each row, which it keeps in a register.
+using Scalars = std::uint64_t;
+
 /// Compilers vectorise loads of bool badly.
 template <class T>
 using Raw = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
@@ -50,6 +53,37 @@ struct Cursor {
   Index column;
   Index columns_per_block;
   Index rows_per_block;
+};
+
+/// In a row stage, a pass over values in cache fetches what later passes will need from memory: the two streams after
+/// its inputs, unless the first is null.
+template <bool Enabled>
+class Prefetcher {
+ public:
+  SINTER_HOST_FN explicit Prefetcher(const Cursor& cursor) {
+    if (!Enabled || cursor.next[0].data == nullptr) return;
+    for (int i = 0; i < 2; ++i) {
+      const Stream& stream = cursor.next[i];
+      next_[i] = reinterpret_cast<std::uintptr_t>(stream.data) +
+                 static_cast<std::uintptr_t>(cursor.row * stream.row_step + cursor.column * Index{sizeof(float)});
+    }
+  }
+
+  template <int Lanes>
+  SINTER_HOST_FN void advance() {
+    if (!Enabled || next_[0] == 0) return;
+    SINTER_UNROLL(4)
+    for (std::size_t line = 0; line < Lanes * sizeof(float) / 64; ++line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(next_[0]), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(next_[1]), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      next_[0] += 64;
+      next_[1] += 64;
+    }
+  }
+
+ private:
+  /// They may run past the end of a tensor, which a pointer must not.
+  std::uintptr_t next_[2] = {};
 };
 
 template <class T>
@@ -88,25 +122,38 @@ struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   Pack<Readers...> readers;
 };
 
-template <class Tree>
+template <Scalars Mask, class Tree>
 SINTER_HOST_FN auto reader_of(const Tree& tree, Cursor& cursor);
 
+/// The part of a mask that concerns argument Argument of a tree.
 template <class Tree, int... I>
+constexpr Scalars mask_after(Scalars mask, Ints<I...> /*arguments*/) {
+  const int before = (0 + ... + inputs_of<ArgumentOf<I, Tree>>.count);
+  return before < 64 ? mask >> before : 0;
+}
+template <Scalars Mask, class Tree, int Argument>
+inline constexpr Scalars argument_mask = mask_after<Tree>(Mask, CountTo<(Mask == 0 ? 0 : Argument)>{});
+
+template <Scalars Mask, class Tree, int... I>
 SINTER_HOST_FN auto apply_reader(const Tree& tree, Cursor& cursor, Ints<I...> /*arguments*/) {
   return ApplyReader<typename Tree::type, CalledAs<Tree>, Ints<I...>,
-                     decltype(reader_of(at<I>(tree.arguments), cursor))...>{
-      tree.op, {{{reader_of(at<I>(tree.arguments), cursor)}...}}};
+                     decltype(reader_of<argument_mask<Mask, Tree, I>>(at<I>(tree.arguments), cursor))...>{
+      tree.op, {{{reader_of<argument_mask<Mask, Tree, I>>(at<I>(tree.arguments), cursor)}...}}};
 }
 
 /// Takes one stream for each of `inputs_of<Tree>`.
-template <class Tree>
+template <Scalars Mask, class Tree>
 SINTER_HOST_FN auto reader_of(const Tree& tree, Cursor& cursor) {
   if constexpr (IsProgram<Tree>) {
-    return reader_of(at<arity_of<Tree> - 1>(tree.arguments), cursor);
+    return reader_of<Mask>(at<arity_of<Tree> - 1>(tree.arguments), cursor);
   } else if constexpr (IsApply<Tree>) {
-    return apply_reader(tree, cursor, CountTo<arity_of<Tree>>{});
+    return apply_reader<Mask>(tree, cursor, CountTo<arity_of<Tree>>{});
   } else if constexpr (IsLiteral<Tree>) {
     return LiteralReader<typename Tree::type>{tree.value};
+  } else if constexpr (Mask % 2 == 1) {
+    const Stream& stream = *cursor.next++;
+    return LiteralReader<typename Tree::type>{
+        StreamReader<typename Tree::stored>{stream.data + cursor.row * stream.step, 0}[0]};
   } else {
     const Stream& stream = *cursor.next++;
     return StreamReader<typename Tree::stored>{
@@ -116,23 +163,27 @@ SINTER_HOST_FN auto reader_of(const Tree& tree, Cursor& cursor) {
 }
 
 /// Computes rows of at least `map_lanes` columns. A ragged end is one more block that overlaps the last; it is
-/// computed first and stored last, so an output may be an input too.
-template <class Tree, class Outputs, class Positions = CountTo<Outputs::size>>
+/// computed before that and stored after, so an output may be an input too.
+template <class Tree, class Outputs, Scalars Mask, class Positions = CountTo<Outputs::size>>
 struct MapLoop;
-template <class Tree, class... Outputs, int... I>
-struct MapLoop<Tree, Pack<Outputs...>, Ints<I...>> {
+template <class Tree, class... Outputs, Scalars Mask, int... I>
+struct MapLoop<Tree, Pack<Outputs...>, Mask, Ints<I...>> {
   SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, const Stream* outputs, Index rows,
                                  Index columns) {
     const Tree tree = *static_cast<const Tree*>(erased);
     const bool is_ragged = columns % map_lanes != 0;
+    const Index whole_blocks = columns / map_lanes;
     Pack<LaneArray<Raw<Outputs>, map_lanes>...> ends;
     for (Index row = 0; row < rows; ++row) {
       const auto starts = pack(reinterpret_cast<Raw<Outputs>*>(outputs[I].data + row * outputs[I].row_step)...);
-      for (int pass = is_ragged ? 0 : 1; pass < 2; ++pass) {
-        Cursor cursor{inputs, row, pass == 0 ? columns - map_lanes : 0, map_lanes, 0};
-        auto reader = reader_of(tree, cursor);
-        auto to = pass == 0 ? pack(+at<I>(ends).lanes...) : starts;
-        for (Index blocks = pass == 0 ? 1 : columns / map_lanes; blocks > 0; --blocks) {
+      for (int pass = 0; pass < (is_ragged ? 3 : 1); ++pass) {
+        const Index column = pass == 0 ? 0 : pass == 1 ? columns - map_lanes : (whole_blocks - 1) * map_lanes;
+        Cursor cursor{inputs, row, column, map_lanes, 0};
+        auto reader = reader_of<Mask>(tree, cursor);
+        auto to = pass == 1 ? pack(+at<I>(ends).lanes...) : pack((at<I>(starts) + column)...);
+        Prefetcher<Mask != 0> prefetcher(cursor);
+        for (Index blocks = pass > 0 ? 1 : whole_blocks - (is_ragged ? 1 : 0); blocks > 0; --blocks) {
+          prefetcher.template advance<map_lanes>();
           SINTER_SIMD_LOOP
           SINTER_UNROLL_VECTORS(4)
           for (int lane = 0; lane < map_lanes; ++lane) {
@@ -157,14 +208,29 @@ struct LaneStates<Reducer, Pack<Fields...>, Ints<I...>> {
   SINTER_HOST_FN Pack<Fields...> get(int lane) const { return {{{static_cast<Fields>(at<I>(fields).lanes[lane])}...}}; }
   SINTER_HOST_FN void set(int lane, Pack<Fields...> state) { ((at<I>(fields).lanes[lane] = at<I>(state)), ...); }
 
-  SINTER_HOST_FN void clear() {
+  SINTER_HOST_FN void fill(Pack<Fields...> state) {
     SINTER_SIMD_LOOP
-    for (int lane = 0; lane < fold_lanes; ++lane) set(lane, Reducer::identity());
+    SINTER_UNROLL_VECTORS(8)
+    for (int lane = 0; lane < fold_lanes; ++lane) set(lane, state);
+  }
+
+  SINTER_HOST_FN void merge(const LaneStates& other) {
+    SINTER_SIMD_LOOP
+    SINTER_UNROLL_VECTORS(8)
+    for (int lane = 0; lane < fold_lanes; ++lane) set(lane, Reducer::merge(get(lane), other.get(lane)));
+  }
+
+  /// The identity, hidden from the optimiser, which would fill with zeros through a slow `rep stos`.
+  SINTER_HOST_FN static Pack<Fields...> opaque_identity() {
+    Pack<Fields...> identity = Reducer::identity();
+    asm("" : "+m"(identity));
+    return identity;
   }
 
   SINTER_HOST_FN void clear_outside(int first, int last) {
     const Pack<Fields...> identity = Reducer::identity();
     SINTER_SIMD_LOOP
+    SINTER_UNROLL_VECTORS(8)
     for (int lane = 0; lane < fold_lanes; ++lane) {
       const Pack<Fields...> state = get(lane);
       set(lane, {{{math::select((lane >= first) & (lane < last), at<I>(state), at<I>(identity))}...}});
@@ -178,6 +244,7 @@ struct LaneStates<Reducer, Pack<Fields...>, Ints<I...>> {
       return get(0);
     } else {
       SINTER_SIMD_LOOP
+      SINTER_UNROLL_VECTORS(4)
       for (int lane = 0; lane < Half; ++lane) set(lane, Reducer::merge(get(lane), get(lane + Half)));
       return total<Half / 2>();
     }
@@ -188,38 +255,43 @@ struct LaneStates<Reducer, Pack<Fields...>, Ints<I...>> {
 
 /// Along: reduces each of at most `fold_lanes` rows, and sets that lane of one LaneStates.
 /// Down: adds all rows to one LaneStates for each strip of columns. A ragged last strip overlaps the one before.
-template <class Reducer, class Tree>
+template <class Reducer, class Tree, Scalars Mask>
 struct FoldLoop {
   SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns,
                                  bool down) {
+    if (Mask != 0) down = false;
     const Tree tree = *static_cast<const Tree*>(erased);
     auto* results = static_cast<LaneStates<Reducer>*>(states);
     const Index last_block = larger(columns - fold_lanes, 0);
     const auto ragged = static_cast<int>(down ? 0 : columns % fold_lanes);
     const Index lines = down ? divide_up(columns, fold_lanes) : rows;
+    const auto identity = LaneStates<Reducer>::opaque_identity();
     for (Index line = 0; line < lines; ++line) {
       LaneStates<Reducer> partial;
-      if (down) {
-        partial = results[line];
-      } else {
-        partial.clear();
-      }
-      for (int pass = ragged != 0 ? 0 : 1; pass < 2; ++pass) {
+      LaneStates<Reducer> whole;
+      for (int pass = 0; pass < (ragged != 0 ? 2 : 1); ++pass) {
+        if (pass == 1) whole.fill(identity), whole.merge(partial);
+        partial.fill(identity);
         Cursor cursor = down ? Cursor{inputs, 0, smaller(line * fold_lanes, last_block), 0, 1}
-                             : Cursor{inputs, line, pass == 0 ? last_block : 0, fold_lanes, 0};
-        auto reader = reader_of(tree, cursor);
-        for (Index blocks = down ? rows : pass == 0 ? 1 : columns / fold_lanes; blocks > 0; --blocks) {
+                             : Cursor{inputs, line, pass == 1 ? last_block : 0, fold_lanes, 0};
+        auto reader = reader_of<Mask>(tree, cursor);
+        Prefetcher<Mask != 0> prefetcher(cursor);
+        for (Index blocks = down ? rows : pass == 1 ? 1 : columns / fold_lanes; blocks > 0; --blocks) {
+          prefetcher.template advance<fold_lanes>();
           SINTER_SIMD_LOOP
           SINTER_UNROLL_VECTORS(8)
           for (int lane = 0; lane < fold_lanes; ++lane)
             partial.set(lane, Reducer::add(partial.get(lane), reader[lane]));
           reader.advance();
         }
+      }
+      if (ragged != 0) {
         const int first = columns < fold_lanes ? 0 : fold_lanes - ragged;
-        if (pass == 0) partial.clear_outside(first, first + ragged);
+        partial.clear_outside(first, first + ragged);
+        partial.merge(whole);
       }
       if (down) {
-        results[line] = partial;
+        results[line].merge(partial);
       } else {
         results->set(static_cast<int>(line), partial.total());
       }
@@ -233,7 +305,7 @@ struct StateLoops {
   using States = LaneStates<Reducer>;
   static constexpr int group = 8;
 
-  static void clear(void* states) { static_cast<States*>(states)->clear(); }
+  static void clear(void* states) { static_cast<States*>(states)->fill(States::opaque_identity()); }
 
   static void merge(void* into, const void* from, int lanes) {
     States& a = *static_cast<States*>(into);
@@ -277,17 +349,17 @@ struct FoldKernel : Kernel<void (*)(const void*, const Stream*, void*, Index, In
 
 inline namespace SINTER_HOST_LOOPS {
 
-template <class Outputs, class Tree>
+template <class Outputs, Scalars Mask = 0, class Tree>
 MapKernel map_kernel(const Tree& tree) {
-  return {best_clone<MapLoop<Tree, Outputs>, const void*, const Stream*, const Stream*, Index, Index>(), &tree,
+  return {best_clone<MapLoop<Tree, Outputs, Mask>, const void*, const Stream*, const Stream*, Index, Index>(), &tree,
           inputs_of<Tree>.slots, inputs_of<Tree>.count};
 }
 
-template <class Tree, class Reducer>
+template <Scalars Mask = 0, class Tree, class Reducer>
 FoldKernel fold_kernel(const Step<Role::fold, Tree, Reducer>& step) {
   using Loops = StateLoops<Reducer>;
-  return {{best_clone<FoldLoop<Reducer, Tree>, const void*, const Stream*, void*, Index, Index, bool>(), &step.tree,
-           inputs_of<Tree>.slots, inputs_of<Tree>.count},
+  return {{best_clone<FoldLoop<Reducer, Tree, Mask>, const void*, const Stream*, void*, Index, Index, bool>(),
+           &step.tree, inputs_of<Tree>.slots, inputs_of<Tree>.count},
           sizeof(LaneStates<Reducer>),
           sizeof(typename Reducer::type),
           &Loops::clear,

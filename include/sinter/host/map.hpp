@@ -11,14 +11,19 @@ inline constexpr Index task_elements = 32768;
 /// A tile that goes through buffers: a few of them fit in the first cache.
 inline constexpr Index staged_elements = 2048;
 
-/// Calls `work(i)` for each of `count` pieces of about `size` elements, on as many threads as that is worth.
+/// Calls `work(first, last)` on runs of `count` pieces of about `size` elements, on as many threads as that is worth.
+template <class Work>
+void for_runs_of_pieces(Index count, Index size, const Work& work) {
+  const Index per_task =
+      count == 1 || thread_count() == 1 ? count : larger(divide_up(task_elements, larger(size, 1)), count / 256);
+  const Index tasks = count < 2 * per_task || count == 0 ? 1 : count / per_task;
+  parallel_for(tasks, [&](Index task) { work(task * per_task, task + 1 == tasks ? count : (task + 1) * per_task); });
+}
+
 template <class Work>
 void for_each_piece(Index count, Index size, const Work& work) {
-  const Index per_task = count == 1 ? 1 : divide_up(task_elements, larger(size, 1));
-  const Index tasks = count < 2 * per_task ? 1 : count / per_task;
-  parallel_for(tasks, [&](Index task) {
-    const Index last = task + 1 == tasks ? count : (task + 1) * per_task;
-    for (Index i = task * per_task; i < last; ++i) work(i);
+  for_runs_of_pieces(count, size, [&](Index first, Index last) {
+    for (Index i = first; i < last; ++i) work(i);
   });
 }
 
@@ -58,6 +63,52 @@ inline namespace SINTER_HOST_LOOPS {
   for (int i = 0; i < targets.count; ++i) stager.close_target(targets[i], outputs[i]);
 }
 
+/// Whether all of these lie in memory as the row-major tensor `first` does.
+inline bool are_dense_as(const Operand& first, OperandList operands) {
+  bool alike = true;
+  for (const Operand& operand : operands)
+    alike = alike && operand.source == Source::memory && operand.strides == first.strides;
+  return alike;
+}
+
+/// Copies fewer than `map_lanes` elements into a block or back, in chunks. Spare lanes repeat the last chunk.
+template <int ChunkBytes, bool Back>
+void copy_chunks(char* block, char* elements, Index bytes, Index block_bytes) {
+  for (Index first = 0; first < (Back ? bytes : block_bytes); first += ChunkBytes) {
+    char* chunk = elements + smaller(first, bytes - ChunkBytes);
+    std::memcpy(Back ? chunk : block + first, Back ? block + first : chunk, ChunkBytes);
+  }
+}
+
+/// The commonest small map, with no planning: dense operands of four-byte elements. False for any other.
+inline bool try_small_dense_map(const MapKernel& kernel, OperandList operands, OperandList targets,
+                                const FullShape& shape) {
+  constexpr int most_streams = 12;
+  constexpr Index size = 4;
+  const Operand& target = targets[0];
+  const Index count = shape.count();
+  if (count > task_elements || targets.count > 1 || kernel.input_count >= most_streams || target.element_size != size ||
+      !is_row_major(shape.dims(), target.strides.dims()) || !are_dense_as(target, operands)) {
+    return false;
+  }
+  Stream streams[most_streams];
+  alignas(64) char blocks[most_streams][map_lanes * size];
+  const int output = kernel.input_count;
+  for (int i = 0; i <= output; ++i) {
+    const Operand& operand = i < output ? operands[kernel.inputs[i]] : target;
+    streams[i] = {count < map_lanes ? blocks[i] : operand.address(), operand.element_size, 0};
+    if (count >= map_lanes || i == output) continue;
+    if (operand.element_size != size) return false;
+    (count < 4 ? copy_chunks<size, false> : copy_chunks<4 * size, false>)(blocks[i], operand.address(), count * size,
+                                                                          sizeof blocks[i]);
+  }
+  kernel.function(kernel.tree, streams, streams + output, 1, larger(count, map_lanes));
+  if (count < map_lanes)
+    (count < 4 ? copy_chunks<size, true> : copy_chunks<4 * size, true>)(blocks[output], target.address(), count * size,
+                                                                        0);
+  return true;
+}
+
 /// Whether a kernel can read or write all of these without a buffer, given long enough runs of this loop.
 inline bool are_packed_along(const Loops& loops, OperandList operands) {
   bool packed = true;
@@ -82,9 +133,9 @@ struct MapPlan {
     is_direct = !is_packed && are_packed_along(loops, operands) && are_packed_along(loops, targets);
     is_transposing =
         !is_direct && !is_packed && (loops.pair_with_transposed(operands) || loops.pair_with_transposed(targets));
-    columns = smaller(width, is_direct ? task_elements : is_transposing ? 128 : staged_elements);
+    columns = smaller(width, is_direct ? task_elements : is_transposing ? 256 : staged_elements);
     if (loops.count > 1)
-      rows = is_transposing ? 32 : is_direct ? smaller(task_elements / columns, 64) : staged_elements / columns;
+      rows = is_transposing ? 64 : is_direct ? smaller(task_elements / columns, 64) : staged_elements / columns;
   }
 
   const char* description() const {
@@ -103,6 +154,7 @@ struct MapPlan {
 
 [[gnu::noinline]] inline void run_map(const MapKernel& kernel, OperandList operands, OperandList targets,
                                       const FullShape& shape, Reporting reporting) {
+  if (reporting.note == nullptr && try_small_dense_map(kernel, operands, targets, shape)) return;
   const MapPlan plan(shape, operands, targets);
   if (reporting.note != nullptr && reporting.say({"SIMD, ", plan.description()})) return;
   const Index width = plan.loops.extent(0);

@@ -76,7 +76,7 @@ class States {
 /// Reduces the operands of a fold into `result`, which has the stage's kept axes.
 class Reduction {
  public:
-  [[gnu::noinline]] Reduction(const FoldKernel& kernel, const Stage<Host>& stage, Operand result)
+  [[gnu::noinline]] Reduction(const FoldKernel& kernel, const Stage<Host>& stage, Operand& result)
       : kernel_(kernel),
         operands_(stage.folded),
         result_(result),
@@ -135,7 +135,7 @@ class Reduction {
       scratch.streams[i] = stager.open(operands_[kernel_.inputs[i]], scratch.buffer);
 
     // Going down wide rows, take only as many at a time as the prefetcher can follow.
-    const Index at_once = down_ && tile.columns.count > 2 * fold_lanes ? 8 : tile.rows.count;
+    const Index at_once = down_ && tile.columns.count > 2 * fold_lanes ? 16 : tile.rows.count;
     for (Index row = 0; row < tile.rows.count; row += at_once) {
       for (int i = 0; row > 0 && i < kernel_.input_count; ++i)
         scratch.streams[i].data += at_once * scratch.streams[i].row_step;
@@ -146,7 +146,7 @@ class Reduction {
 
   const FoldKernel& kernel_;
   OperandList operands_;
-  Operand result_;
+  Operand& result_;
   Loops kept_;
   Loops reduced_;
   /// Lanes go across the results, and the kernel down the reduced axes.
@@ -159,7 +159,7 @@ class Reduction {
   const FullShape& shape = stage.targets[0].shape;
   const bool needs_room = after != nullptr && !stage.reporting.dry_run;
   const Scratch scratch(static_cast<std::size_t>(needs_room ? shape.count() * fold.result_size : 0));
-  const Operand result =
+  Operand result =
       after != nullptr ? dense_operand(nullptr, scratch.data(), shape, fold.result_size) : stage.targets[0];
   const Reduction reduction(fold, stage, result);
   if (stage.reporting.note != nullptr && stage.reporting.say({reduction.description(), ", pairwise"})) return;

@@ -109,10 +109,11 @@ struct Loops {
 /// The operand that moves the most bytes, whose layout should decide the order of the loops.
 inline const Operand& heaviest(OperandList operands) {
   const Operand* best = operands.first;
-  const auto bytes = [](const Operand& operand) {
-    return operand.in_memory() ? distinct_count(operand) * operand.element_size : -1;
-  };
-  for (const Operand& operand : operands) best = bytes(operand) > bytes(*best) ? &operand : best;
+  Index most = -1;
+  for (const Operand& operand : operands) {
+    const Index bytes = operand.in_memory() ? distinct_count(operand) * operand.element_size : -1;
+    if (bytes > most) best = &operand, most = bytes;
+  }
   return *best;
 }
 

@@ -30,7 +30,8 @@ constexpr void require_type() {
 [[gnu::noinline]] inline void check_target(const char* operation, const Operand& target, int rank, Dims value) {
   const Dims shape = target.shape.dims(rank);
   if (target.storage == nullptr) fail<ValueError>({operation, ": the target is not bound to any storage; use ="});
-  if (target.storage->read_only) fail<ValueError>({operation, ": the target wraps const memory. Write to a clone"});
+  if (target.storage->read_only)
+    fail<ValueError>({operation, ": the target is read-only, as it wraps const memory. Write to a clone"});
   if (!broadcasts_to(value, shape))
     fail<ShapeError>({operation, ": ", value, " does not broadcast to the target's ", shape});
   if (!is_row_major(shape, target.strides.dims(rank)) && overlaps_itself(target)) {
@@ -211,7 +212,7 @@ struct Engine {
   template <class X>
   static TensorOf<X> row_major(const X& x) {
     if constexpr (is_tensor<X>) {
-      const TensorOf<X> bound = leaf(x).tensor;
+      TensorOf<X> bound = leaf(x).tensor;
       if (is_row_major(x.shape().dims(), x.strides().dims())) return bound;
       Evaluation<Device> evaluation(x.device());
       const Operand operand = operand_of(x);

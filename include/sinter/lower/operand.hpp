@@ -16,7 +16,9 @@ struct FullShape {
   Index& operator[](int axis) { return values[axis]; }
   Index operator[](int axis) const { return values[axis]; }
   Dims dims(int rank = max_rank) const { return {values + max_rank - rank, rank}; }
-  Index count() const { return element_count(dims()); }
+  Index count() const {
+    return ((values[0] * values[1]) * (values[2] * values[3])) * ((values[4] * values[5]) * (values[6] * values[7]));
+  }
   friend bool operator==(const FullShape&, const FullShape&) = default;
 };
 
@@ -134,6 +136,7 @@ inline void spread(FullShape& values, unsigned inserted, Index filler) {
   }
 }
 inline void spread(Operand& operand, unsigned inserted) {
+  if (inserted == 0) return;
   spread(operand.shape, inserted, 1);
   spread(operand.strides, inserted, 0);
 }

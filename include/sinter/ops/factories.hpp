@@ -35,8 +35,8 @@ template <class T>
 struct Given {
   T value;
   template <Number N>
-  Given(N number)
-      : value(static_cast<T>(constant<T>("from_vector", number).value)) {}  // NOLINT(google-explicit-constructor)
+  Given(N number)  // NOLINT(google-explicit-constructor)
+      : value(static_cast<T>(constant<T>("from_vector", number).value)) {}
 };
 
 template <class T, class Values, int Rank, class Device>

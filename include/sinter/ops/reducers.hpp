@@ -92,9 +92,11 @@ struct PositionOfExtreme {
   SINTER_FN static State merge(State a, State b) {
     const T x = at<0>(a);
     const T y = at<0>(b);
-    const bool beats = (Largest ? y > x : y < x) | (math::isnan(y) & !math::isnan(x));
-    const bool ties = (y == x) | (math::isnan(y) & math::isnan(x));
-    const bool wins = beats | (ties & (at<1>(b) < at<1>(a)));
+    const bool x_is_nan = math::isnan(x);
+    const bool y_is_nan = math::isnan(y);
+    const bool is_earlier = at<1>(b) < at<1>(a);
+    const bool beats = (Largest ? y > x : y < x) | (y_is_nan & !x_is_nan);
+    const bool wins = beats | (((y == x) | (y_is_nan & x_is_nan)) & is_earlier);
     return pack(math::select(wins, y, x), math::select(wins, at<1>(b), at<1>(a)));
   }
   SINTER_FN static Index finish(State state, Index /*count*/) { return at<1>(state); }
