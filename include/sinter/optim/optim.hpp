@@ -1,1 +1,4 @@
 #pragma once
+
+#include "sinter/optim/adam.hpp"
+#include "sinter/optim/sgd.hpp"

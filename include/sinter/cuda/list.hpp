@@ -1,0 +1,225 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "sinter/cuda/collective.hpp"
+#include "sinter/cuda/lanes.hpp"
+#include "sinter/lower/list_stage.hpp"
+
+namespace sinter::detail {
+namespace cuda {
+
+/// The tensors of one launch. They travel as its arguments, so nothing is uploaded when a gradient's address changes.
+struct ListTable {
+  static constexpr int capacity = 88;  // keeps the arguments within 4 KiB
+
+  /// Takes tensors from the front of the list, and gives each at least one block, which counts its step.
+  ListTable(List& list, Index block_elements) {
+    for (; count < capacity && !list.empty(); ++count, list = list.subspan(1)) {
+      entries[count] = list.front();
+      first_block[count + 1] = checked_blocks(blocks() + larger(divide_up(list.front().count, block_elements), 1));
+    }
+  }
+
+  unsigned blocks() const { return first_block[count]; }
+
+  /// The tensor that this block works on.
+  SINTER_DEVICE_FN int position() const {
+    int low = 0;
+    for (int high = count; high - low > 1;) {
+      const int middle = (low + high) / 2;
+      (first_block[middle] <= blockIdx.x ? low : high) = middle;
+    }
+    return low;
+  }
+
+  ListEntry entries[capacity] = {};
+  unsigned first_block[capacity + 1] = {};
+  int count = 0;
+};
+
+/// A thread takes `turns` runs of neighbouring elements. A run of T is 16 bytes.
+template <class T>
+struct ListTile {
+  static constexpr int width = 16 / sizeof(T);
+  static constexpr int turns = Half<T> ? 1 : 2;
+  static constexpr Index block_elements = Index{block_threads} * width * turns;
+
+  SINTER_DEVICE_FN ListTile(const ListTable& table, int position)
+      : first_((blockIdx.x - table.first_block[position]) * block_elements + threadIdx.x * width),
+        count_(table.entries[position].count) {}
+
+  /// Zeros beyond the tensor's end.
+  template <class U>
+  SINTER_DEVICE_FN Vector<U, width> load(const U* array, int turn) const {
+    using Element = typename Vector<U, width>::Element;
+    if (is_whole(array, turn)) return *reinterpret_cast<const Vector<U, width>*>(array + start(turn));
+    Vector<U, width> run{};
+#pragma unroll
+    for (int lane = 0; lane < width; ++lane) {
+      if (start(turn) + lane < count_) run.elements[lane] = reinterpret_cast<const Element*>(array)[start(turn) + lane];
+    }
+    return run;
+  }
+
+  template <class U>
+  SINTER_DEVICE_FN void store(U* array, int turn, const Vector<U, width>& run) const {
+    using Element = typename Vector<U, width>::Element;
+    if (is_whole(array, turn)) {
+      *reinterpret_cast<Vector<U, width>*>(array + start(turn)) = run;
+      return;
+    }
+#pragma unroll
+    for (int lane = 0; lane < width; ++lane) {
+      if (start(turn) + lane < count_) reinterpret_cast<Element*>(array)[start(turn) + lane] = run.elements[lane];
+    }
+  }
+
+ private:
+  SINTER_DEVICE_FN Index start(int turn) const { return first_ + turn * block_threads * width; }
+  SINTER_DEVICE_FN bool is_whole(const void* array, int turn) const {
+    return start(turn) + width <= count_ && reinterpret_cast<std::uintptr_t>(array) % 16 == 0;
+  }
+
+  Index first_;
+  Index count_;
+};
+
+template <class Rule>
+struct UpdateParameters {
+  ListTable table;
+  Rule rule;
+  const double* scalar;
+  unsigned* tickets;
+};
+
+/// The last of a tensor's blocks to have read its count of steps writes the new one, so counting takes no launch.
+SINTER_DEVICE_FN void count_step(const ListTable& table, int position, unsigned* tickets, Index step) {
+  const unsigned others = table.first_block[position + 1] - table.first_block[position] - 1;
+  __threadfence();
+  if (atomicInc(tickets + position, others) == others) *table.entries[position].steps = step;
+}
+
+template <class T, class Rule>
+__global__ void __launch_bounds__(block_threads) update_kernel(const __grid_constant__ UpdateParameters<Rule> given) {
+  using C = Computed<T>;
+  using Tile = ListTile<T>;
+  constexpr int most_states = Rule::states > 0 ? Rule::states : 1;
+  const int position = given.table.position();
+  const ListEntry& entry = given.table.entries[position];
+  const Tile tile(given.table, position);
+  const auto state_array = [&](int k) { return static_cast<C*>(entry.state) + k * state_stride(entry.count); };
+
+  // The loads are under way while one thread works out the coefficients, in double.
+  Vector<T, Tile::width> values[Tile::turns], gradients[Tile::turns];
+  Vector<C, Tile::width> states[Tile::turns][most_states];
+#pragma unroll
+  for (int turn = 0; turn < Tile::turns; ++turn) {
+    values[turn] = tile.load(static_cast<const T*>(entry.values), turn);
+    gradients[turn] = tile.load(static_cast<const T*>(entry.gradients), turn);
+#pragma unroll
+    for (int k = 0; k < Rule::states; ++k) states[turn][k] = tile.load<C>(state_array(k), turn);
+  }
+  __shared__ decltype(given.rule.template at<C>(0, 0)) shared;
+  const bool counts = threadIdx.x == 0 && entry.steps != nullptr;
+  const Index step = counts ? *entry.steps + 1 : 0;
+  if (threadIdx.x == 0) shared = given.rule.template at<C>(*given.scalar, step);
+  __syncthreads();
+  if (counts) count_step(given.table, position, given.tickets, step);
+
+  const auto update = shared;
+#pragma unroll
+  for (int turn = 0; turn < Tile::turns; ++turn) {
+#pragma unroll
+    for (int lane = 0; lane < Tile::width; ++lane) {
+      C value = values[turn].get(lane);
+      C state[most_states];
+#pragma unroll
+      for (int k = 0; k < Rule::states; ++k) state[k] = states[turn][k].get(lane);
+      update(value, gradients[turn].get(lane), state);
+      values[turn].set(lane, value);
+#pragma unroll
+      for (int k = 0; k < Rule::states; ++k) states[turn][k].set(lane, state[k]);
+    }
+    tile.store(static_cast<T*>(entry.values), turn, values[turn]);
+#pragma unroll
+    for (int k = 0; k < Rule::states; ++k) tile.store(state_array(k), turn, states[turn][k]);
+  }
+}
+
+struct NormParameters {
+  ListTable table;
+  ListNorm* result;
+  bool adds;
+  /// One for each block.
+  double* sums;
+  unsigned* ticket;
+};
+
+struct AddDoubles {
+  SINTER_DEVICE_FN static Pack<double> merge(Pack<double> a, Pack<double> b) { return pack(at<0>(a) + at<0>(b)); }
+};
+
+SINTER_DEVICE_FN double sum_over_block(double value) {
+  constexpr int thread_bits = 8;
+  static_assert(block_threads == 1 << thread_bits);
+  return at<0>(merge_threads<AddDoubles, block_threads>(pack(value), static_cast<int>(threadIdx.x), 0, thread_bits));
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_threads) norm_kernel(const __grid_constant__ NormParameters given) {
+  using Tile = ListTile<T>;
+  const int position = given.table.position();
+  const Tile tile(given.table, position);
+  Computed<T> squares = 0;
+#pragma unroll
+  for (int turn = 0; turn < Tile::turns; ++turn) {
+    const auto run = tile.load(static_cast<const T*>(given.table.entries[position].gradients), turn);
+#pragma unroll
+    for (int lane = 0; lane < Tile::width; ++lane) squares += run.get(lane) * run.get(lane);
+  }
+  double sum = sum_over_block(squares);
+  if (threadIdx.x == 0) given.sums[blockIdx.x] = sum;
+  if (!is_last_block(given.ticket, gridDim.x)) return;
+
+  const volatile double* sums = given.sums;
+  sum = 0;
+  for (unsigned block = threadIdx.x; block < gridDim.x; block += block_threads) sum += sums[block];
+  sum = sum_over_block(sum);
+  if (threadIdx.x != 0) return;
+  if (given.adds) sum += given.result->sum_of_squares;
+  *given.result = {math::sqrt(sum), sum};
+}
+
+}  // namespace cuda
+
+template <>
+struct ListStages<Cuda> {
+  template <class T, class Rule>
+  static void update(Cuda device, List list, const Rule& rule, const double* scalar) {
+    static_assert(sizeof(cuda::UpdateParameters<Rule>) <= 4096);
+    while (!list.empty()) {
+      cuda::Launch launch(device, {Rule::name});
+      cuda::UpdateParameters<Rule> given{{list, cuda::ListTile<T>::block_elements}, rule, scalar, launch.tickets()};
+      cuda::launch_kernel(launch, reinterpret_cast<const void*>(&cuda::update_kernel<T, Rule>), given.table.blocks(),
+                          cuda::block_threads, &given);
+    }
+  }
+
+  /// The list is not empty.
+  template <class T>
+  static void norm(Cuda device, List list, ListNorm* result, bool adds) {
+    for (; !list.empty(); adds = true) {
+      cuda::NormParameters given{{list, cuda::ListTile<T>::block_elements}, result, adds, nullptr, nullptr};
+      const StorageRef sums = Runtime<Cuda>::allocate(device, given.table.blocks() * sizeof(double));
+      cuda::Launch launch(device, {"norm of the gradients"});
+      given.sums = static_cast<double*>(sums->data);
+      given.ticket = launch.tickets();
+      cuda::launch_kernel(launch, reinterpret_cast<const void*>(&cuda::norm_kernel<T>), given.table.blocks(),
+                          cuda::block_threads, &given);
+    }
+  }
+};
+
+}  // namespace sinter::detail

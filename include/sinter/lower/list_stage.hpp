@@ -1,0 +1,46 @@
+#pragma once
+
+// Work on a whole list of tensors at once, as an optimizer needs: a launch for each tensor would cost more than the
+// work.
+
+#include <span>
+
+#include "sinter/core/element.hpp"
+#include "sinter/lower/operand.hpp"
+
+namespace sinter::detail {
+
+/// One tensor of a list. Its arrays are contiguous, in the device's memory, and may be empty.
+struct ListEntry {
+  void* values;
+  /// Apart from the values, or the same array.
+  const void* gradients;
+  Index count;
+  /// `Rule::states` arrays of the computed type, `state_stride(count)` elements apart and aligned to 16 bytes.
+  void* state;
+  /// Where not null, counts the updates of this tensor.
+  Index* steps;
+};
+
+using List = std::span<const ListEntry>;
+
+SINTER_FN constexpr Index state_stride(Index count) { return (count + 15) / 16 * 16; }
+
+/// What `ListStages::norm` writes.
+struct ListNorm {
+  double norm;
+  double sum_of_squares;
+};
+
+/// Each back end specialises it, for tensors of element type T. The caller has touched every storage.
+///
+///   template <class T, class Rule> void update(Device, List, const Rule&, const double* scalar)
+///       For each tensor, `rule.at<Computed<T>>(*scalar, ++*steps)` gives a functor, which is called for each element
+///       with `(value&, gradient, state[])`. The scalar and the steps are read on the device, so a graph sees them
+///       change.
+///   template <class T> void norm(Device, List, ListNorm* result, bool adds)
+///       The norm of all the gradients, and with `adds` of those already in the result.
+template <class Device>
+struct ListStages : Runtime<Device> {};
+
+}  // namespace sinter::detail

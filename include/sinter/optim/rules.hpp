@@ -1,0 +1,124 @@
+#pragma once
+
+// The formulas, as PyTorch has them. `at` works out what is the same for all elements of a tensor, in double.
+
+#include <limits>
+
+#include "sinter/core/math.hpp"
+#include "sinter/core/text.hpp"
+
+namespace sinter::detail {
+
+template <class C>
+inline constexpr C smallest_normal = std::numeric_limits<C>::min();
+
+/// With no gradient, an average decays until it sticks at a subnormal number, on which a CPU can be 100 times slower.
+template <class C>
+SINTER_FN C unless_faded(C average, C gradient) {
+  return math::select((gradient == 0) & (math::abs(average) < smallest_normal<C>), C(0), average);
+}
+
+/// No decay leaves the gradient of an infinite value as it is.
+template <class C>
+SINTER_FN C with_decay(C gradient, C value, C decay) {
+  return gradient + decay * math::select(decay != 0, value, C(0));
+}
+
+SINTER_FN double whole_power(double base, Index exponent) {
+  double power = 1;
+  for (; exponent > 0; exponent /= 2, base *= base) {
+    if (base < 0x1p-60) return 0;  // 1 - power would be 1 anyway
+    if (exponent % 2 == 1) power *= base;
+  }
+  return power;
+}
+
+template <bool HasMomentum>
+struct SgdRule {
+  static constexpr const char* name = "SGD step";
+  static constexpr int states = HasMomentum ? 1 : 0;
+  static constexpr bool counts_steps = false;
+
+  double momentum;
+  double weight_decay;
+  bool nesterov;
+
+  template <class C>
+  struct Update {
+    C lr, momentum, decay;
+    /// 1 or 0.
+    C looks_ahead;
+
+    SINTER_FN void operator()(C& value, C gradient, C* state) const {
+      gradient = with_decay(gradient, value, decay);
+      if constexpr (HasMomentum) {
+        state[0] = unless_faded(momentum * state[0] + gradient, gradient);
+        gradient = math::select(looks_ahead != 0, gradient + momentum * state[0], state[0]);
+      }
+      value -= lr * gradient;
+    }
+  };
+
+  template <class C>
+  SINTER_FN Update<C> at(double lr, Index /*step*/) const {
+    return {C(lr), C(momentum), C(weight_decay), C(nesterov ? 1 : 0)};
+  }
+};
+
+struct AdamRule {
+  static constexpr const char* name = "Adam step";
+  static constexpr int states = 2;
+  static constexpr bool counts_steps = true;
+
+  double beta1;
+  double beta2;
+  double eps;
+  /// Adam adds its decay to the gradient; AdamW takes it off the value.
+  double gradient_decay;
+  double value_decay;
+
+  template <class C>
+  struct Update {
+    C decay, kept, new_share1, beta2, new_share2, correction2, eps, step_size;
+
+    SINTER_FN void operator()(C& value, C gradient, C* state) const {
+      gradient = with_decay(gradient, value, decay);
+      state[0] = unless_faded(state[0] + new_share1 * (gradient - state[0]), gradient);
+      state[1] = unless_faded(beta2 * state[1] + new_share2 * gradient * gradient, gradient);
+      value = kept * value - step_size * (state[0] / (math::sqrt(state[1]) * correction2 + eps));
+    }
+  };
+
+  template <class C>
+  SINTER_FN Update<C> at(double lr, Index step) const {
+    return {.decay = C(gradient_decay),
+            .kept = C(1 - lr * value_decay),
+            .new_share1 = C(1 - beta1),
+            .beta2 = C(beta2),
+            .new_share2 = C(1 - beta2),
+            .correction2 = C(1 / math::sqrt(1 - whole_power(beta2, step))),
+            .eps = C(eps),
+            .step_size = C(lr / (1 - whole_power(beta1, step)))};
+  }
+};
+
+/// Its values are gradients, and its scalar is their norm.
+struct ClipRule {
+  static constexpr const char* name = "clip the gradients";
+  static constexpr int states = 0;
+
+  double max_norm;
+
+  template <class C>
+  struct Update {
+    C scale;
+    SINTER_FN void operator()(C& value, C /*gradient*/, C* /*state*/) const { value *= scale; }
+  };
+
+  template <class C>
+  SINTER_FN Update<C> at(double norm, Index /*step*/) const {
+    return {C(math::minimum(max_norm / (norm + 1e-6), 1.0))};
+  }
+};
+
+}  // namespace sinter::detail
