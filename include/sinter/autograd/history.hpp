@@ -58,8 +58,11 @@ struct Viewing {
   AxisMap map;
   Cover cover = Cover::all_once;
   bool is_reshape = false;
-  /// How many views lie between this one and a value that keeps its own gradient, counting this one.
+  /// A view's users write straight into its source's gradient. This many views lead to the value that keeps it, or 0
+  /// where that is this one.
   int depth = 0;
+  /// Of this view of that gradient.
+  WideShape strides;
 };
 
 template <class T, class Device>

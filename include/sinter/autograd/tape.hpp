@@ -52,7 +52,8 @@ class Entry {
     if (input) inputs_.push_back(std::move(input));
   }
   bool has_inputs() const { return !inputs_.empty(); }
-  void set_rule(std::unique_ptr<Rule> rule) { rule_ = std::move(rule); }
+  /// Takes ownership.
+  void set_rule(Rule* rule) { rule_.reset(rule); }
 
   /// The rule keeps the storage alive.
   [[gnu::noinline]] void watch(const char* operation, const Storage* storage, std::uint64_t write_count, Dims shape) {

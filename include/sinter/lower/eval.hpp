@@ -12,6 +12,7 @@ namespace detail {
 
 struct Identity {
   static constexpr const char* name = "copy";
+  static constexpr unsigned reads[] = {0};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return x;

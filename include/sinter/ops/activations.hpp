@@ -30,6 +30,7 @@ struct Coefficient {
 
 struct Relu {
   static constexpr const char* name = "relu";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
 #ifdef __CUDA_ARCH__
@@ -41,6 +42,11 @@ struct Relu {
   template <class T>
   SINTER_FN T slope(T /*x*/, T y) const {
     return math::select(y <= 0, T(0), T(1));
+  }
+  /// Stops even an infinite gradient, as that of sqrt(relu(x)).
+  template <int I, class T>
+  SINTER_FN T pullback(T gradient, T y, T /*x*/) const {
+    return math::select(y <= 0, T(0), gradient);
   }
 };
 
@@ -72,6 +78,7 @@ struct Elu {
 
 struct Sigmoid {
   static constexpr const char* name = "sigmoid";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::sigmoid(x);

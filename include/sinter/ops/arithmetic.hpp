@@ -11,6 +11,7 @@ using Modular = typename std::conditional_t<Integer<T>, std::make_unsigned<T>, s
 
 struct Add {
   static constexpr const char* name = "+";
+  static constexpr unsigned reads[] = {0, 0};
   static constexpr bool wraps = true;
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
@@ -24,6 +25,7 @@ struct Add {
 
 struct Subtract {
   static constexpr const char* name = "-";
+  static constexpr unsigned reads[] = {0, 0};
   static constexpr bool wraps = true;
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
@@ -37,6 +39,7 @@ struct Subtract {
 
 struct Multiply {
   static constexpr const char* name = "*";
+  static constexpr unsigned reads[] = {0b10, 0b01};
   static constexpr bool wraps = true;
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
@@ -54,6 +57,7 @@ struct Multiply {
 
 struct Divide {
   static constexpr const char* name = "/";
+  static constexpr unsigned reads[] = {0b10, 0b10 | the_result};
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
     return a / b;
@@ -66,6 +70,7 @@ struct Divide {
 
 struct Negate {
   static constexpr const char* name = "-";
+  static constexpr unsigned reads[] = {0};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return static_cast<T>(-static_cast<Modular<T>>(x));

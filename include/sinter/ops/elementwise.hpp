@@ -11,10 +11,13 @@
 //   name                            for plans and messages
 //   slope(x, y)                     of one operand: dy/dx, given the operand and the result
 //   pullback<I>(gradient, y, xs...) of several: the gradient of operand I
+//   reads[I]                        what that needs for operand I, if not all operands: a bit for each, or the_result
 // One with neither passes no gradient.
 
 namespace sinter {
 namespace detail {
+
+inline constexpr unsigned the_result = 1U << 31U;
 
 template <class X>
 concept TensorOrNumber = TensorLike<X> || Number<X>;
@@ -110,6 +113,7 @@ auto apply_real(Op op, Xs&&... xs) {
 template <class To>
 struct Cast {
   static constexpr const char* name = "cast";
+  static constexpr unsigned reads[] = {0};
   template <class From>
   SINTER_FN Computed<To> operator()(From x) const {
     if constexpr (std::same_as<To, bool>) {
@@ -122,6 +126,10 @@ struct Cast {
     } else {
       return static_cast<Computed<To>>(static_cast<To>(x));
     }
+  }
+  template <class From, class T>
+  SINTER_FN T slope(From /*x*/, T /*y*/) const {
+    return 1;
   }
 };
 

@@ -38,6 +38,7 @@ struct Square {
 
 struct Sqrt {
   static constexpr const char* name = "sqrt";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::sqrt(x);
@@ -50,6 +51,7 @@ struct Sqrt {
 
 struct Rsqrt {
   static constexpr const char* name = "rsqrt";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::rsqrt(x);
@@ -66,6 +68,7 @@ struct Pow {
   SINTER_FN T operator()(T base, T exponent) const {
     return math::pow(base, exponent);
   }
+  static constexpr unsigned reads[] = {0b11, 0b11 | the_result};
   /// Where a formula would be zero times infinity, the slope is zero.
   template <int I, class T>
   SINTER_FN T pullback(T gradient, [[maybe_unused]] T y, T base, T exponent) const {
@@ -80,6 +83,7 @@ struct Pow {
 
 struct Exp {
   static constexpr const char* name = "exp";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::exp(x);
@@ -92,6 +96,7 @@ struct Exp {
 
 struct Expm1 {
   static constexpr const char* name = "expm1";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::expm1(x);
@@ -152,6 +157,7 @@ struct Cos {
 
 struct Tanh {
   static constexpr const char* name = "tanh";
+  static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::tanh(x);
@@ -177,6 +183,7 @@ struct Erf {
 
 struct Floor {
   static constexpr const char* name = "floor";
+  static constexpr unsigned reads[] = {0};
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::floor(x);

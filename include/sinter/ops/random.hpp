@@ -49,6 +49,7 @@ auto draw(Distribution distribution, const Shape<Rank>& shape, Device device) {
 template <class T>
 struct Dropout {
   static constexpr const char* name = "dropout";
+  static constexpr unsigned reads[] = {0b10, 0};
   T scale;
   std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t> threshold;  // as wide as T: no padding
 

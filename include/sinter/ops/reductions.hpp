@@ -80,6 +80,14 @@ auto reduce_with_positions(X&& x) {
       map_nodes<Pack<T, Index>>(Together{}, as_node(std::forward<X>(x)), where));
 }
 
+/// The root of a variance. Where all elements are equal it has no slope, and passes 0 as PyTorch's does.
+struct Deviation : Sqrt {
+  template <class T>
+  SINTER_FN T slope(T x, T y) const {
+    return math::select(y == 0, T(0), Sqrt::slope(x, y));
+  }
+};
+
 }  // namespace detail
 
 inline constexpr detail::KeepDims<true> keepdims{};
@@ -128,7 +136,7 @@ auto biased_var(X&& x, detail::KeepDims<Keeps> /*keepdims*/ = {}) {
 /// The square root of var.
 template <int... Axes, detail::TensorLike X, bool Keeps = false>
 auto stddev(X&& x, detail::KeepDims<Keeps> /*keepdims*/ = {}) {
-  return sinter::sqrt(sinter::var<Axes...>(std::forward<X>(x), detail::KeepDims<Keeps>{}));
+  return detail::apply(detail::Deviation{}, sinter::var<Axes...>(std::forward<X>(x), detail::KeepDims<Keeps>{}));
 }
 
 /// The Euclidean norm.

@@ -7,6 +7,7 @@ namespace detail {
 
 struct Where {
   static constexpr const char* name = "where";
+  static constexpr unsigned reads[] = {0, 0b001, 0b001};
   template <class T>
   SINTER_FN T operator()(bool condition, T a, T b) const {
     return math::select(condition, a, b);
