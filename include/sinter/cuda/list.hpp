@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(block_threads) update_kernel(const __grid_cons
     values[turn] = tile.load(static_cast<const T*>(entry.values), turn);
     gradients[turn] = tile.load(static_cast<const T*>(entry.gradients), turn);
 #pragma unroll
-    for (int k = 0; k < Rule::states; ++k) states[turn][k] = tile.load<C>(state_array(k), turn);
+    for (int k = 0; k < Rule::states; ++k) states[turn][k] = tile.load(state_array(k), turn);
   }
   __shared__ decltype(given.rule.template at<C>(0, 0)) shared;
   const bool counts = threadIdx.x == 0 && entry.steps != nullptr;
