@@ -61,7 +61,7 @@ template <bool Enabled>
 class Prefetcher {
  public:
   SINTER_HOST_FN explicit Prefetcher(const Cursor& cursor) {
-    if (!Enabled || cursor.next[0].data == nullptr) return;
+    if (!is_on(cursor.next[0].data != nullptr)) return;
     for (int i = 0; i < 2; ++i) {
       const Stream& stream = cursor.next[i];
       next_[i] = reinterpret_cast<std::uintptr_t>(stream.data) +
@@ -71,7 +71,7 @@ class Prefetcher {
 
   template <int Lanes>
   SINTER_HOST_FN void advance() {
-    if (!Enabled || next_[0] == 0) return;
+    if (!is_on(next_[0] != 0)) return;
     SINTER_UNROLL(4)
     for (std::size_t line = 0; line < Lanes * sizeof(float) / 64; ++line) {
       __builtin_prefetch(reinterpret_cast<const void*>(next_[0]), 0, 2);  // NOLINT(performance-no-int-to-ptr)
@@ -82,6 +82,9 @@ class Prefetcher {
   }
 
  private:
+  /// A function, or nvcc would warn of loops that cannot be reached.
+  SINTER_HOST_FN static bool is_on(bool has_streams) { return Enabled && has_streams; }
+
   /// They may run past the end of a tensor, which a pointer must not.
   std::uintptr_t next_[2] = {};
 };
