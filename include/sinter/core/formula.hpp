@@ -22,7 +22,7 @@ inline bool is_infix(const Formula& formula) {
   return formula.argument_count == 2 && (formula.name[0] < 'a' || formula.name[0] > 'z');
 }
 
-inline void append_formula(std::string& out, const Formula& formula, int& operands) {
+[[gnu::cold, gnu::noinline]] inline void append_formula(std::string& out, const Formula& formula, int& operands) {
   if (formula.name == nullptr) {
     out += static_cast<char>('a' + operands++ % 26);
     return;

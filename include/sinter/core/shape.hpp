@@ -19,6 +19,9 @@ struct Extent {
   constexpr Extent(I size) : value(static_cast<Index>(size)) {}  // NOLINT(google-explicit-constructor)
 };
 
+/// The braced shape `{}`, which no array can take.
+struct NoAxes {};
+
 }  // namespace detail
 
 /// The sizes, or the strides, of a tensor's axes.
@@ -63,7 +66,7 @@ constexpr Index element_count(Dims shape) {
 }
 
 /// The bytes that a new tensor of this shape takes. Throws for a negative size and for overflow.
-inline std::size_t checked_bytes(const char* operation, Dims shape, std::size_t element_size) {
+[[gnu::noinline]] inline std::size_t checked_bytes(const char* operation, Dims shape, std::size_t element_size) {
   auto bytes = static_cast<Index>(element_size);
   bool empty = false;
   for (int axis = 0; axis < shape.rank; ++axis) {
@@ -117,14 +120,15 @@ constexpr bool broadcasts_to(Dims from, Dims to) {
   return true;
 }
 
-[[noreturn]] inline void fail_to_broadcast(const char* operation, std::initializer_list<Dims> shapes) {
+[[noreturn, gnu::cold]] inline void fail_to_broadcast(const char* operation, std::initializer_list<Dims> shapes) {
   std::string list;
   for (const Dims& shape : shapes) list += text({list.empty() ? "" : " and ", shape});
   fail<ShapeError>({operation, ": shapes do not broadcast: ", list, ". From the right, sizes must be equal or 1"});
 }
 
 /// Writes the shape that all of `shapes` broadcast to, or throws.
-inline void broadcast_shapes(const char* operation, Index* result, int rank, std::initializer_list<Dims> shapes) {
+[[gnu::noinline]] inline void broadcast_shapes(const char* operation, Index* result, int rank,
+                                               std::initializer_list<Dims> shapes) {
   for (int axis = 0; axis < rank; ++axis) result[axis] = 1;
   for (const Dims& shape : shapes) {
     if (!broadcast_into(result, rank, shape)) fail_to_broadcast(operation, shapes);

@@ -33,7 +33,7 @@ class Phrase {
       : kind_(std::is_signed_v<I> ? Kind::integer : Kind::natural), integer_(static_cast<Index>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  void append_to(std::string& out) const {
+  [[gnu::cold, gnu::noinline]] void append_to(std::string& out) const {
     char digits[32];
     switch (kind_) {
       case Kind::words: out.append(static_cast<const char*>(data_), static_cast<std::size_t>(integer_)); return;
@@ -66,7 +66,7 @@ class Phrase {
 };
 
 /// Joins words, numbers and shapes: `text({"size ", 3, " in ", shape.dims()})`.
-[[gnu::cold]] inline std::string text(std::initializer_list<Phrase> phrases) {
+[[gnu::cold, gnu::noinline]] inline std::string text(std::initializer_list<Phrase> phrases) {
   std::string out;
   for (const Phrase& phrase : phrases) phrase.append_to(out);
   return out;

@@ -54,6 +54,6 @@ struct Stages<Cuda> {
   static void check_indices(const char* /*operation*/, const Operand& /*indices*/, Index /*size*/) {}
 };
 
-inline const bool cuda_can_compact = (compact_copy<Cuda> = &copy_compactly<Cuda>, true);
+inline const bool cuda_can_compact = (copy_compactly_on_gpu = &copy_compactly<Cuda>, true);
 
 }  // namespace sinter::detail

@@ -74,14 +74,21 @@ inline bool reshape_strides(Dims from, const Index* from_strides, Dims to, Index
   return true;
 }
 
+/// Makes the row-major copy that a reshape needs when no strides can express it; lower/evaluation.hpp defines it.
 template <class Device>
-using CompactCopy = StorageRef (*)(Device device, Storage& storage, void* data, Dims shape, Dims strides,
-                                   int element_size);
+StorageRef copy_compactly(Device device, Storage& storage, void* data, Dims shape, Dims strides, int element_size);
 
-/// Makes the row-major copy that a reshape needs when no strides can express it. A back end sets it, so that a file
-/// which cannot compile that back end can still reshape its tensors.
+/// Any .cu file sets this, so that a .cpp file can reshape a Cuda tensor too.
+inline StorageRef (*copy_compactly_on_gpu)(Cuda, Storage&, void*, Dims, Dims, int) = nullptr;
+
 template <class Device>
-inline CompactCopy<Device> compact_copy = nullptr;
+auto compact_copier() {
+  if constexpr (std::same_as<Device, Cuda>) {
+    return copy_compactly_on_gpu;
+  } else {
+    return &copy_compactly<Device>;
+  }
+}
 
 /// A view of a tensor is a tensor; a view of anything else is an expression.
 template <Cover How, class X, int Rank>
@@ -105,8 +112,8 @@ auto view(X&& x, Reshape op, const Shape<Rank>& shape) {
     if (reshape_strides(x.shape().dims(), x.strides().values, shape.dims(), strides.values)) {
       return Result(x.storage(), x.data(), shape, strides, x.device());
     }
-    StorageRef copy = compact_copy<DeviceOf<X>>(x.device(), *x.storage().get(), x.data(), x.shape().dims(),
-                                                x.strides().dims(), sizeof(T));
+    StorageRef copy = compact_copier<DeviceOf<X>>()(x.device(), *x.storage().get(), x.data(), x.shape().dims(),
+                                                    x.strides().dims(), sizeof(T));
     T* data = static_cast<T*>(copy->data);
     return Result(std::move(copy), data, shape, row_major_strides(shape), x.device());
   } else {

@@ -77,6 +77,4 @@ struct Stages<Host> {
   }
 };
 
-inline const bool host_can_compact = (compact_copy<Host> = &copy_compactly<Host>, true);
-
 }  // namespace sinter::detail

@@ -113,6 +113,15 @@ SINTER_TARGET_AVX512 __attribute__((flatten)) void run_avx512(Args... args) {
   Loop::run(static_cast<Args&&>(args)...);
 }
 
+/// As best_clone, for a loop that AVX-512 would not speed up enough to be worth compiling for it.
+template <class Loop, class... Args>
+auto narrow_clone() -> void (*)(Args...) {
+  if constexpr (has_clones) {
+    if (isa() != Isa::baseline) return &run_avx2<Loop, Args...>;
+  }
+  return &run_baseline<Loop, Args...>;
+}
+
 /// `Loop::run`, which must be SINTER_HOST_FN, compiled for the instruction set in use.
 template <class Loop, class... Args>
 auto best_clone() -> void (*)(Args...) {

@@ -53,7 +53,6 @@ struct RandomLoop {
     for (Index skipped = position % 4; count > 0; skipped = 0, counter += counters) {
       std::uint32_t words[4 * counters];
       SINTER_SIMD_LOOP
-      SINTER_UNROLL_VECTORS(2)
       for (int i = 0; i < counters; ++i) {
         const Words next = philox(seed, counter + static_cast<std::uint64_t>(i));
         words[4 * i] = next.word[0];
@@ -76,7 +75,7 @@ inline void generate_row(const Operand& operand, Index position, Index stride, I
   }
   auto* words = reinterpret_cast<std::uint32_t*>(to);
   if (stride == 1 && count >= 8) {
-    return best_clone<RandomLoop, std::uint32_t*, std::uint64_t, std::uint64_t, Index, Index>()(
+    return narrow_clone<RandomLoop, std::uint32_t*, std::uint64_t, std::uint64_t, Index, Index>()(
         words, operand.seed, operand.counter, position, count);
   }
   for (Index i = 0; i < count; ++i, position += stride) {

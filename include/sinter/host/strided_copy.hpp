@@ -99,7 +99,7 @@ struct CopyLoop {
 };
 
 /// The two do not overlap.
-inline void copy_grid(Grid to, Grid from, Index rows, Index columns, int element_size) {
+[[gnu::noinline]] inline void copy_grid(Grid to, Grid from, Index rows, Index columns, int element_size) {
   if (rows > 1 && (columns == 1 || (to.column_stride != 1 && to.row_stride == 1))) {
     std::swap(rows, columns);
     std::swap(to.row_stride, to.column_stride);
@@ -107,7 +107,7 @@ inline void copy_grid(Grid to, Grid from, Index rows, Index columns, int element
   }
   switch (element_size) {
     case 4:
-      return best_clone<CopyLoop<std::uint32_t>, const Grid*, const Grid*, Index, Index>()(&to, &from, rows, columns);
+      return narrow_clone<CopyLoop<std::uint32_t>, const Grid*, const Grid*, Index, Index>()(&to, &from, rows, columns);
     case 8: return CopyLoop<std::uint64_t>::run(&to, &from, rows, columns);
     case 2: return CopyLoop<std::uint16_t>::run(&to, &from, rows, columns);
     default: return CopyLoop<std::uint8_t>::run(&to, &from, rows, columns);

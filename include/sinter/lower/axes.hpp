@@ -45,7 +45,7 @@ struct Loops {
   }
 
   /// The offset that the loops from `first` outwards give an operand at one of their turns.
-  Index offset(const Operand& operand, Index turn, int first = 0) const {
+  [[gnu::noinline]] Index offset(const Operand& operand, Index turn, int first = 0) const {
     Index total = 0;
     for (int loop = first; loop + 1 < count && turn != 0; ++loop) {
       total += turn % extents[loop] * operand.strides[axes[loop]];
@@ -63,7 +63,7 @@ struct Loops {
   }
 
   /// Orders the loops as the guide lies in memory; those along which it repeats go outside.
-  void follow(const Operand& guide) {
+  [[gnu::noinline]] void follow(const Operand& guide) {
     const auto distance = [&](int loop) { return static_cast<std::uint64_t>(magnitude(stride(guide, loop))) - 1; };
     for (int next = 1; next < count; ++next) {
       for (int loop = next; loop > 0 && distance(loop) < distance(loop - 1); --loop) move_in(loop, loop - 1);
@@ -71,7 +71,7 @@ struct Loops {
   }
 
   /// Joins neighbouring loops, from `first` outwards, that every operand walks as one.
-  void merge(OperandList operands, OperandList more, int first = 0) {
+  [[gnu::noinline]] void merge(OperandList operands, OperandList more, int first = 0) {
     int last = first;
     for (int loop = first + 1; loop < count; ++loop) {
       if (continues(operands, last, loop) && continues(more, last, loop)) {
@@ -86,7 +86,7 @@ struct Loops {
 
   /// Where an operand is transposed against the innermost loop, makes its unit stride the second loop, so that a
   /// tile of those two reads whole cache lines. True if it did.
-  bool pair_with_transposed(OperandList operands) {
+  [[gnu::noinline]] bool pair_with_transposed(OperandList operands) {
     for (const Operand& operand : operands) {
       if (!operand.in_memory() || magnitude(stride(operand, 0)) <= 1) continue;
       for (int loop = 1; loop < count; ++loop) {
@@ -107,7 +107,7 @@ struct Loops {
 };
 
 /// The operand that moves the most bytes, whose layout should decide the order of the loops.
-inline const Operand& heaviest(OperandList operands) {
+[[gnu::noinline]] inline const Operand& heaviest(OperandList operands) {
   const Operand* best = operands.first;
   Index most = -1;
   for (const Operand& operand : operands) {

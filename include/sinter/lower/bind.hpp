@@ -17,7 +17,7 @@ void run(Evaluation<Device>& evaluation, OperandList targets, const E& expressio
 }
 
 template <class N>
-void set_leaf(Operand& operand, const N& leaf) {
+[[gnu::noinline]] void set_leaf(Operand& operand, const N& leaf) {
   const auto& x = leaf.tensor;
   if (x.storage()->write_count() != leaf.write_count) fail_as_stale(x.shape().dims());
   set_operand(operand, Source::memory, sizeof(ValueOf<N>), x.storage().get(), x.data(), x.shape().dims(),
@@ -25,7 +25,7 @@ void set_leaf(Operand& operand, const N& leaf) {
 }
 
 template <class Device>
-void reshape_operand(Evaluation<Device>& evaluation, Operand& operand, Dims from, Dims to) {
+[[gnu::noinline]] void reshape_operand(Evaluation<Device>& evaluation, Operand& operand, Dims from, Dims to) {
   if (try_reshape(operand, from, to)) return;
   operand = evaluation.compacted(operand, full_shape(from), "copy, as no strides express the reshape");
   try_reshape(operand, from, to);
@@ -44,24 +44,41 @@ void view_operands(Evaluation<Device>& evaluation, OperandList operands, const N
   }
 }
 
-/// A node's value in memory, computed if need be, and only once among equal nodes.
+/// Runs a node, which `run_node` knows the type of, into a temporary; or finds the result of an equal one.
+template <class Device>
+[[gnu::noinline]] void run_once(Evaluation<Device>& evaluation, const void* node, Dims shape, int element_size,
+                                void (*run_node)(Evaluation<Device>&, OperandList, const void*), Operand& result) {
+  Repeated* shared = evaluation.shared(node);
+  if (shared != nullptr && shared->is_done) {
+    result = shared->result;
+    return;
+  }
+  Operand target = result = evaluation.temporary(full_shape(shape), element_size);  // whose layout the stage may change
+  if (shared != nullptr) shared->is_shared = false;  // so that its own stage does not wait for it
+  run_node(evaluation, {&target, 1}, node);
+  if (shared != nullptr) *shared = {shared->node, shared->type, shared->first, true, true, result};
+}
+
+/// Sets an operand to a node's value in memory, computed if need be.
 template <class Device, class N>
-Operand stored(Evaluation<Device>& evaluation, const N& node) {
-  Operand operand;
+void store(Evaluation<Device>& evaluation, const N& node, Operand& operand) {
   if constexpr (N::kind == Kind::leaf) {
     set_leaf(operand, node);
   } else if constexpr (ViewOfStored<N>) {
-    operand = stored(evaluation, at<0>(node.children));
+    store(evaluation, at<0>(node.children), operand);
     view_operands(evaluation, {&operand, 1}, node);
   } else {
-    Repeated* shared = evaluation.shared(&node);
-    if (shared != nullptr && shared->is_done) return shared->result;
-    operand = evaluation.temporary(full_shape(node.shape().dims()), sizeof(ValueOf<N>));
-    if (shared != nullptr) shared->is_shared = false;  // so that its own stage does not wait for it
-    Operand target = operand;  // whose layout the stage may change
-    run(evaluation, {&target, 1}, node);
-    if (shared != nullptr) *shared = {shared->node, shared->type, shared->first, true, true, operand};
+    const auto run_node = [](Evaluation<Device>& running, OperandList targets, const void* erased) {
+      run(running, targets, *static_cast<const N*>(erased));
+    };
+    run_once<Device>(evaluation, &node, node.shape().dims(), sizeof(ValueOf<N>), run_node, operand);
   }
+}
+
+template <class Device, class N>
+Operand stored(Evaluation<Device>& evaluation, const N& node) {
+  Operand operand;
+  store(evaluation, node, operand);
   return operand;
 }
 
@@ -121,7 +138,7 @@ auto bind(Binder<Device>& binder, const N& node) {
   } else if constexpr (N::kind == Kind::constant) {
     return Literal<Computed<T>>{node.value};
   } else if constexpr (is_cut<N>) {
-    *binder.next++ = stored(binder.evaluation, node);
+    store(binder.evaluation, node, *binder.next++);
     return Input<T>{};
   } else if constexpr (N::kind == Kind::map) {
     return [&]<int... I>(Ints<I...>) {

@@ -173,7 +173,6 @@ class Evaluation {
   std::vector<Repeated> repeats_;
 };
 
-/// See compact_copy.
 template <class Device>
 StorageRef copy_compactly(Device device, Storage& storage, void* data, Dims shape, Dims strides, int element_size) {
   Operand from;

@@ -31,7 +31,8 @@ inline bool is_gemm_input(const Operand& x, Index rows, Index columns) {
 }
 
 /// Gives an axis of size 1, whose stride means nothing, one that BLAS accepts.
-inline Matrices as_matrices(const Operand& x, Index rows, Index columns, Index row_stride, const Loops& batches) {
+[[gnu::noinline]] inline Matrices as_matrices(const Operand& x, Index rows, Index columns, Index row_stride,
+                                              const Loops& batches) {
   Matrices matrices{x.address(), row_stride, x.strides[last_axis]};
   if (is_row_major_matrix(rows, columns, row_stride, matrices.column_stride)) {
     matrices.column_stride = 1;

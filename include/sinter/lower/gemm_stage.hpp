@@ -2,52 +2,24 @@
 
 #include <string>
 
-#include "sinter/lower/evaluation.hpp"
+#include "sinter/lower/gemm_finish.hpp"
 #include "sinter/lower/gemm_layout.hpp"
-#include "sinter/ops/activations.hpp"
 
 namespace sinter::detail {
-
-/// What a GEMM could not do by itself. One kernel serves every such case, so it is told which terms there are.
-template <class T, Activation Act>
-struct FinishProduct {
-  static constexpr const char* name = Act == Activation::none   ? "scale_and_add"
-                                      : Act == Activation::relu ? "scale_add_and_relu"
-                                                                : "scale_add_and_gelu_tanh";
-  T factors[3];
-  bool present[3];
-
-  SINTER_FN T operator()(T product, T addend, T bias) const {
-    const T sum = factors[0] * math::select(present[0], product, T(0)) +
-                  math::select(present[1], factors[1] * addend, T(0)) +
-                  math::select(present[2], factors[2] * bias, T(0));
-    if constexpr (Act == Activation::relu) {
-      return Relu{}(sum);
-    } else if constexpr (Act == Activation::gelu_tanh) {
-      return GeluTanh{}(sum);
-    } else {
-      return sum;
-    }
-  }
-};
-
-/// A value in memory with its factor. An absent one has neither.
-struct Term {
-  bool present = false;
-  double factor = 1;
-  Operand operand;
-};
 
 /// activation(alpha * a @ b + addend + bias), with every operand in the axes [batch..., rows, columns].
 template <class Device>
 class GemmStage {
  public:
   using Gemm = GemmRemainder (*)(Device, const GemmCall&, Reporting, const Stage<Device>*);
-  using Finish = void (*)(Evaluation<Device>&, Operand&, const Term (&)[3]);
+  using Finish = void (*)(Evaluation<Device>&, Operand&, const Term* const (&)[3], Activation);
 
-  /// `shape` is the product's, and k the size that it sums over.
-  GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finishing, const FullShape& shape, Index k)
-      : evaluation_(evaluation), gemm_(gemm), finish_(finishing), shape_(shape), k_(k) {}
+  /// `shape` is the product's, which lacks the axes `missing` where an operand is a vector, and k what it sums over.
+  [[gnu::noinline]] GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finishing, Dims shape, unsigned missing,
+                              Index k)
+      : evaluation_(evaluation), gemm_(gemm), finish_(finishing), shape_(full_shape(shape)), missing_(missing), k_(k) {
+    if (missing != 0) spread(shape_, missing, 1);
+  }
 
   Operand a;
   Operand b;
@@ -56,34 +28,52 @@ class GemmStage {
   Term bias;
   Activation activation = Activation::none;
 
+  /// Runs `scale` times the product, with the terms, whose axes are still the expression's as the target's are.
+  /// An equal product may have run already, or may want this one's result.
+  [[gnu::noinline]] void run_pattern(Operand& target, double scale, Repeated* shared) {
+    spread(target, missing_);
+    if (bias.present) spread(bias.operand, missing_);
+    if (addend.present) spread(addend.operand, missing_);
+    if (shared != nullptr) return finish(target, true, scale, shared_product(*shared), true, true);
+    alpha *= scale;
+    run(target);
+  }
+
   /// Runs it all, as one call where the target and the terms allow.
-  [[gnu::noinline]] void run(Operand target) {
+  [[gnu::noinline]] void run(Operand& target) {
     if (target.shape.count() == 0) return;
     if (!bias.present && !is_gemm_output(target, rows(), columns())) transpose(target);
-    if (k_ == 0) return finish(target, {false, alpha, target}, true, true);
+    if (k_ == 0) return finish(target, false, alpha, target, true, true);
     make_inputs_usable();
-    if (!addend.present && bias.present && !is_packed_bias(bias)) std::swap(addend, bias);
-    if (!bias.present && addend.present && is_packed_bias(addend) && rows() > 1) std::swap(addend, bias);
+    if (addend.present != bias.present && (bias.present ? !is_packed_bias(bias) : is_packed_bias(addend) && rows() > 1))
+      std::swap(addend, bias);
 
     const bool terms_fit = is_usable_factor(alpha) &&
                            (!bias.present || (is_packed_bias(bias) && !overlap(bias.operand, target))) &&
                            (!addend.present || is_usable_addend(target));
     if (terms_fit && can_hold_product(target)) {
       const GemmRemainder left = multiply(full_call(target), target, nullptr);
-      if (left.addend || left.bias || left.activation) finish(target, {true, 1, target}, left.addend, left.bias);
+      if (left.addend || left.bias || left.activation) finish(target, true, 1, target, left.addend, left.bias);
       return;
     }
     const bool is_read =
         (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
-    const Operand product =
-        !is_read && can_hold_product(target) ? target : evaluation_.temporary(shape_, a.element_size);
+    Operand product = !is_read && can_hold_product(target) ? target : evaluation_.temporary(shape_, a.element_size);
     const bool scales = is_usable_factor(alpha);
     multiply(plain_call(product, scales ? alpha : 1), product, nullptr);
-    finish(target, {true, scales ? 1 : alpha, product}, true, true);
+    finish(target, true, scales ? 1 : alpha, product, true, true);
   }
 
   /// Runs alpha * a @ b into the map's slot `product`, and then that map: on each tile, where the device can.
-  [[gnu::noinline]] void run_then(Stage<Device>& map, Operand& product, bool target_has_product_type) {
+  [[gnu::noinline]] void run_then(Stage<Device>& map, Operand& product, bool target_has_product_type,
+                                  Repeated* shared) {
+    for (Operand& operand : map.operands) spread(operand, missing_);
+    for (Operand& written : map.targets) spread(written, missing_);
+    map.shape = map.targets[0].shape;
+    if (shared != nullptr) {
+      product = shared_product(*shared);
+      return evaluation_.run(map);
+    }
     const Operand& target = map.targets[0];
     if (target.shape.count() == 0) return;
     bool in_place = target_has_product_type && can_hold_product(target);
@@ -98,7 +88,8 @@ class GemmStage {
       make_inputs_usable();
       multiply(plain_call(product, alpha), product, &map);
     } else {
-      run(product);
+      Operand written = product;
+      run(written);
       evaluation_.run(map);
     }
   }
@@ -109,17 +100,17 @@ class GemmStage {
     make_usable(a, rows(), k_);
     make_usable(b, k_, columns());
   }
-  bool can_hold_product(const Operand& target) const {
+  [[gnu::noinline]] bool can_hold_product(const Operand& target) const {
     return target.shape == shape_ && is_gemm_output(target, rows(), columns()) && !overlap(a, target) &&
            !overlap(b, target);
   }
-  GemmCall plain_call(const Operand& product, double factor) const {
+  [[gnu::noinline]] GemmCall plain_call(const Operand& product, double factor) const {
     GemmCall call = lay_out_gemm(a, b, product, product, k_);
     call.c = {};
     call.alpha = factor;
     return call;
   }
-  GemmRemainder multiply(const GemmCall& call, Operand product, const Stage<Device>* epilogue) {
+  [[gnu::noinline]] GemmRemainder multiply(const GemmCall& call, Operand& product, const Stage<Device>* epilogue) {
     Operand read[] = {a, b, call.beta != 0 ? addend.operand : a, call.bias != nullptr ? bias.operand : a};
     evaluation_.touch({read, 4}, Access::read);
     evaluation_.touch({&product, 1}, Access::write);
@@ -138,7 +129,7 @@ class GemmStage {
     return a.element_size == sizeof(double) ? factor != 0 : !(math::abs(factor) < 0x1p-126);
   }
 
-  bool is_packed_bias(const Term& term) const {
+  [[gnu::noinline]] bool is_packed_bias(const Term& term) const {
     return term.factor == 1 && term.operand.shape[last_axis] == columns() &&
            distinct_count(term.operand) == columns() && (columns() == 1 || term.operand.strides[last_axis] == 1);
   }
@@ -149,14 +140,14 @@ class GemmStage {
   }
 
   /// A column-major target takes the transposed product, b.t() @ a.t().
-  void transpose(Operand& target) {
+  [[gnu::cold, gnu::noinline]] void transpose(Operand& target) {
     std::swap(a, b);
     std::swap(shape_[row_axis], shape_[last_axis]);
     for (Operand* operand : {&a, &b, &target}) swap_last_axes(*operand);
     if (addend.present) swap_last_axes(addend.operand);
   }
 
-  void make_usable(Operand& x, Index x_rows, Index x_columns) {
+  [[gnu::noinline]] void make_usable(Operand& x, Index x_rows, Index x_columns) {
     if (is_gemm_input(x, x_rows, x_columns)) return;
     FullShape shape = x.shape;
     shape[row_axis] = x_rows;
@@ -173,14 +164,33 @@ class GemmStage {
     return call;
   }
 
-  void finish(Operand& target, const Term& product, bool with_addend, bool with_bias) {
-    const Term absent{false, 0, product.operand};
-    finish_(evaluation_, target,
-            {product, with_addend && addend.present ? addend : absent, with_bias && bias.present ? bias : absent});
+  [[gnu::cold, gnu::noinline]] void finish(Operand& target, bool has_product, double factor, const Operand& product,
+                                           bool with_addend, bool with_bias) {
+    const Term term{has_product, factor, product};
+    finish_(evaluation_, target, {&term, with_addend ? &addend : nullptr, with_bias ? &bias : nullptr}, activation);
   }
 
-  [[gnu::cold]] void report(const GemmCall& call, GemmRemainder left, const std::string& note, OperandList read,
-                            Operand product, const Stage<Device>* epilogue) {
+  /// The bare product, run now unless an equal one has been.
+  [[gnu::cold, gnu::noinline]] Operand shared_product(Repeated& shared) {
+    if (!shared.is_done) {
+      FullShape shape = single_element;
+      for (int axis = last_axis, kept = last_axis; axis >= 0; --axis) {
+        if ((missing_ >> axis & 1U) == 0) shape[kept--] = shape_[axis];
+      }
+      Operand product = shared.result = evaluation_.temporary(shape, a.element_size);
+      GemmStage bare = *this;
+      bare.addend.present = bare.bias.present = false;
+      bare.activation = Activation::none;
+      bare.run_pattern(product, 1, nullptr);
+      shared.is_done = true;
+    }
+    Operand product = shared.result;
+    spread(product, missing_);
+    return product;
+  }
+
+  [[gnu::cold, gnu::noinline]] void report(const GemmCall& call, GemmRemainder left, const std::string& note,
+                                           OperandList read, Operand product, const Stage<Device>* epilogue) {
     std::string work = "gemm ";
     if (call.batch_rank > 0) work += text({call.batch_count(), " times "});
     if (call.alpha != 1) work += text({call.alpha, " * "});
@@ -204,33 +214,14 @@ class GemmStage {
   Gemm gemm_;
   Finish finish_;
   FullShape shape_;
+  unsigned missing_;
   Index k_;
 };
 
-/// Runs FinishProduct on the product, the addend and the bias.
-template <class T, Activation Act, class Device>
-void finish_product(Evaluation<Device>& evaluation, Operand& target, const Term (&terms)[3]) {
-  FinishProduct<Computed<T>, Act> op{};
-  Operand operands[3];
-  for (int i = 0; i < 3; ++i) {
-    op.factors[i] = static_cast<Computed<T>>(terms[i].factor);
-    op.present[i] = terms[i].present;
-    operands[i] = terms[i].operand;
-  }
-  auto tree = applied<Computed<T>>(op, Input<T>{}, Input<T>{}, Input<T>{});
-  using Tree = decltype(tree);
-  Stage<Device> stage{{"map", &Tree::formula},
-                      &Stages<Device>::template map<Tree, Pack<T>>,
-                      &tree,
-                      {operands, 3},
-                      {&target, 1},
-                      target.shape};
-  evaluation.run(stage);
-}
-
 template <class T, Activation Act = Activation::none, class Device>
-GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, const FullShape& shape, Index k) {
-  GemmStage<Device> stage(evaluation, &Stages<Device>::template gemm<T>, &finish_product<T, Act, Device>, shape, k);
+GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, Dims shape, unsigned missing, Index k) {
+  GemmStage<Device> stage(evaluation, &Stages<Device>::template gemm<T>,
+                          &finish_product<T, Act == Activation::gelu_tanh, Device>, shape, missing, k);
   stage.activation = Act;
   return stage;
 }

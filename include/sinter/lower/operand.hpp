@@ -92,7 +92,7 @@ Operand operand_of(const Tensor<T, Rank, Device>& x) {
 }
 
 /// Row-major, over all of a storage.
-inline Operand dense_operand(Storage* storage, void* data, const FullShape& shape, int element_size) {
+[[gnu::noinline]] inline Operand dense_operand(Storage* storage, void* data, const FullShape& shape, int element_size) {
   FullShape strides;
   Index stride = 1;
   for (int axis = last_axis; axis >= 0; --axis) strides[axis] = std::exchange(stride, stride * shape[axis]);
@@ -107,7 +107,7 @@ inline void set_step(Operand& operand, Index length) {
 }
 
 /// Applies a view of a value of rank `source_rank` to one of that value's operands.
-inline void remap(Operand& operand, const AxisMap& map, int source_rank, Dims shape) {
+[[gnu::noinline]] inline void remap(Operand& operand, const AxisMap& map, int source_rank, Dims shape) {
   Index sizes[max_rank];
   Index strides[max_rank];
   const Index offset = remap_strides(map, operand.strides.dims(source_rank), shape.rank, strides);
@@ -129,7 +129,7 @@ inline bool try_reshape(Operand& operand, Dims from, Dims to) {
 }
 
 /// Inserts an axis of size 1 at each position whose bit is set; the other axes move left to make room.
-inline void spread(FullShape& values, unsigned inserted, Index filler) {
+[[gnu::noinline]] inline void spread(FullShape& values, unsigned inserted, Index filler) {
   const FullShape from = values;
   for (int axis = last_axis, source = last_axis; axis >= 0; --axis) {
     values[axis] = (inserted >> axis & 1U) != 0 ? filler : from[source--];
@@ -155,7 +155,8 @@ inline Operand narrowed(Operand operand, int axis, Index begin, Index size) {
 }
 
 /// Brings the indices and the source of a gather along `axis` into the axes of its result.
-inline void align_gather(Operand& indices, int index_rank, Operand& source, int source_rank, int axis, bool along) {
+[[gnu::noinline]] inline void align_gather(Operand& indices, int index_rank, Operand& source, int source_rank, int axis,
+                                           bool along) {
   const int full_axis = max_rank - source_rank + axis;
   source.source = Source::gathered;
   source.length = std::exchange(source.shape[full_axis], 1);

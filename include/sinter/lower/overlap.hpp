@@ -27,7 +27,7 @@ class OverlapTest {
     Index high;
   };
 
-  Bytes add_layout(const Operand& operand) {
+  [[gnu::noinline]] Bytes add_layout(const Operand& operand) {
     const auto first = static_cast<Index>(reinterpret_cast<std::uintptr_t>(operand.address()));
     Bytes bytes{first, first};
     const auto add_axis = [&](Index step, Index size) {
@@ -43,7 +43,7 @@ class OverlapTest {
   }
 
   /// Keeps the terms distinct and in descending order.
-  void add_term(Term term) {
+  [[gnu::noinline]] void add_term(Term term) {
     int position = 0;
     while (position < count_ && terms_[position].step > term.step) ++position;
     if (position < count_ && terms_[position].step == term.step) {
@@ -55,7 +55,7 @@ class OverlapTest {
   }
 
   /// Whether the terms from `first` on can add up to `total`. Where the search grows long, the safe answer is yes.
-  bool reaches(int first, Index total) {
+  [[gnu::noinline]] bool reaches(int first, Index total) {
     if (first == count_ || total <= 0) return total == 0;
     if (--budget_ < 0) return true;
     Index rest = 0;
@@ -81,10 +81,12 @@ inline bool may_share_memory(const Operand& a, const Operand& b) {
   return a.in_memory() && b.in_memory() && (a.storage == b.storage || a.storage->borrowed || b.storage->borrowed);
 }
 
-inline bool overlap(const Operand& a, const Operand& b) { return may_share_memory(a, b) && share_bytes(a, b); }
+[[gnu::noinline]] inline bool overlap(const Operand& a, const Operand& b) {
+  return may_share_memory(a, b) && share_bytes(a, b);
+}
 
 /// Each element is at the same address in both, so one can be written while the other is read.
-inline bool in_step(const Operand& a, const Operand& b) {
+[[gnu::noinline]] inline bool in_step(const Operand& a, const Operand& b) {
   return a.source == Source::memory && b.source == Source::memory && a.address() == b.address() &&
          a.element_size == b.element_size && a.strides == b.strides && a.shape == b.shape;
 }
@@ -94,7 +96,7 @@ inline bool overlap_out_of_step(const Operand& a, const Operand& b) {
 }
 
 /// Whether two of an operand's elements have one address.
-[[gnu::noinline]] inline bool overlaps_itself(Operand operand) {
+[[gnu::cold, gnu::noinline]] inline bool overlaps_itself(Operand operand) {
   for (int axis = 0; axis < max_rank; ++axis) {
     const Index size = operand.shape[axis];
     if (size < 2) continue;

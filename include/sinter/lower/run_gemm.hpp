@@ -10,49 +10,42 @@ template <class Product>
 inline constexpr unsigned missing_axes = (ChildOf<0, Product>::rank == 1 ? 1U << row_axis : 0) |
                                          (ChildOf<1, Product>::rank == 1 ? 1U << last_axis : 0);
 
-/// The GEMM of a matmul node, with its operands in memory and their scale factors in alpha.
 template <Activation Act, class Device, class Product>
-GemmStage<Device> bind_product(Evaluation<Device>& evaluation, const Product& node) {
-  FullShape shape = full_shape(node.shape().dims());
-  if (missing_axes<Product> != 0) spread(shape, missing_axes<Product>, 1);
+GemmStage<Device> gemm_stage_of(Evaluation<Device>& evaluation, const Product& node) {
   const auto& left = at<0>(node.children);
-  GemmStage<Device> stage = gemm_stage<ValueOf<Product>, Act>(evaluation, shape, left.shape().values[left.rank - 1]);
-  stage.a = stored(evaluation, unscaled(left, stage.alpha));
-  stage.b = stored(evaluation, unscaled(at<1>(node.children), stage.alpha));
+  return gemm_stage<ValueOf<Product>, Act>(evaluation, node.shape().dims(), missing_axes<Product>,
+                                           left.shape().values[left.rank - 1]);
+}
+
+/// Puts a matmul node's operands in memory and their scale factors in alpha, unless an equal product has run.
+/// Returns the entry that it shares with equal products, if any.
+template <class Device, class Product>
+Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage, const Product& node) {
+  Repeated* shared = evaluation.shared(&node);
+  if (shared != nullptr && shared->is_done) return shared;
+  store(evaluation, unscaled(at<0>(node.children), stage.alpha), stage.a);
+  store(evaluation, unscaled(at<1>(node.children), stage.alpha), stage.b);
   if (ChildOf<1, Product>::rank == 1) spread(stage.b, 1U << last_axis);
-  return stage;
+  return shared;
 }
 
 /// A stage that one GEMM can do by itself.
 template <class Device, class E>
-void run_gemm(Evaluation<Device>& evaluation, Operand target, const E& expression) {
-  using Product = HeadOf<IsProductHead, E>;
-  constexpr Activation activation = folded_activation<E>();
-  const Product& product = head_in<IsProductHead, E>(expression);
-  Term terms[3];
+void run_gemm(Evaluation<Device>& evaluation, Operand& target, const E& expression) {
+  const auto& product = head_in<IsProductHead, E>(expression);
+  GemmStage<Device> stage = gemm_stage_of<folded_activation<E>()>(evaluation, product);
+  double scale = 1;
   for_each_term<E::rank>(before_activation(expression), 1, [&](auto role, const auto& node, double factor) {
-    Term& term = terms[static_cast<int>(role())];
-    term.present = true;
-    term.factor = factor;
-    if constexpr (role() != TermRole::product) term.operand = stored(evaluation, node);
+    if constexpr (role() == TermRole::product) {
+      scale = factor;
+    } else {
+      Term& term = role() == TermRole::bias ? stage.bias : stage.addend;
+      term.present = true;
+      term.factor = factor;
+      store(evaluation, node, term.operand);
+    }
   });
-  if (evaluation.shared(&product) != nullptr) {
-    const Term result{true, terms[0].factor, stored(evaluation, product)};
-    const Term absent{false, 0, result.operand};
-    finish_product<ValueOf<E>, activation>(
-        evaluation, target, {result, terms[2].present ? terms[2] : absent, terms[1].present ? terms[1] : absent});
-    return;
-  }
-  GemmStage<Device> stage = bind_product<activation>(evaluation, product);
-  stage.alpha *= terms[0].factor;
-  if (terms[1].present) stage.bias = terms[1];
-  if (terms[2].present) stage.addend = terms[2];
-  if constexpr (missing_axes<Product> != 0) {
-    spread(target, missing_axes<Product>);
-    if (stage.bias.present) spread(stage.bias.operand, missing_axes<Product>);
-    if (stage.addend.present) spread(stage.addend.operand, missing_axes<Product>);
-  }
-  stage.run(target);
+  stage.run_pattern(target, scale, bind_product(evaluation, stage, product));
 }
 
 /// A GEMM, and a map over its product.
@@ -69,25 +62,17 @@ void run_gemm_then_map(Evaluation<Device>& evaluation, OperandList targets, cons
       targets[0].shape};
 
   const Product& product = head_in<IsProductHead, E>(expression);
-  if (evaluation.shared(&product) != nullptr) {
-    binder.head[0] = stored(evaluation, product);
-    return evaluation.run(map);
-  }
-  if constexpr (missing_axes<Product> != 0) {
-    for (Operand& operand : map.operands) spread(operand, missing_axes<Product>);
-    for (Operand& target : targets) spread(target, missing_axes<Product>);
-    map.shape = targets[0].shape;
-  }
-  bind_product<Activation::none>(evaluation, product)
-      .run_then(map, binder.head[0], std::same_as<TypeAt<0, Outputs>, ValueOf<Product>>);
+  GemmStage<Device> stage = gemm_stage_of<Activation::none>(evaluation, product);
+  stage.run_then(map, binder.head[0], std::same_as<TypeAt<0, Outputs>, ValueOf<Product>>,
+                 bind_product(evaluation, stage, product));
 }
 
 /// The two products of an attention. They are prepared together, which saves a launch where their batches need that.
 template <class Device>
 class AttentionProducts {
  public:
-  AttentionProducts(Evaluation<Device>& evaluation, GemmStage<Device> scoring, GemmStage<Device> mixing,
-                    const Operand& target)
+  [[gnu::noinline]] AttentionProducts(Evaluation<Device>& evaluation, GemmStage<Device> scoring,
+                                      GemmStage<Device> mixing, const Operand& target)
       : scoring_(scoring), mixing_(mixing), target_(target) {
     const Operand& scores = mixing_.a;
     is_prepared_ = scores.shape.count() > 0 && scoring_.a.shape.count() > 0 && mixing_.can_hold_product(target);
@@ -107,7 +92,7 @@ class AttentionProducts {
   void mix() { run(mixing_, calls_[1], target_); }
 
  private:
-  void run(GemmStage<Device>& stage, const GemmCall& call, const Operand& product) const {
+  void run(GemmStage<Device>& stage, const GemmCall& call, Operand product) const {
     if (is_prepared_) {
       stage.multiply(call, product, nullptr);
     } else {
@@ -138,8 +123,8 @@ void run_attention(Evaluation<Device>& evaluation, const Operand& target, const 
   Shape<E::rank> scores_shape = node.shape();
   scores_shape.values[E::rank - 1] = at<1>(node.children).shape()[-2];
 
-  GemmStage<Device> scoring = gemm_stage<T>(evaluation, full_shape(scores_shape.dims()), width);
-  GemmStage<Device> mixing = gemm_stage<T>(evaluation, full_shape(node.shape().dims()), scores_shape[-1]);
+  GemmStage<Device> scoring = gemm_stage<T>(evaluation, scores_shape.dims(), 0, width);
+  GemmStage<Device> mixing = gemm_stage<T>(evaluation, node.shape().dims(), 0, scores_shape[-1]);
   scoring.alpha = node.op.scale(width);
   scoring.a = stored(evaluation, at<0>(node.children));
   scoring.b = stored(evaluation, at<1>(node.children));

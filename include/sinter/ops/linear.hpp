@@ -19,7 +19,7 @@ constexpr int product_rank(int a, int b) {
   return (widest > 2 ? widest - 2 : 0) + (a > 1 ? 1 : 0) + (b > 1 ? 1 : 0);
 }
 
-inline void product_shape(Dims a, Dims b, Index* result) {
+[[gnu::noinline]] inline void product_shape(Dims a, Dims b, Index* result) {
   const Index inner = a.values[a.rank - 1];
   if (inner != b.values[b.rank > 1 ? b.rank - 2 : 0]) {
     const bool transposed = b.rank > 1 && inner == b.values[b.rank - 1];
