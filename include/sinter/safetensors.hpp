@@ -13,6 +13,7 @@
 #include "sinter/io/read_tensor.hpp"
 #include "sinter/io/safetensors_reader.hpp"
 #include "sinter/io/safetensors_writer.hpp"
+#include "sinter/io/state.hpp"
 #include "sinter/sinter.hpp"
 
 namespace sinter {

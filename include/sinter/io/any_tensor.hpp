@@ -50,6 +50,8 @@ class AnyTensor {
 
   Dtype dtype() const { return dtype_; }
   const std::vector<Index>& shape() const { return shape_; }
+  /// Another shape of as many elements, for a rank that is known only at run time.
+  void save_as(const std::vector<Index>& shape) { shape_ = shape; }
   std::size_t bytes() const { return checked_bytes("save", dims_of(shape_), facts(dtype_).size); }
   /// The elements, packed in row-major order. Waits for the device.
   void write_to(ReplacementFile& file) const { write_(*held_.get(), file); }

@@ -10,21 +10,30 @@
 
 namespace sinter::detail {
 
-/// What needs decoding goes through host memory piece by piece, so that a large tensor is never held twice.
-template <class T, class Device>
-void decode_to_device(const std::string& subject, const StoredArray& array, Device device, Storage& target) {
-  const auto upload = [&](std::size_t first, const void* from, std::size_t count) {
-    // Given no storage to keep alive, it is done with `from` when it returns.
-    Runtime<Device>::upload(device, target, static_cast<T*>(target.data) + first, nullptr, from, count * sizeof(T));
-  };
+/// Calls `write(offset, from, bytes)` until it has had all the elements as T. What needs decoding goes through host
+/// memory piece by piece, so that a large tensor is never held twice.
+template <class T, class Write>
+void decode_in_pieces(const std::string& subject, const StoredArray& array, Write write) {
   const auto total = static_cast<std::size_t>(element_count(dims_of(array.shape)));
-  if (has_bits_of<T>(array) && !array.big_endian) return upload(0, array.bytes.data(), total);
+  if (has_bits_of<T>(array) && !array.big_endian) return write(0, array.bytes.data(), total * sizeof(T));
   const std::size_t piece = std::min(total, (std::size_t{4} << 20) / sizeof(T));
   const auto decoded = allocate<T>("load", Shape<1>{{static_cast<Index>(piece)}}, Host{});
   for (std::size_t first = 0; first < total; first += piece) {
     const std::size_t count = std::min(piece, total - first);
     decode(subject, array, first, count, decoded.data());
-    upload(first, decoded.data(), count);
+    write(first * sizeof(T), decoded.data(), count * sizeof(T));
+  }
+}
+
+template <class T, class Device>
+void decode_to_device(const std::string& subject, const StoredArray& array, Device device, Storage& target, void* to) {
+  if constexpr (std::same_as<Device, Host>) {
+    decode(subject, array, 0, static_cast<std::size_t>(element_count(dims_of(array.shape))), static_cast<T*>(to));
+  } else {
+    decode_in_pieces<T>(subject, array, [&](std::size_t at, const void* from, std::size_t bytes) {
+      // Given no storage to keep alive, it is done with `from` when it returns.
+      Runtime<Device>::upload(device, target, static_cast<char*>(to) + at, nullptr, from, bytes);
+    });
   }
 }
 
@@ -42,11 +51,7 @@ Tensor<T, Rank, Device> read_tensor(const std::string& subject, const StoredArra
   Shape<Rank> shape;
   std::copy_n(array.shape.begin(), Rank, shape.values);
   auto tensor = allocate<T>("load", shape, device);
-  if constexpr (std::same_as<Device, Host>) {
-    decode(subject, array, 0, static_cast<std::size_t>(tensor.numel()), tensor.data());
-  } else {
-    decode_to_device<T>(subject, array, device, *tensor.storage().get());
-  }
+  decode_to_device<T>(subject, array, device, *tensor.storage().get(), tensor.data());
   if (!array.column_major) return tensor;
   return {tensor.storage(), tensor.data(), shape, reversed(row_major_strides(reversed(shape))), device};
 }

@@ -111,7 +111,7 @@ class GroupOf final : public ParameterGroup {
   }
 
   void update(const void* method) override {
-    static_cast<const Method*>(method)->with_rule([this]<class Chosen>(const Chosen& rule) {
+    static_cast<const Method*>(method)->with_rule([&]<class Chosen>(const Chosen& rule) {
       char* block = static_cast<char*>(use(*state.get(), Access::write).data);
       const List list = list_gradients(Access::read, [&](std::size_t i, ListEntry& entry) {
         use(*members[i].storage.get(), Access::write);

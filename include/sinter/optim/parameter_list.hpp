@@ -98,7 +98,7 @@ class ParameterList : public ParameterCollector {
   template <class X>
   void add_members(const std::string& prefix, const X& whole) {
     if constexpr (IsModule<X>) {
-      const auto add_parameter = [this]<class State>(const std::string& name, const State& state) {
+      const auto add_parameter = [&]<class State>(const std::string& name, const State& state) {
         if constexpr (is_parameter<State>) add(name, state);
       };
       visit_state(whole, add_parameter, prefix);
