@@ -18,6 +18,14 @@ struct Generator {
   /// The epochs that data loaders have begun. Those that ranks share are counted apart, so that all ranks agree.
   std::atomic<std::uint64_t> own_epochs{0};
   std::atomic<std::uint64_t> shared_epochs{0};
+  /// On a rank of a group: which one, and the seed that rank 0 had when the group began. `manual_seed` keeps both.
+  std::atomic<int> rank{-1};
+  std::atomic<std::uint64_t> group_seed{0};
+
+  /// Leads to a part of the stream that no other rank reaches.
+  std::uint64_t rank_offset() const { return rank > 0 ? static_cast<std::uint64_t>(rank.load()) << 44U : 0; }
+  /// The same on all ranks.
+  std::uint64_t common_seed() const { return rank >= 0 ? group_seed : seed; }
 };
 
 inline constinit Generator process_generator;

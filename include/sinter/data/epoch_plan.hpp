@@ -42,12 +42,13 @@ inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t counter) {
   return std::uint64_t{words.word[0]} << 32 | words.word[1];
 }
 
-/// All that is random in an epoch follows from this. Ranks have generators of their own, but share the process's seed.
+/// All that is random in an epoch follows from this. Ranks have generators of their own, but one seed in common.
 inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t loader_epoch) {
   // Counting down from the top keeps clear of the counters that tensors draw.
   if (options.seed) return random_bits(*options.seed, ~loader_epoch);
   Generator& generator = current_generator();
-  if (options.ranks > 1) return random_bits(process_generator.seed, ~generator.shared_epochs++);
+  const Generator& common = generator.rank >= 0 ? generator : process_generator;
+  if (options.ranks > 1) return random_bits(common.common_seed(), ~generator.shared_epochs++);
   return random_bits(generator.seed, ~generator.own_epochs++);
 }
 

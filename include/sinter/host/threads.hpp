@@ -81,11 +81,14 @@ struct Team {
 
 inline constinit std::atomic<const Team*> registered_team{nullptr};
 inline constinit std::atomic<int> requested_threads{0};
+/// On a rank's thread: how many ranks of this process share the cores.
+inline constinit thread_local int sharing_ranks = 1;
 
 /// The threads that a parallel_for would use here: 1 without OpenMP, inside a parallel region, and after a fork.
 inline int thread_count() {
   const Team* team = registered_team.load(std::memory_order_acquire);
-  return team != nullptr ? team->size(requested_threads.load(std::memory_order_relaxed)) : 1;
+  const int all = team != nullptr ? team->size(requested_threads.load(std::memory_order_relaxed)) : 1;
+  return all > sharing_ranks ? all / sharing_ranks : 1;
 }
 
 [[gnu::noinline]] inline void run_tasks(Index tasks, TaskFunction function, const void* body) {
