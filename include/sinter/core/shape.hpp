@@ -143,11 +143,13 @@ constexpr int checked_axis() {
   return Axis < -Rank || Axis >= Rank ? 0 : Axis < 0 ? Axis + Rank : Axis;
 }
 
+[[noreturn, gnu::cold]] inline void fail_on_index(const char* operation, Index index, Index size) {
+  fail<IndexError>({operation, ": index ", index, " is out of range for an axis of size ", size});
+}
+
 /// An index counted from the front. Throws unless it is within [-size, size).
 inline Index checked_index(const char* operation, Index index, Index size) {
-  if (index < -size || index >= size) {
-    fail<IndexError>({operation, ": index ", index, " is out of range for an axis of size ", size});
-  }
+  if (index < -size || index >= size) fail_on_index(operation, index, size);
   return index < 0 ? index + size : index;
 }
 

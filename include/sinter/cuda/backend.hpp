@@ -51,7 +51,7 @@ struct Stages<Cuda> {
   static void copy(const Stage<Cuda>& stage) { cuda::launch_copy(stage); }
 
   /// The kernels check, and the next wait throws.
-  static void check_indices(const char* /*operation*/, const Operand& /*indices*/, Index /*size*/) {}
+  static void check_indices(const char* /*operation*/, const Operand& /*indices*/, const Operand& /*source*/) {}
 };
 
 inline const bool cuda_can_compact = (copy_compactly_on_gpu = &copy_compactly<Cuda>, true);

@@ -65,6 +65,7 @@ struct Slot {
   bool is_wide;
   std::uint8_t element_size;
   std::int16_t same_as;
+  bool counts_from_end;
 };
 
 /// What every kernel is told, apart from its slots.
@@ -131,6 +132,7 @@ class TableWriter {
       slot.origin = from.origin;
       slot.length = from.length;
       slot.gather_stride = from.gather_stride;
+      slot.counts_from_end = from.counts_from_end;
       if (from.source == Source::random) slot.seed = from.seed, slot.counter = from.counter;
       slot.element_size = static_cast<std::uint8_t>(from.element_size);
       slot.same_as = static_cast<std::int16_t>(from.same_as);

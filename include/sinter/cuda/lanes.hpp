@@ -87,7 +87,7 @@ __device__ __noinline__ inline void report_index(IndexFault* fault, Index index,
 
 /// Turns an index into the offset that it adds in a gathered slot. False, and reported, for a bad one.
 SINTER_DEVICE_FN bool resolve_index(Index& index, const Slot& source, IndexFault* fault) {
-  const Index position = index < 0 ? index + source.length : index;
+  const Index position = index < 0 && source.counts_from_end ? index + source.length : index;
   if (position < 0 || position >= source.length) {
     report_index(fault, index, source.length);
     return false;

@@ -60,8 +60,8 @@ struct Stages<Host> {
 
   static void copy(const Stage<Host>& stage) { host::run_copy(stage); }
 
-  static void check_indices(const char* operation, const Operand& indices, Index size) {
-    host::check_indices(operation, indices, size);
+  static void check_indices(const char* operation, const Operand& indices, const Operand& source) {
+    host::check_indices(operation, indices, source);
   }
 
  private:

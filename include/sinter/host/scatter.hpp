@@ -6,17 +6,20 @@
 namespace sinter::detail::host {
 
 /// Looks at every index before anything is written, so that a bad one leaves the target as it was.
-[[gnu::noinline]] inline void check_indices(const char* operation, Operand indices, Index size) {
+[[gnu::noinline]] inline void check_indices(const char* operation, Operand indices, const Operand& source) {
   FullShape shape = indices.shape;
   for (int axis = 0; axis < max_rank; ++axis)
     shape[axis] = indices.strides[axis] == 0 ? smaller(shape[axis], 1) : shape[axis];
   if (shape.count() == 0) return;
+  const Index lowest = source.counts_from_end ? -source.length : 0;
   Loops loops(shape, all_axes);
   loops.merge({&indices, 1}, {});
   for (Index row = 0; row < loops.turns(1); ++row) {
     const Index first = loops.offset(indices, row, 1);
-    for (Index i = 0; i < loops.extent(0); ++i)
-      checked_index(operation, index_at(indices, first + i * loops.stride(indices, 0)), size);
+    for (Index i = 0; i < loops.extent(0); ++i) {
+      const Index index = index_at(indices, first + i * loops.stride(indices, 0));
+      if (index < lowest || index >= source.length) fail_on_index(operation, index, source.length);
+    }
   }
 }
 

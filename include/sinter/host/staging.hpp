@@ -164,7 +164,8 @@ class Stager {
   /// At least the bytes that `open` takes.
   Index buffer_bytes(const Operand& operand) const {
     if (is_direct(operand)) return 0;
-    return tile_.kernel_rows() * (is_uniform(operand) ? fold_lanes : pitch_for(columns_)) * Index{sizeof(Index)};
+    return tile_.kernel_rows() * (is_uniform(operand) ? fold_lanes : pitch_for(columns_)) *
+           larger(operand.element_size, sizeof(Index));
   }
 
   /// Takes what it needs of `buffer`, and moves that on.

@@ -15,6 +15,11 @@ struct Grid {
   Index column_stride;
 };
 
+/// As wide as a reduction's result of two doubles.
+struct __attribute__((may_alias)) WordPair {
+  std::uint64_t words[2];
+};
+
 inline namespace SINTER_HOST_LOOPS {
 
 /// Copies matrices of elements as wide as Word, whatever their type.
@@ -109,6 +114,7 @@ struct CopyLoop {
     case 4:
       return narrow_clone<CopyLoop<std::uint32_t>, const Grid*, const Grid*, Index, Index>()(&to, &from, rows, columns);
     case 8: return CopyLoop<std::uint64_t>::run(&to, &from, rows, columns);
+    case 16: return CopyLoop<WordPair>::run(&to, &from, rows, columns);
     case 2: return CopyLoop<std::uint16_t>::run(&to, &from, rows, columns);
     default: return CopyLoop<std::uint8_t>::run(&to, &from, rows, columns);
   }

@@ -73,7 +73,8 @@ void scatter_add(Evaluation<Device>& evaluation, Operand target, int rank, Opera
     indices = evaluation.compacted(indices, indices.shape, "copy, as the indices overlap the target");
   Operand operands[] = {values, indices, target};
   align_gather(operands[1], index_rank, operands[2], rank, Op::axis, Op::along);
-  Stages<Device>::check_indices("index_add", operands[1], operands[2].length);
+  operands[2].counts_from_end = Op::counts_from_end;
+  Stages<Device>::check_indices("index_add", operands[1], operands[2]);
   if (element_count(shape) == 0) return;
   Stage<Device> stage{{"scatter"},      &Stages<Device>::template scatter<T>, nullptr, {operands, 3}, {&target, 1},
                       full_shape(shape)};

@@ -53,6 +53,8 @@ struct Operand {
   std::uint64_t counter;
   /// Step: the slot of an earlier step with the same result, or -1.
   int same_as;
+  /// Gathered: whether a negative index counts from the end, or is refused.
+  bool counts_from_end;
 
   char* address() const { return base + origin * element_size; }
   bool in_memory() const { return source == Source::memory || source == Source::gathered; }
@@ -82,6 +84,7 @@ inline void set_layout(Operand& operand, Dims shape, const Index* strides) {
   operand.seed = 0;
   operand.counter = 0;
   operand.same_as = -1;
+  operand.counts_from_end = false;
 }
 
 template <class T, int Rank, class Device>

@@ -50,7 +50,7 @@ struct Stage {
 ///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)      notes any launch
 ///   template <class T> void scatter(const Stage&)      the operands are the values, the indices and the gathered
 ///   target void copy(const Stage&)                            one operand to one target, of any element size void
-///   check_indices(const char* operation, const Operand& indices, Index size)      if that needs no wait
+///   check_indices(const char* operation, const Operand& indices, const Operand& source)      if that needs no wait
 ///
 /// A file that cannot compile a back end gets Runtime's error first.
 template <class Device>

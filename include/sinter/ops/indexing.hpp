@@ -13,6 +13,7 @@ struct Gather {
   static constexpr const char* name = Along ? "take_along" : "take";
   static constexpr int axis = Axis;
   static constexpr bool along = Along;
+  static constexpr bool counts_from_end = true;
 
   template <int Rank, int IndexRank>
   static auto result_shape(const char* operation, const Shape<Rank>& source, const Shape<IndexRank>& indices) {
