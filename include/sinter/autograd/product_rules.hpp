@@ -15,12 +15,13 @@ template <class T, class Device>
 [[gnu::noinline]] void multiply_into(const Wide<T, Device>& target, const Wide<T, Device>& a, const Wide<T, Device>& b,
                                      double alpha, const Gradient<T, Device>* addend = nullptr) {
   Evaluation<Device> evaluation(target.device());
-  GemmStage<Device> stage = gemm_stage<T>(evaluation, full_shape(target.shape().dims()), a.shape()[-1]);
+  GemmStage<Device> stage = gemm_stage<T>(evaluation, target.shape().dims(), 0, a.shape()[-1]);
   stage.a = operand_of(a);
   stage.b = operand_of(b);
   stage.alpha = alpha;
   if (addend != nullptr) stage.addend = {true, addend->factor, operand_of(addend->tensor)};
-  stage.run(operand_of(target));
+  Operand written = operand_of(target);
+  stage.run(written);
 }
 
 inline bool same_batches(const WideShape& a, const WideShape& b) {

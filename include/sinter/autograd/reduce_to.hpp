@@ -5,6 +5,18 @@
 
 namespace sinter::detail {
 
+/// Two sums from one pass.
+template <class T>
+struct SumOfPairs {
+  static constexpr const char* name = "sums";
+  using type = Pack<T, T>;
+  using State = Pack<T, T>;
+  SINTER_FN static State identity() { return pack(T(0), T(0)); }
+  SINTER_FN static State add(State state, State x) { return merge(state, x); }
+  SINTER_FN static State merge(State a, State b) { return pack(at<0>(a) + at<0>(b), at<1>(a) + at<1>(b)); }
+  SINTER_FN static type finish(State state, Index /*count*/) { return state; }
+};
+
 template <class Device>
 [[gnu::noinline]] void run_reduction_to_targets(Evaluation<Device>& evaluation, Stage<Device>& stage, Dims reduced) {
   stage.shape = full_shape(reduced);

@@ -64,13 +64,14 @@ struct NormRule {
   auto pullback(const G& g, const G& previous) const {
     const auto over = [&](const auto& centred, const auto& offset) {
       const InverseDeviation<Computed<T>> inverse{static_cast<Computed<T>>(eps)};
-      return map_nodes<Pack<T, T>>(NormPullback{}, centred, map_nodes<T>(inverse, row_mean(sinter::square(centred))), g,
-                                   leaf(weight), offset, row_mean(g * weight * centred), previous);
+      return map_nodes<Pack<T, T>>(NormPullback{}, as_node(centred),
+                                   map_nodes<T>(inverse, row_mean(sinter::square(centred))), g, leaf(weight), offset,
+                                   row_mean(g * weight * centred), previous);
     };
     if constexpr (Centres) {
       return over(x - row_mean(x), row_mean(g * weight));
     } else {
-      return over(leaf(x), Constant<T>{});
+      return over(x, Constant<T>{});
     }
   }
 

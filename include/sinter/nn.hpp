@@ -1,0 +1,17 @@
+#pragma once
+
+// Training: autograd, losses, modules, optimizers and the data loader.
+
+#include "sinter/autograd/recorder.hpp"
+#include "sinter/data/data.hpp"
+#include "sinter/nn/activations.hpp"
+#include "sinter/nn/attention.hpp"
+#include "sinter/nn/batch_norm.hpp"
+#include "sinter/nn/copy_state.hpp"
+#include "sinter/nn/cross_entropy.hpp"
+#include "sinter/nn/layers.hpp"
+#include "sinter/nn/losses.hpp"
+#include "sinter/nn/print.hpp"
+#include "sinter/nn/sequential.hpp"
+#include "sinter/optim/optim.hpp"
+#include "sinter/sinter.hpp"
