@@ -1,15 +1,21 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace sinter::detail {
 
 /// What a node computes, as constant data, so that naming a stage costs no code for each expression.
 struct Formula {
-  /// Null for an operand, which prints as the next letter.
+  /// Null for an operand, which prints as a letter.
   const char* name;
   const Formula* const* arguments = nullptr;
   int argument_count = 0;
+  /// How many operand slots it takes, and for an operand which of them is its own.
+  int slots = 0;
+  int own_slot = 0;
 };
 
 /// Names a piece of work in plans, traces and errors. Both parts live as long as the program.
@@ -22,9 +28,29 @@ inline bool is_infix(const Formula& formula) {
   return formula.argument_count == 2 && (formula.name[0] < 'a' || formula.name[0] > 'z');
 }
 
-[[gnu::cold, gnu::noinline]] inline void append_formula(std::string& out, const Formula& formula, int& operands) {
+/// Gives operands letters in order of appearance. Equal ones share a letter, where the caller says which are.
+class Lettering {
+ public:
+  /// For each slot, the first that equals it.
+  explicit Lettering(std::vector<int> first_equal = {}) : first_equal_(std::move(first_equal)) {}
+
+  char letter(int slot) {
+    const int key = first_equal_.empty() ? slot : first_equal_[static_cast<std::size_t>(slot)];
+    std::size_t position = 0;
+    while (position < seen_.size() && seen_[position] != key) ++position;
+    if (position == seen_.size()) seen_.push_back(key);
+    return static_cast<char>('a' + position % 26);
+  }
+
+ private:
+  std::vector<int> first_equal_;
+  std::vector<int> seen_;
+};
+
+[[gnu::cold, gnu::noinline]] inline void append_formula(std::string& out, const Formula& formula, int slot,
+                                                        Lettering& lettering) {
   if (formula.name == nullptr) {
-    out += static_cast<char>('a' + operands++ % 26);
+    out += lettering.letter(slot + formula.own_slot);
     return;
   }
   const bool infix = is_infix(formula);
@@ -32,21 +58,22 @@ inline bool is_infix(const Formula& formula) {
   if (formula.argument_count == 0) return;
   if (!infix) out += '(';
   for (int i = 0; i < formula.argument_count; ++i) {
-    const bool bracket = infix && is_infix(*formula.arguments[i]);
+    const Formula& argument = *formula.arguments[i];
+    const bool bracket = infix && is_infix(argument);
     if (i > 0 && infix) out.append(" ").append(formula.name).append(" ");
     if (i > 0 && !infix) out += ", ";
     if (bracket) out += '(';
-    append_formula(out, *formula.arguments[i], operands);
+    append_formula(out, argument, slot, lettering);
     if (bracket) out += ')';
+    slot += argument.slots;
   }
   if (!infix) out += ')';
 }
 
 /// For example `map sigmoid((a * b) + c)`.
-[[gnu::cold]] inline std::string describe(Label label) {
+[[gnu::cold]] inline std::string describe(Label label, Lettering lettering = Lettering()) {
   std::string out = label.kind;
-  int operands = 0;
-  if (label.formula != nullptr) append_formula(out += ' ', *label.formula, operands);
+  if (label.formula != nullptr) append_formula(out += ' ', *label.formula, 0, lettering);
   return out;
 }
 

@@ -72,5 +72,8 @@ class Phrase {
   return out;
 }
 
+/// "1 block", "2 blocks".
+inline std::string counted(Index count, const char* noun) { return text({count, " ", noun, count == 1 ? "" : "s"}); }
+
 }  // namespace detail
 }  // namespace sinter

@@ -45,7 +45,7 @@ SINTER_DEVICE_FN bool locate(const Table<Count>& table, const Tiling& tiling, Of
   const unsigned blocks =
       checked_blocks(tiling.column_tiles.value * divide_up(tiling.rows, block_threads >> tiling.shift));
   if (stage.reporting.note != nullptr &&
-      stage.reporting.say({blocks, " blocks, ", width > 1 ? access_name(is_wide) : "an element a thread",
+      stage.reporting.say({counted(blocks, "block"), ", ", width > 1 ? access_name(is_wide) : "an element a thread",
                            transposes ? ", tiled to transpose" : ""})) {
     return;
   }

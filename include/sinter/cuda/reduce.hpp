@@ -212,8 +212,8 @@ inline dim3 shape_reduction(ReducePlan& plan, Index columns, int width, Index st
   const dim3 grid = shape_reduction(plan, layout.columns, width, state_bytes);
   const unsigned sharing = grid.y * grid.z;
   if (stage.reporting.note != nullptr &&
-      stage.reporting.say({Index{grid.x} * sharing, " blocks, ", sharing > 1 ? text({sharing, " to a result, "}) : "",
-                           access_name(is_wide)})) {
+      stage.reporting.say({counted(Index{grid.x} * sharing, "block"), ", ",
+                           sharing > 1 ? text({sharing, " to a result, "}) : "", access_name(is_wide)})) {
     return;
   }
   Launch launch(stage.device, stage.label);

@@ -300,7 +300,7 @@ inline bool fits_registers(const Stage<Cuda>& stage, const RowKernels& kernels, 
   }
   const unsigned blocks = checked_blocks(divide_up(rows, Index{block.x} * block.y >> shift));
   if (stage.reporting.note != nullptr &&
-      stage.reporting.say({blocks, " blocks, ", 1 << shift, " threads a row, ",
+      stage.reporting.say({counted(blocks, "block"), ", ", counted(1 << shift, "thread"), " a row, ",
                            in_registers ? "held in registers, " : "a pass for each reduction, ",
                            access_name(is_wide)})) {
     return;

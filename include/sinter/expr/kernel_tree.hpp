@@ -20,13 +20,13 @@ struct Input {
   using stored = T;
   using type = Computed<T>;
   static constexpr int slots = 1;
-  static constexpr Formula formula{nullptr};
+  static constexpr Formula formula{nullptr, nullptr, 0, slots};
 };
 
 /// The product in the map that follows a GEMM.
 template <class T>
 struct ProductInput : Input<T> {
-  static constexpr Formula formula{"product"};
+  static constexpr Formula formula{"product", nullptr, 0, 1};
 };
 
 /// Takes two slots: the indices, then the elements.
@@ -36,22 +36,23 @@ struct Gathered {
   using index_type = I;
   using type = Computed<T>;
   static constexpr int slots = 2;
-  static constexpr const Formula* arguments[] = {&Input<T>::formula, &Input<I>::formula};
-  static constexpr Formula formula{"take", arguments, 2};
+  static constexpr Formula source_formula{nullptr, nullptr, 0, 0, 1};
+  static constexpr const Formula* arguments[] = {&source_formula, &Input<I>::formula};
+  static constexpr Formula formula{"take", arguments, 2, slots};
 };
 
 struct Positions {
   using stored = Index;
   using type = Index;
   static constexpr int slots = 1;
-  static constexpr Formula formula{"position"};
+  static constexpr Formula formula{"position", nullptr, 0, slots};
 };
 
 struct RandomWords {
   using stored = std::uint32_t;
   using type = std::uint32_t;
   static constexpr int slots = 1;
-  static constexpr Formula formula{"random"};
+  static constexpr Formula formula{"random", nullptr, 0, slots};
 };
 
 template <class T>
@@ -78,7 +79,7 @@ struct Apply {
   using type = Result;
   static constexpr int slots = (0 + ... + Arguments::slots);
   static constexpr const Formula* argument_formulas[] = {&Arguments::formula...};
-  static constexpr Formula formula{name_of<Op>(), argument_formulas, sizeof...(Arguments)};
+  static constexpr Formula formula{name_of<Op>(), argument_formulas, sizeof...(Arguments), slots};
 
   /// The first slot of argument I, counted from this node's first.
   static constexpr int first_slot_of(int argument) {
@@ -138,7 +139,9 @@ struct Step {
   static constexpr Role role = R;
   static constexpr int slots = Tree::slots + 1;
   static constexpr const Formula* arguments[] = {&Tree::formula};
-  static constexpr Formula formula = R == Role::fold ? Formula{name_of<Reducer>(), arguments, 1} : Tree::formula;
+  static constexpr Formula formula =
+      R == Role::fold ? Formula{name_of<Reducer>(), arguments, 1, slots}
+                      : Formula{Tree::formula.name, Tree::formula.arguments, Tree::formula.argument_count, slots};
   Tree tree;
 };
 
@@ -176,7 +179,7 @@ template <class Result, class Op, class First, class... Rest>
 struct Apply<Result, Program<Op>, First, Rest...> : Apply<Result, Together, First, Rest...> {
   using result_tree = TypeAt<sizeof...(Rest), Pack<First, Rest...>>;
   static constexpr const Formula* operand_formula[] = {&First::formula};
-  static constexpr Formula formula{Op::name, operand_formula, 1};
+  static constexpr Formula formula{Op::name, operand_formula, 1, (First::slots + ... + Rest::slots)};
 };
 
 template <class Op, class... Parts>

@@ -7,14 +7,14 @@
 
 namespace sinter::detail {
 
-/// Whether a reduction or a named row operation in Whole reads a value of type Part.
+/// Whether a reduction in Whole reads a value of type Part. A named row operation keeps its own operand.
 template <class Part, class Whole>
 constexpr bool is_folded_in() {
   if constexpr (Whole::kind == Kind::map) {
     return total_over_children<Whole>([]<class N>(std::type_identity<N>) { return is_folded_in<Part, N>() ? 1 : 0; }) >
            0;
   } else {
-    return !std::same_as<Part, Whole> && IsStage<Whole, void>::value && occurrences<Part, Whole> > 0;
+    return !std::same_as<Part, Whole> && Whole::kind == Kind::reduce && occurrences<Part, Whole> > 0;
   }
 }
 
@@ -22,19 +22,24 @@ constexpr bool is_folded_in() {
 template <class N>
 constexpr bool is_cheap() {
   if constexpr (IsSum<N> || NodeWith<N, Multiply>) {
-    return total_over_children<N>([]<class C>(std::type_identity<C>) { return C::kind == Kind::leaf || (varying_axes<C>() & 1U) == 0 ? 0 : 1; }) == 0;
+    return total_over_children<N>([]<class C>(std::type_identity<C>) {
+             return C::kind == Kind::leaf || (varying_axes<C>() & 1U) == 0 ? 0 : 1;
+           }) == 0;
   } else {
     return false;
   }
 }
 
-/// The largest subtrees that stand more than once are kept: those that stand more often than their parent.
+/// The largest subtrees that stand more than once are kept: those that stand under more than one type of parent.
 template <class N, class Parent, class Root, int Rank>
 constexpr bool is_kept() {
-  if constexpr (N::rank != Rank || is_pack<ValueOf<N>> || (varying_axes<N>() & 1U) == 0 || (keeps_rows_in_memory<DeviceOf<Root>> && is_cheap<N>())) {
+  if constexpr (N::rank != Rank || is_pack<ValueOf<N>> || (varying_axes<N>() & 1U) == 0 ||
+                (keeps_rows_in_memory<DeviceOf<Root>> && is_cheap<N>())) {
     return false;
   } else {
-    return occurrences<N, Root> > occurrences<Parent, Root> && is_folded_in<N, Root>();
+    constexpr int siblings =
+        total_over_children<Parent>([]<class C>(std::type_identity<C>) { return std::same_as<C, N> ? 1 : 0; });
+    return occurrences<N, Root> > siblings * occurrences<Parent, Root> && is_folded_in<N, Root>();
   }
 }
 

@@ -32,6 +32,17 @@ inline bool is_tracing() {
   return bytes;
 }
 
+template <class Device>
+[[gnu::cold]] std::string describe(const Stage<Device>& stage) {
+  std::vector<int> first_equal(static_cast<std::size_t>(stage.operands.count));
+  int* next = first_equal.data();
+  for (const Operand& operand : stage.operands) {
+    while (stage.operands[*next] != operand) ++*next;
+    ++next;
+  }
+  return describe(stage.label, Lettering(std::move(first_equal)));
+}
+
 /// A node that equals others in one expression. The first of them to run leaves its result for the rest.
 struct Repeated {
   const void* node;
@@ -154,7 +165,7 @@ class Evaluation {
     std::string note;
     stage.reporting = reporting(note);
     stage.launch(stage);
-    report(describe(stage.label), note, bytes_moved(stage.operands), bytes_moved(stage.targets));
+    report(describe(stage), note, bytes_moved(stage.operands), bytes_moved(stage.targets));
   }
 
   /// Stands in for an allocation in a dry run: aligned as a real one, and apart from all others.

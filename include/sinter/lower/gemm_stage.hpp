@@ -40,7 +40,7 @@ class GemmStage {
   }
 
   /// Runs it all, as one call where the target and the terms allow.
-  [[gnu::noinline]] void run(Operand& target) {
+  [[gnu::noinline]] void run(Operand target) {
     if (target.shape.count() == 0) return;
     if (!bias.present && !is_gemm_output(target, rows(), columns())) transpose(target);
     if (k_ == 0) return finish(target, false, alpha, target, true, true);
@@ -88,8 +88,7 @@ class GemmStage {
       make_inputs_usable();
       multiply(plain_call(product, alpha), product, &map);
     } else {
-      Operand written = product;
-      run(written);
+      run(product);
       evaluation_.run(map);
     }
   }
@@ -203,7 +202,7 @@ class GemmStage {
     Index bytes = bytes_moved(read);
     OperandList written{&product, 1};
     if (epilogue != nullptr) {
-      work += ", and on each tile " + describe(epilogue->label);
+      work += ", and on each tile " + describe(*epilogue);
       bytes += bytes_moved(epilogue->operands) - bytes_moved(written);
       written = epilogue->targets;
     }
