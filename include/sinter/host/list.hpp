@@ -58,10 +58,11 @@ struct UpdateLoop {
     const auto update = job->rule.template at<C>(job->scalar, entry.steps != nullptr ? *entry.steps : 0);
     const Arrays arrays{static_cast<T*>(entry.values), static_cast<const T*>(entry.gradients),
                         static_cast<C*>(entry.state), state_stride(entry.count)};
-    const Index end = piece->first + piece->count;
-    Index next = piece->first;
-    for (; next + 16 <= end; next += 16) block<16>(update, arrays, next);
-    for (; next < end; ++next) element(update, arrays, next);
+    const Index first = piece->first;
+    const Index in_vectors = piece->count & ~Index{15};  // g++ -O2 vectorises only a loop that leaves no rest
+    SINTER_SIMD_LOOP
+    for (Index i = 0; i < in_vectors; ++i) element(update, arrays, first + i);
+    for (Index i = in_vectors; i < piece->count; ++i) element(update, arrays, first + i);
   }
 
  private:
@@ -71,12 +72,6 @@ struct UpdateLoop {
     C* state;
     Index stride;
   };
-
-  template <int Count, class Update>
-  SINTER_HOST_FN static void block(const Update& update, const Arrays& arrays, Index first) {
-    SINTER_SIMD_LOOP
-    for (Index i = 0; i < Count; ++i) element(update, arrays, first + i);
-  }
 
   template <class Update>
   SINTER_HOST_FN static void element(const Update& update, const Arrays& arrays, Index i) {

@@ -14,8 +14,8 @@ inline constexpr C smallest_normal = std::numeric_limits<C>::min();
 
 /// With no gradient, an average decays until it sticks at a subnormal number, on which a CPU can be 100 times slower.
 template <class C>
-SINTER_FN C unless_faded(C average, C gradient) {
-  return math::select((gradient == 0) & (math::abs(average) < smallest_normal<C>), C(0), average);
+SINTER_FN C unless_faded(C average) {
+  return math::select(math::abs(average) < smallest_normal<C>, C(0), average);
 }
 
 /// No decay leaves the gradient of an infinite value as it is.
@@ -52,7 +52,7 @@ struct SgdRule {
     SINTER_FN void operator()(C& value, C gradient, C* state) const {
       gradient = with_decay(gradient, value, decay);
       if constexpr (HasMomentum) {
-        state[0] = unless_faded(momentum * state[0] + gradient, gradient);
+        state[0] = unless_faded(momentum * state[0] + gradient);
         gradient = math::select(looks_ahead != 0, gradient + momentum * state[0], state[0]);
       }
       value -= lr * gradient;
@@ -80,11 +80,14 @@ struct AdamRule {
   template <class C>
   struct Update {
     C decay, kept, new_share1, beta2, new_share2, correction2, eps, step_size;
+    /// As in unless_faded, but only where eps is large enough to hide the difference.
+    C faded_squares;
 
     SINTER_FN void operator()(C& value, C gradient, C* state) const {
       gradient = with_decay(gradient, value, decay);
-      state[0] = unless_faded(state[0] + new_share1 * (gradient - state[0]), gradient);
-      state[1] = unless_faded(beta2 * state[1] + new_share2 * gradient * gradient, gradient);
+      state[0] = unless_faded(state[0] + new_share1 * (gradient - state[0]));
+      const C squares = beta2 * state[1] + new_share2 * gradient * gradient;
+      state[1] = math::select(squares < faded_squares, C(0), squares);
       value = kept * value - step_size * (state[0] / (math::sqrt(state[1]) * correction2 + eps));
     }
   };
@@ -98,7 +101,8 @@ struct AdamRule {
             .new_share2 = C(1 - beta2),
             .correction2 = C(1 / math::sqrt(1 - whole_power(beta2, step))),
             .eps = C(eps),
-            .step_size = C(lr / (1 - whole_power(beta1, step)))};
+            .step_size = C(lr / (1 - whole_power(beta1, step))),
+            .faded_squares = eps >= 1e-10 ? smallest_normal<C> : C(0)};
   }
 };
 
