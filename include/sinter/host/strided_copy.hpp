@@ -15,11 +15,6 @@ struct Grid {
   Index column_stride;
 };
 
-/// As wide as a reduction's result of two doubles.
-struct __attribute__((may_alias)) WordPair {
-  std::uint64_t words[2];
-};
-
 template <class Word>
 struct Aliasing {
   using type __attribute__((may_alias)) = Word;
@@ -115,6 +110,13 @@ struct CopyLoop {
 
 /// The two do not overlap.
 [[gnu::noinline]] inline void copy_grid(Grid to, Grid from, Index rows, Index columns, int element_size) {
+  if (element_size == 16) {  // a reduction's result of two doubles
+    for (const int half : {0, 8}) {
+      copy_grid({to.data + half, 2 * to.row_stride, 2 * to.column_stride},
+                {from.data + half, 2 * from.row_stride, 2 * from.column_stride}, rows, columns, 8);
+    }
+    return;
+  }
   if (rows > 1 && (columns == 1 || (to.column_stride != 1 && to.row_stride == 1))) {
     std::swap(rows, columns);
     std::swap(to.row_stride, to.column_stride);
@@ -124,7 +126,6 @@ struct CopyLoop {
     case 4:
       return narrow_clone<CopyLoop<std::uint32_t>, const Grid*, const Grid*, Index, Index>()(&to, &from, rows, columns);
     case 8: return CopyLoop<std::uint64_t>::run(&to, &from, rows, columns);
-    case 16: return CopyLoop<WordPair>::run(&to, &from, rows, columns);
     case 2: return CopyLoop<std::uint16_t>::run(&to, &from, rows, columns);
     default: return CopyLoop<std::uint8_t>::run(&to, &from, rows, columns);
   }
