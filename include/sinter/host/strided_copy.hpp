@@ -15,22 +15,12 @@ struct Grid {
   Index column_stride;
 };
 
-template <class Word>
-struct Aliasing {
-  using type __attribute__((may_alias)) = Word;
-};
-/// nvcc refuses the attribute on an alias of a class.
-template <>
-struct Aliasing<WordPair> {
-  using type = WordPair;
-};
-
 inline namespace SINTER_HOST_LOOPS {
 
 /// Copies matrices of elements as wide as Word, whatever their type.
 template <class Word>
 struct CopyLoop {
-  using Element = typename Aliasing<Word>::type;
+  using Element __attribute__((may_alias)) = Word;
 
   SINTER_HOST_FN static void run(const Grid* to, const Grid* from, Index rows, Index columns) {
     auto* out = reinterpret_cast<Element*>(to->data);
