@@ -1,6 +1,6 @@
 // with_sinter.cpp, in Eigen.
 
-#include <Eigen/Core>
+#include <Eigen/Dense>
 #include <cstdio>
 
 int main() {
