@@ -31,7 +31,8 @@ struct IsClose {
   template <class U>
   SINTER_FN bool operator()(U a, U b) const {
     const T gap = math::abs(static_cast<T>(a) - static_cast<T>(b));
-    return (a == b) | (math::isfinite(gap) & (gap <= absolute + relative * math::abs(static_cast<T>(b))));
+    const bool is_within = gap <= absolute + relative * math::abs(static_cast<T>(b));
+    return (a == b) | (math::isfinite(gap) & is_within);
   }
 };
 
