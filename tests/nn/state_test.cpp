@@ -1,0 +1,211 @@
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "io/files.hpp"
+#include "sinter/nn.hpp"
+#include "sinter/safetensors.hpp"
+
+using namespace sinter;
+using namespace sinter::test;
+
+namespace {
+
+using Names = std::vector<std::string>;
+
+template <class T>
+Tensor<T, 1, Device> vector_of(const std::vector<T>& given) {
+  return from_vector<T>(given, {given.size()}, device);
+}
+
+/// A tied weight, a strided buffer and a whole number.
+struct Odd : nn::Module<Odd> {
+  nn::Parameter<float, 1, Device> weight;
+  Tensor<float, 2, Device> table;
+  Tensor<Index, 1, Device> count;
+
+  explicit Odd(float x)
+      : weight(vector_of<float>({x, x + 1})),
+        table(reshape(vector_of<float>({x, 2 * x, 3 * x, 4 * x}), {2, 2}).t()),
+        count(vector_of<Index>({static_cast<Index>(x)})) {}
+  void visit(auto& visitor) {
+    visitor("weight", weight), visitor("tied", weight), visitor("table", table), visitor("count", count);
+  }
+};
+
+template <class Model>
+Values all_values(const Model& model) {
+  Values all;
+  detail::visit_state(model, [&](const std::string& /*name*/, const auto& state) {
+    for (const double value : values(detail::tensor_in(state))) all.push_back(value);
+  });
+  return all;
+}
+
+/// Entries that fit an Odd.
+std::vector<NamedTensor> odd_entries() {
+  return {{"weight", vector_of<float>({7, 8})},
+          {"table", reshape(vector_of<float>({1, 2, 3, 4}), {2, 2})},
+          {"count", vector_of<Index>({9})}};
+}
+
+auto make_model() { return nn::Sequential{nn::Linear(3, 4, device), nn::Dropout(0.25)}; }
+
+}  // namespace
+
+TEST_CASE("a model is saved under PyTorch's names, and loaded in place") {
+  const Folder folder;
+  save_state(folder / "model", nn::Sequential{nn::Linear(2, 3, device), nn::ReLU{}, nn::BatchNorm1d(3, device)});
+  const Safetensors file(folder / "model");
+  CHECK(file.names() ==
+        Names{"0.bias", "0.weight", "2.bias", "2.num_batches_tracked", "2.running_mean", "2.running_var", "2.weight"});
+  CHECK(file.shape("0.weight") == Sizes{3, 2});
+  CHECK_EQ(file.metadata().at("sinter_state_version"), "1");
+
+  save_state(folder / "odd", std::vector{Odd(1), Odd(5)});
+  check_equal(Safetensors(folder / "odd").get<float, 2>("1.table"), {5, 15, 10, 20});
+  const std::vector loaded{Odd(0), Odd(0)};
+  const Tensor held = loaded[1].weight.value();
+  const auto before = held + 1;
+  load_state(folder / "odd", loaded);
+  CHECK(all_values(loaded) == Values{1, 2, 1, 2, 1, 3, 2, 4, 1, 5, 6, 5, 6, 5, 15, 10, 20, 5});
+  check_equal(held, {5, 6});
+  check_throws<StaleError>([&] { eval(before); }, {});
+}
+
+TEST_CASE("a file that does not fit is refused with all its faults, and changes nothing") {
+  const Folder folder;
+  const Path path = folder / "model";
+  const std::vector model{Odd(1), Odd(2)};
+  const Values before = all_values(model);
+  save_safetensors(path, {{"0.weight", vector_of<float>({7, 8})},
+                          {"0.table", vector_of<float>({1, 2, 3, 4})},
+                          {"0.count", vector_of<double>({1})},
+                          {"1.tied", vector_of<double>({1})},
+                          {"head", vector_of<float>({1})}});
+  check_throws<FormatError>([&] { load_state(path, model); },
+                            {"load_state", "missing: '1.table'", "missing: '1.count'",
+                             "'0.table' is [4] in the file, not [2, 2]", "'0.count' is F64 in the file, not I64",
+                             "'1.tied' is [1]", "'1.tied' is F64", "extra: 'head'", ".convert", ".allow_extra"});
+  CHECK(all_values(model) == before);
+
+  std::vector<NamedTensor> entries = odd_entries();
+  entries.back() = {"count", vector_of<double>({1.5})};
+  save_safetensors(path, entries);
+  check_throws<FormatError>([&] { load_state(path, model[0], {.convert = true}); }, {"'count'", "1.5"});
+  save_safetensors(path, odd_entries(), {{"sinter_state_version", "2"}});
+  check_throws<FormatError>([&] { load_state(path, model[0]); }, {"format version 2", "newer Sinter"});
+  CHECK(all_values(model) == before);
+}
+
+TEST_CASE("extra entries and other types load when asked for, and a tied weight needs only one name") {
+  const Folder folder;
+  std::vector<NamedTensor> entries = odd_entries();
+  entries.front() = {"weight", vector_of<bfloat16>({7, 0.5})};
+  entries.emplace_back("head", vector_of<float>({1}));
+  save_safetensors(folder / "model", entries);
+  const Odd model(0);
+  check_throws<FormatError>([&] { load_state(folder / "model", model, {.allow_extra = true}); }, {"BF16"});
+  check_throws<FormatError>([&] { load_state(folder / "model", model, {.convert = true}); }, {"extra: 'head'"});
+  load_state(folder / "model", model, {.allow_extra = true, .convert = true});
+  CHECK(all_values(model) == Values{7, 0.5, 7, 0.5, 1, 2, 3, 4, 9});
+}
+
+TEST_CASE("a load holds no second copy of the weights") {
+  const Folder folder;
+  constexpr Index count = 3 << 20;
+  save_safetensors(folder / "half", {{"0", from_vector(std::vector<float16>(count, 2), {count})}});
+  const std::vector model{empty<float>({count}, device)};
+  const auto ballast = empty<std::uint8_t>({memory_stats(device).peak_in_use}, device);  // makes this the peak
+  const std::size_t before = memory_stats(device).in_use;
+  load_state(folder / "half", model, {.convert = true});
+  CHECK_EQ(memory_stats(device).peak_in_use, before);
+  CHECK(model[0].to_vector() == std::vector<float>(count, 2));
+}
+
+TEST_CASE("training that is saved and resumed goes on bit for bit") {
+  const Folder folder;
+  manual_seed(1);
+  const data::TensorDataset dataset(randn<float>({10, 3}, device), randn<float>({10, 4}, device));
+  const auto train_epoch = [&](auto& model, const detail::Optimizer& optimizer) {
+    for (auto [x, y] : data::DataLoader(dataset, {.batch_size = 4, .shuffle = true, .workers = 2})) {
+      const Variable loss = mse_loss(model(track(x)), y);
+      optimizer.zero_grad();
+      loss.backward();
+      optimizer.step();
+    }
+    optimizer.set_lr(optimizer.lr() / 2);
+  };
+  const auto check_resumes = [&](auto make_optimizer, const Names& names) {
+    auto model = make_model();
+    const auto optimizer = make_optimizer(model);
+    train_epoch(model, optimizer);
+    save_state(folder / "model", model);
+    save_state(folder / "optimizer", optimizer);
+    CHECK(Safetensors(folder / "optimizer").names() == names);
+    train_epoch(model, optimizer);
+
+    manual_seed(99);
+    auto resumed = make_model();
+    const auto resumed_optimizer = make_optimizer(resumed);
+    load_state(folder / "model", resumed);
+    load_state(folder / "optimizer", resumed_optimizer);
+    CHECK(all_values(resumed) != all_values(model));
+    train_epoch(resumed, resumed_optimizer);
+    CHECK(all_values(resumed) == all_values(model));
+  };
+  check_resumes([](const auto& model) { return optim::SGD(model, {.lr = 0.1, .momentum = 0.9}); },
+                {"generator", "lr", "state.0.bias.momentum_buffer", "state.0.weight.momentum_buffer"});
+  check_resumes([](const auto& model) { return optim::Adam(model, {.lr = 0.1}); },
+                {"generator", "lr", "state.0.bias.exp_avg", "state.0.bias.exp_avg_sq", "state.0.bias.step",
+                 "state.0.weight.exp_avg", "state.0.weight.exp_avg_sq", "state.0.weight.step"});
+
+  const Safetensors file(folder / "optimizer");
+  CHECK(file.shape("state.0.weight.exp_avg") == Sizes{4, 3});
+  CHECK_EQ(file.get<Index, 0>("state.0.weight.step").item(), 3);
+  const optim::SGD other(make_model(), {.lr = 7, .momentum = 0.5});
+  check_throws<FormatError>([&] { load_state(folder / "optimizer", other); },
+                            {"the optimizer", "missing: 'state.0.bias.momentum_buffer'", "extra: 'state.0.bias.step'"});
+  CHECK_EQ(other.lr(), 7);
+}
+
+TEST_CASE("an optimizer's file with impossible numbers is refused") {
+  const Folder folder;
+  const optim::Adam optimizer(Odd(1));
+  const auto load = [&](double step, double lr) {
+    save_safetensors(folder / "optimizer", {{"state.weight.exp_avg", vector_of<float>({1, 1})},
+                                            {"state.weight.exp_avg_sq", vector_of<float>({1, 1})},
+                                            {"state.weight.step", reshape(vector_of<double>({step}), Shape<0>{})},
+                                            {"lr", reshape(vector_of<double>({lr}), Shape<0>{})}});
+    load_state(folder / "optimizer", optimizer);
+  };
+  check_throws<FormatError>([&] { load(-1, 0.5); }, {"state.weight.step", "no count of steps"});
+  check_throws<FormatError>([&] { load(1, not_a_number); }, {"no learning rate"});
+  load(1, 0.5);
+  CHECK_EQ(optimizer.lr(), 0.5);
+}
+
+#ifdef __CUDACC__
+TEST_CASE("a captured step goes on from a loaded state") {
+  const Folder folder;
+  const Odd model(1);
+  const optim::Adam optimizer(model, {.lr = 0.1});
+  const auto step = capture(device, [&] {
+    optimizer.zero_grad();
+    Variable(sum(square(model.weight.variable()))).backward();
+    optimizer.step();
+  });
+  for (int i = 0; i < 3; ++i) step();
+  save_state(folder / "model", model);
+  save_state(folder / "optimizer", optimizer);
+  CHECK_EQ(Safetensors(folder / "optimizer").get<Index, 0>("state.weight.step").item(), 3);
+  step();
+  const Values expected = all_values(model);
+  step();
+  load_state(folder / "model", model);
+  load_state(folder / "optimizer", optimizer);
+  step();
+  CHECK(all_values(model) == expected);
+}
+#endif
