@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sinter/dlpack.hpp"
+#include "sinter/nn.hpp"
 #include "sinter/npy.hpp"
 #include "sinter/safetensors.hpp"
 
@@ -89,6 +90,26 @@ const char* transpose_safetensors(const char* from, const char* to, const char* 
       if (error != nullptr) throw Error(error);
     }
     save_safetensors(to, entries, file.metadata());
+  });
+}
+
+/// Loads a model and its optimizer, trains them for three steps on the file's batch, and saves them again.
+const char* continue_training(const char* model_path, const char* optimizer_path, const char* batch_path) {
+  return guarded([&] {
+    nn::Sequential model{nn::Linear<double>(3, 4, Host{}), nn::ReLU{}, nn::BatchNorm1d<double>(4, Host{})};
+    optim::AdamW optimizer(model);
+    load_state(model_path, model);
+    load_state(optimizer_path, optimizer);
+    const Safetensors batch(batch_path);
+    for (int step = 0; step < 3; ++step) {
+      const Variable loss = mse_loss(model(track(batch.get<double, 2>("x"))), batch.get<double, 2>("y"));
+      optimizer.zero_grad();
+      loss.backward();
+      optimizer.clip_grad_norm(0.25);
+      optimizer.step();
+    }
+    save_state(model_path, model);
+    save_state(optimizer_path, optimizer);
   });
 }
 

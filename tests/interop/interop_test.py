@@ -231,5 +231,46 @@ class Files(unittest.TestCase):
         self.assertRaisesRegex(SinterError, "is a safetensors file", self.load_npy, "float32")
 
 
+class Training(unittest.TestCase):
+    @staticmethod
+    def start(lr):
+        model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.ReLU(), torch.nn.BatchNorm1d(4)).double()
+        return model, torch.optim.AdamW(model.parameters(), lr)
+
+    @staticmethod
+    def train(model, optimizer, batch):
+        for _ in range(3):
+            optimizer.zero_grad()
+            torch.nn.functional.mse_loss(model(batch["x"]), batch["y"]).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.25)
+            optimizer.step()
+
+    def test_a_run_with_batch_norm_passes_to_sinter_and_back(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        torch.manual_seed(0)
+        batch = {"x": torch.randn(16, 3).double(), "y": torch.randn(16, 4).double()}
+        model, optimizer = self.start(lr=0.05)
+        self.train(model, optimizer, batch)
+
+        state = {f"state.{name}.{k}": v for name, p in model.named_parameters() for k, v in optimizer.state[p].items()}
+        state["lr"] = torch.tensor(optimizer.param_groups[0]["lr"], dtype=torch.float64)
+        files = {"model": model.state_dict(), "optimizer": state, "batch": batch}
+        for name, tensors in files.items():
+            safetensors.torch.save_file(tensors, folder / name)
+        call("continue_training", *(folder / name for name in files))
+
+        saved = safetensors.torch.load_file(folder / "optimizer")
+        resumed, resumed_optimizer = self.start(lr=saved["lr"].item())
+        resumed.load_state_dict(safetensors.torch.load_file(folder / "model"))
+        keys = ["step", "exp_avg", "exp_avg_sq"]
+        state = {i: {k: saved[f"state.{n}.{k}"] for k in keys} for i, (n, _) in enumerate(resumed.named_parameters())}
+        resumed_optimizer.load_state_dict(resumed_optimizer.state_dict() | {"state": state})
+        self.train(resumed, resumed_optimizer, batch)
+
+        self.train(model, optimizer, batch)
+        self.train(model, optimizer, batch)
+        torch.testing.assert_close(resumed.state_dict(), model.state_dict(), rtol=1e-10, atol=1e-12)
+
+
 if __name__ == "__main__":
     unittest.main(argv=sys.argv[:1])
