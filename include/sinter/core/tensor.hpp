@@ -140,6 +140,12 @@ class Tensor {
   /// The only element. Waits for the device.
   T item() const { return detail::Engine<Device>::item(*this); }
 
+  void backward() const {
+    static_assert(
+        detail::never<T>,
+        "sinter: backward() needs a Variable; start from parameter(w) or track(x), and write `Variable loss = ...;`");
+  }
+
   /// Writes an expression or a number in place, broadcasting it. The whole right side is read first.
   template <class X>
   const Tensor& assign(X&& value) const {
