@@ -155,6 +155,7 @@ auto bind(Binder<Device>& binder, const N& node) {
     Operand& indices = *binder.next++ = stored(binder.evaluation, at<1>(node.children));
     Operand& source = *binder.next++ = stored(binder.evaluation, at<0>(node.children));
     align_gather(indices, ChildOf<1, N>::rank, source, ChildOf<0, N>::rank, Op::axis, Op::along);
+    source.length = at<0>(node.children).shape().values[Op::axis];  // a broadcast operand has size 1 there
     source.counts_from_end = Op::counts_from_end;
     if (!binder.evaluation.is_dry_run()) Stages<Device>::check_indices(Op::name, indices, source);
     return Gathered<T, ValueOf<ChildOf<1, N>>>{};
