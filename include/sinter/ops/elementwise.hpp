@@ -45,14 +45,14 @@ constexpr void require_elements() {
                 "sinter: these operands have different element types; convert one with cast<T>(x)");
 }
 
-/// A number as an element of type T. An integer that T cannot hold is refused, unless the operation wraps anyway.
+/// A number as an element of type T. An integer that T cannot hold is refused, unless its integers wrap anyway.
 template <class T, bool Wraps = false, class N>
 Constant<T> constant(const char* operation, N number) {
   static_assert(Real<T> || std::is_integral_v<N>,
                 "sinter: an integer tensor cannot take a fraction; convert the tensor with cast<float>(x)");
-  if constexpr (Integer<T> && std::is_integral_v<N> && !Wraps) {
-    using Wide = std::conditional_t<std::is_signed_v<N>, std::int64_t, std::uint64_t>;
-    if (!std::in_range<T>(static_cast<Wide>(number))) {
+  if constexpr (!Real<T> && std::is_integral_v<N> && (!Wraps || std::same_as<T, bool>)) {
+    const auto wide = static_cast<std::conditional_t<std::is_signed_v<N>, std::int64_t, std::uint64_t>>(number);
+    if (std::cmp_not_equal(static_cast<std::int64_t>(static_cast<T>(number)), wide)) {
       fail<ValueError>({operation, ": ", number, " does not fit ", element_name<T>(), ". Widen the tensor with cast"});
     }
   }

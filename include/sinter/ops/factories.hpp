@@ -63,8 +63,9 @@ Tensor<T, Rank, Device> empty(const Shape<Rank>& shape, Device device = {}) {
 
 template <class T, int Rank, detail::Number N, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> full(const Shape<Rank>& shape, N value, Device device = {}) {
+  const auto element = detail::constant<T>("full", value).value;
   Tensor result = detail::allocate<T>("full", shape, device);
-  result.assign(value);
+  result.assign(element);
   return result;
 }
 
@@ -163,6 +164,33 @@ template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
 auto from_vector(std::initializer_list<detail::Given<T>> values, const detail::Extent (&shape)[Rank],
                  Device device = {}) {
   return sinter::from_vector<T>(values, detail::to_shape(shape), device);
+}
+
+// And for the empty one, of rank 0.
+
+template <class T, detail::DeviceTag Device = Host>
+auto empty(detail::NoAxes /*shape*/, Device device = {}) {
+  return sinter::empty<T>(Shape<0>{}, device);
+}
+template <class T, detail::DeviceTag Device = Host>
+auto zeros(detail::NoAxes /*shape*/, Device device = {}) {
+  return sinter::zeros<T>(Shape<0>{}, device);
+}
+template <class T, detail::DeviceTag Device = Host>
+auto ones(detail::NoAxes /*shape*/, Device device = {}) {
+  return sinter::ones<T>(Shape<0>{}, device);
+}
+template <class T, detail::DeviceTag Device = Host>
+auto rand(detail::NoAxes /*shape*/, Device device = {}) {
+  return sinter::rand<T>(Shape<0>{}, device);
+}
+template <class T, detail::DeviceTag Device = Host>
+auto randn(detail::NoAxes /*shape*/, Device device = {}) {
+  return sinter::randn<T>(Shape<0>{}, device);
+}
+template <class T, detail::Number N, detail::DeviceTag Device = Host>
+auto full(detail::NoAxes /*shape*/, N value, Device device = {}) {
+  return sinter::full<T>(Shape<0>{}, value, device);
 }
 
 }  // namespace sinter

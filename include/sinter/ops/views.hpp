@@ -116,6 +116,10 @@ template <detail::TensorLike X, std::size_t Rank>
 auto reshape(X&& x, const detail::Extent (&shape)[Rank]) {
   return sinter::reshape(std::forward<X>(x), detail::to_shape(shape));
 }
+template <detail::TensorLike X>
+auto reshape(X&& x, detail::NoAxes /*shape*/) {
+  return sinter::reshape(std::forward<X>(x), Shape<0>{});
+}
 
 /// Adds an axis of size 1, which is axis Axis of the result.
 template <int Axis, detail::TensorLike X>
