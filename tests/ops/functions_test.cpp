@@ -3,32 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
-#include <fstream>
 #include <limits>
-#include <sstream>
 #include <string>
 #include <vector>
 
 #include "sinter/sinter.hpp"
-#include "support/test.hpp"
+#include "support/reference.hpp"
 
 namespace sinter::test {
 namespace {
 
-Values pytorch(const std::string& name) {
-  std::ifstream table(SINTER_TEST_DIR "/reference/functions.txt");
-  for (std::string line; std::getline(table, line);) {
-    std::istringstream words(line);
-    std::string word;
-    if (!(words >> word) || word != name) continue;
-    Values row;
-    while (words >> word) row.push_back(std::strtod(word.c_str(), nullptr));
-    return row;
-  }
-  FAIL("functions.txt has no row for ", name);
-  return {};
-}
+Values pytorch(const std::string& name) { return reference_row("functions.txt", name); }
 
 /// The error allowed is relative to the result, or to `least_scale` where that is larger.
 template <class T>
