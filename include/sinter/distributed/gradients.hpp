@@ -33,7 +33,7 @@ class GradientSet {
 
   /// Notes that the ranks' weights are the same now.
   void trust_weights(Link& link) const {
-    if (!are_weights_trusted(link)) link.matched_models.push_back(hash_bytes(values_.layout()));
+    if (!are_weights_trusted(link)) link.matched_models.push_back(identity());
   }
 
   /// The link is null for a rank that is alone.
@@ -78,7 +78,7 @@ class GradientSet {
     Index all_rows = 0;
     bool one_has_all = false;
     for (int other = 0; other < link.size(); ++other) {
-      if (intents[other].weights != intents[0].weights) {
+      if (intents[other].weights != intents[0].weights && intents[other].weights != 0 && intents[0].weights != 0) {
         fail<ValueError>({"average_gradients: the weights differ between rank 0 and rank ", other, ", as each rank ",
                           "draws its own random numbers. Call group.broadcast(model) before the first step"});
       }
@@ -96,8 +96,9 @@ class GradientSet {
   }
 
   bool are_weights_trusted(const Link& link) const {
-    return std::count(link.matched_models.begin(), link.matched_models.end(), hash_bytes(values_.layout())) > 0;
+    return std::count(link.matched_models.begin(), link.matched_models.end(), identity()) > 0;
   }
+  std::uint64_t identity() const { return hash_bytes(values_.layout(), values_.address()); }
 
   /// Waits for the device. Only the first step of a model that was not broadcast needs it.
   [[gnu::cold]] std::uint64_t hash_weights() const {

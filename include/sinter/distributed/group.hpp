@@ -130,17 +130,18 @@ class Group {
   }
 
  private:
+  // These two deduce their results, so that their errors come before any others.
   template <class X>
-  static constexpr void require_own_kind() {
+  static auto require_own_kind() {
     static_assert(std::same_as<detail::DeviceOf<X>, Device>,
                   "sinter: this lives on another kind of device than the group; copy it with .to(group.device())");
   }
 
   template <class X>
-  static detail::TensorOf<X> plain(const X& x) {
+  static auto plain(const X& x) {
     static_assert(!detail::Tracked<X>, "sinter: no gradient flows between ranks through this; pass detach(x)");
     require_own_kind<X>();
-    return x;
+    return detail::TensorOf<X>(x);
   }
 
   template <class X>

@@ -2,7 +2,6 @@
 
 // Collectives between threads that share the host's memory.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -10,7 +9,6 @@
 #include <vector>
 
 #include "sinter/distributed/rendezvous.hpp"
-#include "sinter/host/isa.hpp"
 
 namespace sinter::detail::ranks {
 
@@ -52,18 +50,20 @@ class HostThreadLink final : public ThreadLink {
   /// Each element is added up once, in the order of the ranks, so that all get the same bits on every run.
   template <class T>
   void add(std::size_t begin, std::size_t end) const {
-    constexpr std::size_t block = 1024;
-    T sums[block];
-    for (; begin < end; begin += block) {
-      const std::size_t count = std::min(block, end - begin);
-      std::memcpy(sums, buffers_[0] + begin * sizeof(T), count * sizeof(T));
-      for (int other = 1; other < size(); ++other) {
-        const T* addends = reinterpret_cast<const T*>(buffers_[other]) + begin;
-        SINTER_SIMD_LOOP
-        for (std::size_t i = 0; i < count; ++i) sums[i] = static_cast<T>(sums[i] + addends[i]);
-      }
-      for (char* buffer : buffers_) std::memcpy(buffer + begin * sizeof(T), sums, count * sizeof(T));
+    constexpr std::size_t block = 256;  // A fixed count lets the compiler vectorise.
+    for (; begin + block <= end; begin += block) add_block<T, block>(begin);
+    for (; begin < end; ++begin) add_block<T, 1>(begin);
+  }
+
+  template <class T, std::size_t Count>
+  void add_block(std::size_t first) const {
+    T sums[Count];
+    std::memcpy(sums, buffers_[0] + first * sizeof(T), sizeof sums);
+    for (int other = 1; other < size(); ++other) {
+      const T* addends = reinterpret_cast<const T*>(buffers_[other]) + first;
+      for (std::size_t i = 0; i < Count; ++i) sums[i] = static_cast<T>(sums[i] + addends[i]);
     }
+    for (char* buffer : buffers_) std::memcpy(buffer + first * sizeof(T), sums, sizeof sums);
   }
 
   std::vector<char*> buffers_ = std::vector<char*>(static_cast<std::size_t>(size()));

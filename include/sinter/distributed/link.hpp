@@ -29,7 +29,7 @@ struct Intent {
   Index root = 0;
   /// How many parameters have no gradient here.
   Index missing_gradients = 0;
-  /// A hash of the weights, where those are to be compared.
+  /// A hash of the weights, where those are to be compared, and otherwise 0.
   std::uint64_t weights = 0;
   /// Where the model lies, which tells whether two threads hold the same one.
   std::uint64_t address = 0;
@@ -126,7 +126,7 @@ class Link {
   /// Whether the ranks are threads of one process.
   virtual bool shares_memory() const = 0;
 
-  /// The layouts of the models whose weights were once the same on all ranks.
+  /// The models whose weights were once the same on all ranks.
   std::vector<std::uint64_t> matched_models;
 
  protected:

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sinter/distributed/link.hpp"
@@ -42,8 +43,19 @@ inline int checked_size(MPI_Comm communicator) {
   return size;
 }
 
+/// A device whose queued work other processes may be waiting for.
+struct QueuedWork {
+  virtual void finish() noexcept = 0;
+
+ protected:
+  ~QueuedWork() = default;
+};
+
 class MpiChannel {
  public:
+  /// Where not null, it is finished before this process leaves.
+  QueuedWork* queued_work = nullptr;
+
   static std::shared_ptr<MpiChannel> open(MPI_Comm parent) {
     std::shared_ptr<MpiChannel> channel(new MpiChannel(parent));
     Registry& all = registry();
@@ -76,6 +88,7 @@ class MpiChannel {
 
   /// After a meeting at which another rank has left, there are no more.
   void leave(bool failed) noexcept {
+    if (QueuedWork* work = std::exchange(queued_work, nullptr)) work->finish();
     if (departure_.rank >= 0) return;
     departure_ = {rank_, failed};
     farewell_.call = failed ? GroupCall::leave_failing : GroupCall::leave;

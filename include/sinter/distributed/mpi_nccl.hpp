@@ -16,7 +16,7 @@
 
 namespace sinter::detail::ranks {
 
-class NcclMpiLink final : public MpiLink {
+class NcclMpiLink final : public MpiLink, QueuedWork {
  public:
   NcclMpiLink(MPI_Comm parent, Cuda device) : MpiLink(parent), device_(device) {
     const Member mine = introduce();
@@ -30,15 +30,13 @@ class NcclMpiLink final : public MpiLink {
       check_nccl(ncclCommInitRank(&handle, size(), members.front().id, rank()), "mpi_group", "ncclCommInitRank");
       communicator_.adopt(handle);
     });
+    channel().queued_work = this;
   }
   NcclMpiLink(const NcclMpiLink&) = delete;
   NcclMpiLink& operator=(const NcclMpiLink&) = delete;
 
   /// NCCL wants all ranks to destroy their communicators together. Where they are not all here, it is aborted.
   ~NcclMpiLink() override {
-    if (channel().communicator() != MPI_COMM_NULL) {
-      or_end_job([&] { cuda::finish(cuda::gpu_of(device_), cuda::all_queues); });
-    }
     channel().leave(is_unwinding());
     if (is_unwinding() || !channel().wait_for_all_to_leave()) communicator_.abort();
   }
@@ -82,6 +80,10 @@ class NcclMpiLink final : public MpiLink {
                           "processes on a machine than it has GPUs"});
       }
     }
+  }
+
+  void finish() noexcept override {
+    or_end_job([&] { cuda::finish(cuda::gpu_of(device_), cuda::all_queues); });
   }
 
   void watch_device() noexcept override {
