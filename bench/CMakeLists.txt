@@ -31,5 +31,13 @@ elseif(peers)
   target_link_libraries(sinter-bench PRIVATE sinter_bench_peers)
 endif()
 
+sinter_why_not(no_mpi host sinter::mpi)
+if(no_mpi)
+  message(STATUS "sinter: skipping the scaling benchmark: ${no_mpi}")
+else()
+  sinter_add_program(sinter-scaling scaling.cpp host sinter::mpi)
+  target_compile_options(sinter-scaling PRIVATE -O2)
+endif()
+
 add_custom_target(bench COMMAND sinter-bench USES_TERMINAL)
 add_dependencies(bench parallel)

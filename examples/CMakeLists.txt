@@ -1,10 +1,11 @@
 # sinter_add_example(<name> [LIBRARIES <library>...] [EXPECT <regex>] [ARGUMENTS <argument>...]
-#                    [CUDA_ARGUMENTS <argument>...] [NO_TEST])
+#                    [CUDA_EXPECT <regex>] [CUDA_ARGUMENTS <argument>...] [NO_TEST])
 #
 # Builds <name>.cpp for both devices with nvcc where that is in use, and otherwise for the host. The tests
-# example.<name>.host and example.<name>.cuda run it with ARGUMENTS, or on Cuda with CUDA_ARGUMENTS if they are given.
+# example.<name>.host and example.<name>.cuda run it with ARGUMENTS and look for EXPECT, or on Cuda the CUDA_ forms if
+# they are given.
 function(sinter_add_example name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg NO_TEST EXPECT "LIBRARIES;ARGUMENTS;CUDA_ARGUMENTS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg NO_TEST "EXPECT;CUDA_EXPECT" "LIBRARIES;ARGUMENTS;CUDA_ARGUMENTS")
   if(SINTER_ONLY_DEMO AND NOT name STREQUAL "digits")
     return()
   endif()
@@ -31,11 +32,17 @@ function(sinter_add_example name)
   if(DEFINED arg_CUDA_ARGUMENTS)
     set(arguments_cuda --gpu ${arg_CUDA_ARGUMENTS})
   endif()
+  set(expect_host "${arg_EXPECT}")
+  set(expect_cuda "${arg_EXPECT}")
+  if(DEFINED arg_CUDA_EXPECT)
+    set(expect_cuda "${arg_CUDA_EXPECT}")
+  endif()
   foreach(device IN ITEMS host cuda)
     if(not_${device})
       sinter_skip(example.${name}.${device} "${not_${device}}")
     else()
-      sinter_add_run(example.${name}.${device} ${device} COMMAND ${name} ${arguments_${device}} EXPECT "${arg_EXPECT}")
+      sinter_add_run(example.${name}.${device} ${device} COMMAND ${name} ${arguments_${device}}
+                     EXPECT "${expect_${device}}")
     endif()
   endforeach()
 endfunction()
@@ -43,6 +50,20 @@ endfunction()
 option(SINTER_ONLY_DEMO "Of the examples, build only the demo" OFF)
 
 sinter_add_example(digits EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%")
+
+# It runs under mpirun too where there is an MPI.
+if(NOT SINTER_ONLY_DEMO)
+  sinter_why_not(no_mpi host sinter::mpi)
+  sinter_add_example(data_parallel LIBRARIES sinter::distributed
+    EXPECT "rank 0 of [0-9]+ on .*: input .*test accuracy: (9[5-9]|100)[.][0-9]%")
+  if(TEST example.data_parallel.cuda)
+    set_property(TEST example.data_parallel.cuda APPEND PROPERTY ENVIRONMENT GPUSIM_DEVICES=90,90)
+  endif()
+  if(TARGET data_parallel AND NOT no_mpi)
+    target_link_libraries(data_parallel PRIVATE sinter::mpi)
+    target_compile_definitions(data_parallel PRIVATE SINTER_EXAMPLE_MPI)
+  endif()
+endif()
 
 if(SINTER_ONLY_DEMO)
   add_custom_target(demo COMMAND ${SINTER_LAUNCHER} $<TARGET_FILE:digits> DEPENDS digits USES_TERMINAL VERBATIM)
