@@ -1,0 +1,6 @@
+// expect: sinter: this operation needs floating-point elements
+#include "sinter/sinter.hpp"
+
+using namespace sinter;
+
+auto f(const Tensor<int, 1>& x) { return mean(x); }
