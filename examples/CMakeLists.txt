@@ -51,6 +51,18 @@ option(SINTER_ONLY_DEMO "Of the examples, build only the demo" OFF)
 
 sinter_add_example(digits EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%")
 
+# On Cuda these take a few steps, which a simulator can afford, and must end with a finite loss and figure.
+set(short_run CUDA_ARGUMENTS --steps 3 CUDA_EXPECT "step 3 of 3, loss +[0-9][0-9.]+\n.*held-out [a-z]+: [0-9]+[.][0-9]")
+set(even_share " +(9|10)[.][0-9]%")
+string(REPEAT "${even_share}" 5 even_shares)
+string(REPEAT " +[12][.][0-9]%" 5 rare_shares)
+sinter_add_example(encoder ${short_run}
+  EXPECT "${rare_shares}\nwith the sampler.*${even_shares}\n.*digits: 0[.](0[0-9]|1[0-3])[0-9], against 0[.]2")
+sinter_add_example(transformer ${short_run} EXPECT "on 1000 held-out sequences: (99|100)[.][0-9]+%")
+sinter_add_example(molecules ${short_run} EXPECT "257 held-out molecules: 0[.][0-7][0-9], against 2[.]02")
+# It needs a download, so tests/examples/check_embed.py checks it.
+sinter_add_example(embed LIBRARIES sinter::safetensors NO_TEST)
+
 # It runs under mpirun too where there is an MPI.
 if(NOT SINTER_ONLY_DEMO)
   sinter_why_not(no_mpi host sinter::mpi)
