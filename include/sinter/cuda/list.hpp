@@ -67,7 +67,11 @@ struct ListTile {
   SINTER_DEVICE_FN void store(U* array, int turn, const Vector<U, width>& run) const {
     using Element = typename Vector<U, width>::Element;
     if (is_whole(array, turn)) {
-      *reinterpret_cast<Vector<U, width>*>(array + start(turn)) = run;
+      // The intrinsic, since nvcc splits some plain stores of a vector into their elements.
+      uint4 parts[sizeof run / sizeof(uint4)];
+      memcpy(parts, &run, sizeof run);
+      auto* next = reinterpret_cast<uint4*>(array + start(turn));
+      for (const uint4 part : parts) __stwb(next++, part);
       return;
     }
 #pragma unroll
