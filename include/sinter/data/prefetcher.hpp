@@ -1,6 +1,6 @@
 #pragma once
 
-#include <atomic>
+#include <climits>
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
@@ -11,6 +11,7 @@
 
 #include "sinter/core/rebind_guard.hpp"
 #include "sinter/data/inherited_streams.hpp"
+#include "sinter/host/threads.hpp"
 
 namespace sinter::detail {
 
@@ -69,6 +70,7 @@ class Prefetcher {
   Result& slot_of(Index batch) { return ready_[static_cast<std::size_t>(batch) % ready_.size()]; }
 
   void work() {
+    host::sharing_ranks = INT_MAX;  // A team of threads for each worker would crowd out the loop's own.
     std::unique_lock lock(mutex_);
     while (true) {
       room_made_.wait(lock, [&] { return stopping_ || claimed_ < taken_ + static_cast<Index>(ready_.size()); });
