@@ -27,7 +27,7 @@ Weighted<Computed<T>> weight_of(const Gradient<T, Device>& gradient) {
 
 /// A gradient as an expression.
 template <class T, class Device>
-auto elements(const Gradient<T, Device>& gradient) {
+[[gnu::noinline]] auto elements(const Gradient<T, Device>& gradient) {
   return map_nodes<T>(weight_of(gradient), leaf(gradient.tensor));
 }
 
@@ -44,7 +44,7 @@ template <class T, class Device>
 
 /// A gradient's elements in row-major memory.
 template <class T, class Device>
-Wide<T, Device> evaluated(const Gradient<T, Device>& gradient) {
+[[gnu::noinline]] Wide<T, Device> evaluated(const Gradient<T, Device>& gradient) {
   Wide<T, Device> result = room_for<T>(gradient.shape(), gradient.tensor.device());
   result.assign(elements(gradient));
   return result;
@@ -73,12 +73,12 @@ struct Opened {
 
 /// New memory, with nothing before it.
 template <class T, class Device>
-Opened<T, Device> open_temporary(const WideShape& shape, Device device) {
+[[gnu::noinline]] Opened<T, Device> open_temporary(const WideShape& shape, Device device) {
   return {room_for<T>(shape, device), uniform_gradient<T>(0, shape, device)};
 }
 
 template <class T, class Device>
-Wide<T, Device> viewed(const Wide<T, Device>& x, const Viewing& viewing, const WideShape& shape) {
+[[gnu::noinline]] Wide<T, Device> viewed(const Wide<T, Device>& x, const Viewing& viewing, const WideShape& shape) {
   return viewing.is_reshape ? view(x, Reshape{}, shape) : view(x, Remap<Cover::part>{viewing.map}, shape);
 }
 

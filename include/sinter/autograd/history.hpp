@@ -23,7 +23,7 @@ inline WideShape widened(Dims values, Index filler = 1) {
 }
 
 template <class T, int Rank, class Device>
-Wide<T, Device> widened(const Tensor<T, Rank, Device>& x) {
+[[gnu::noinline]] Wide<T, Device> widened(const Tensor<T, Rank, Device>& x) {
   return {x.storage(), x.data(), widened(x.shape().dims()), widened(x.strides().dims(), 0), x.device()};
 }
 

@@ -11,7 +11,7 @@ namespace sinter::detail {
 /// Opening a view opens its source, so a longer chain of them is broken up to spare the stack.
 inline constexpr int deepest_view = 16;
 
-inline Viewing viewing_of(Reshape /*op*/, int /*source_rank*/, int /*rank*/) {
+[[gnu::noinline]] inline Viewing viewing_of(Reshape /*op*/, int /*source_rank*/, int /*rank*/) {
   Viewing viewing;
   viewing.is_reshape = true;
   return viewing;
@@ -31,7 +31,7 @@ inline AxisMap widened(const AxisMap& map, int source_rank, int rank) {
 }
 
 template <Cover How>
-Viewing viewing_of(const Remap<How>& op, int source_rank, int rank) {
+[[gnu::noinline]] Viewing viewing_of(const Remap<How>& op, int source_rank, int rank) {
   Viewing viewing;
   viewing.map = widened(op.map, source_rank, rank);
   viewing.cover = How;

@@ -40,7 +40,7 @@ concept HasOwnEntry = N::op_type::has_own_entry;
 
 /// An entry for a value, or null if none of its inputs wants a gradient.
 template <class T, class Device, class... Inputs>
-HistoryRef<T, Device> new_entry(Dims shape, Device device, const Inputs&... inputs) {
+[[gnu::noinline]] HistoryRef<T, Device> new_entry(Dims shape, Device device, const Inputs&... inputs) {
   if (sizeof...(Inputs) > 0 && !(inputs || ...)) return nullptr;
   auto entry = std::make_shared<History<T, Device>>(shape, device);
   (entry->add_input(inputs), ...);
@@ -71,14 +71,14 @@ void set_rule(History<T, Device>& entry, Function function) {
 
 /// A tensor for a rule to hold. Writing it before the backward pass is then an error.
 template <class T, int Rank, class Device>
-Wide<T, Device> save(Entry& entry, const char* operation, const Tensor<T, Rank, Device>& x) {
+[[gnu::noinline]] Wide<T, Device> save(Entry& entry, const char* operation, const Tensor<T, Rank, Device>& x) {
   entry.watch(operation, x.storage().get(), x.storage()->write_count(), x.shape().dims());
   return widened(x);
 }
 
 /// The value of a node without histories, in memory.
 template <class N>
-TensorOf<N> value_of(const N& node) {
+[[gnu::noinline]] TensorOf<N> value_of(const N& node) {
   if constexpr (N::kind == Kind::leaf) {
     if (node.tensor.storage()->write_count() != node.write_count) fail_as_stale(node.shape().dims());
     return node.tensor;
@@ -105,6 +105,9 @@ template <class Device>
 class Recording {
  public:
   explicit Recording(bool has_several_stages) : looks_for_repeats_(has_several_stages) {}
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  [[gnu::noinline]] ~Recording() = default;
 
   /// WillBeStored: the caller runs the value at once, so a derivative may as well use it.
   template <bool WillBeStored = false, class N>

@@ -16,7 +16,7 @@ struct ReducedShapes {
 
   /// A result, repeated along the reduced axes.
   template <class T, class Device>
-  Wide<T, Device> spread(const Wide<T, Device>& result) const {
+  [[gnu::noinline]] Wide<T, Device> spread(const Wide<T, Device>& result) const {
     return sinter::broadcast_to(view(result, Reshape{}, kept), whole);
   }
 

@@ -147,7 +147,7 @@ class Variable {
 
   /// For the library.
   const detail::HistoryRef<T, Device>& history() const { return history_; }
-  detail::TrackedLeaf<T, Rank, Device> as_node() const { return {detail::leaf(value_), history_}; }
+  [[gnu::noinline]] detail::TrackedLeaf<T, Rank, Device> as_node() const { return {detail::leaf(value_), history_}; }
 
  private:
   template <class E>
