@@ -2,6 +2,8 @@
 
 // An optimizer as entries of a file: `state.NAME.exp_avg` and the like for each parameter, `lr`, and `generator`.
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -16,10 +18,13 @@ namespace sinter::detail {
 inline constexpr const char* lr_entry = "lr";
 inline constexpr const char* generator_entry = "generator";
 
-/// The words of a generator, in the order of the file.
-inline constexpr std::atomic<std::uint64_t> Generator::*generator_words[] = {
-    &Generator::seed, &Generator::next_counter, &Generator::own_epochs, &Generator::shared_epochs};
-inline constexpr Index generator_word_count = std::size(generator_words);
+inline constexpr Index generator_word_count = 4;
+
+/// The state of this thread's random numbers, in the order of the file.
+inline std::array<std::atomic<std::uint64_t>*, generator_word_count> generator_words() {
+  Generator& generator = current_generator();
+  return {&generator.seed, &generator.next_counter, &generator.own_epochs, &generator.shared_epochs};
+}
 
 /// Calls `f(name, shape, offset, element)` for each part of a group's state. The last argument only gives the type.
 template <class F>
@@ -50,7 +55,7 @@ inline std::vector<NamedTensor> tensors_of_optimizer(const Optimizer& optimizer)
   const double lr = optimizer.lr();
   tensors.emplace_back(lr_entry, upload(&lr, 1, Shape<0>{}, Host{}));
   std::vector<Index> words;
-  for (const auto word : generator_words) words.push_back(static_cast<Index>((current_generator().*word).load()));
+  for (const auto* word : generator_words()) words.push_back(static_cast<Index>(word->load()));
   tensors.emplace_back(generator_entry, from_vector<Index>(words, {words.size()}));
   return tensors;
 }
@@ -73,8 +78,7 @@ inline void check_stored_step(const std::string& subject, const StoredArray& arr
 inline void load_generator(const std::string& subject, const StoredArray& array) {
   Index words[generator_word_count];
   decode(subject, array, 0, generator_word_count, words);
-  for (Index i = 0; i < generator_word_count; ++i)
-    current_generator().*generator_words[i] = static_cast<std::uint64_t>(words[i]);
+  for (Index i = 0; i < generator_word_count; ++i) *generator_words()[i] = static_cast<std::uint64_t>(words[i]);
 }
 
 /// PyTorch counts steps in a float, and a file made there has no generator and perhaps no learning rate.
