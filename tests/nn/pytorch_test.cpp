@@ -59,7 +59,6 @@ struct Reference {
 
 template <class T>
 struct EncoderCase {
-  static constexpr const char* prefix = "encoder.";
   examples::Autoencoder<T, Device> model{12, 10, 4, 0, device};
 
   auto loss(const Reference& reference, Index step) {
@@ -70,7 +69,6 @@ struct EncoderCase {
 
 template <class T>
 struct TransformerCase {
-  static constexpr const char* prefix = "transformer.";
   examples::Transformer<T, Device> model{
       {.tokens = 7, .positions = 6, .width = 8, .heads = 2, .hidden = 10, .depth = 2}, device};
 
@@ -82,7 +80,6 @@ struct TransformerCase {
 
 template <class T>
 struct MoleculesCase {
-  static constexpr const char* prefix = "molecules.";
   examples::GraphNetwork<T, Device> model{{.atom_features = 5, .bond_features = 3, .width = 6, .depth = 2}, 0, device};
 
   auto loss(const Reference& reference, Index step) {
@@ -150,8 +147,8 @@ void check_training(const Reference& reference) {
 }
 
 template <template <class> class Case>
-void check_model() {
-  const Reference reference{Case<double>::prefix};
+void check_model(const char* prefix) {
+  const Reference reference{prefix};
   check_gradients<Case<double>>(reference);
   check_training<Case<double>>(reference);
   check_training<Case<float>>(reference);
@@ -159,6 +156,6 @@ void check_model() {
 
 }  // namespace
 
-TEST_CASE("the autoencoder trains as in PyTorch") { check_model<EncoderCase>(); }
-TEST_CASE("the transformer trains as in PyTorch") { check_model<TransformerCase>(); }
-TEST_CASE("the graph network trains as in PyTorch") { check_model<MoleculesCase>(); }
+TEST_CASE("the autoencoder trains as in PyTorch") { check_model<EncoderCase>("encoder."); }
+TEST_CASE("the transformer trains as in PyTorch") { check_model<TransformerCase>("transformer."); }
+TEST_CASE("the graph network trains as in PyTorch") { check_model<MoleculesCase>("molecules."); }
