@@ -275,26 +275,32 @@ TEST_CASE("random numbers have their distributions") {
   }
 }
 
+struct Draws {
+  Values uniform;
+  Values normal;
+  Values dropped;
+};
+
 template <class On>
-Values draws(On on) {
+Draws draws(On on, Index size) {
   manual_seed(7);
-  Values all;
-  for (const Index size : {1, 5, 70001}) {
-    const Tensor uniform = rand<float>({size}, on);
-    for (const Values& part : {values(uniform), values(randn<float>({size}, on)), values(dropout(uniform, 0.5))}) {
-      all.insert(all.end(), part.begin(), part.end());
-    }
-  }
-  return all;
+  const Tensor uniform = rand<float>({size}, on);
+  return {values(uniform), values(randn<float>({size}, on)), values(dropout(uniform, 0.5))};
 }
 
 TEST_CASE("one seed gives the same bits on every device and any number of threads") {
-  set_num_threads(1);
-  const Values alone = draws(Host{});
-  set_num_threads(3);
-  CHECK_EQ(difference(draws(device), alone, 0), "");
-  manual_seed(8);
-  CHECK_NE(values(rand<float>({1}, device))[0], alone[0]);
+  for (const Index size : {1, 5, 70001}) {
+    set_num_threads(1);
+    const Draws alone = draws(Host{}, size);
+    set_num_threads(3);
+    const Draws here = draws(device, size);
+    CHECK(here.uniform == alone.uniform);
+    CHECK(here.dropped == alone.dropped);
+    // Normal numbers are computed from those bits with a logarithm, which each device rounds in its own way.
+    CHECK_EQ(difference(here.normal, alone.normal, on_cuda ? 0x1p-21 : 0), "");
+    manual_seed(8);
+    CHECK(values(rand<float>({size}, device)) != alone.uniform);
+  }
 }
 
 TEST_CASE("a sum has the same bits on any number of threads") {
