@@ -13,6 +13,7 @@ namespace sinter::detail::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr int block_threads = 256;
+inline constexpr int sector_bytes = 32;
 /// Enough to fill the largest GPUs a few times over. It is no GPU's own figure, so sums group alike on all of them.
 inline constexpr Index plenty_of_blocks = 528;
 
@@ -66,6 +67,9 @@ struct Slot {
   std::uint8_t element_size;
   std::int16_t same_as;
   bool counts_from_end;
+  /// Of the slot that skews the rows: where its first element is in its sector, and the last such place. Otherwise 0.
+  std::uint8_t phase;
+  std::uint8_t skew_mask;
 };
 
 /// What every kernel is told, apart from its slots.
@@ -75,6 +79,8 @@ struct Layout {
   Index columns;
   /// Each thread takes neighbouring columns, as one vector. Otherwise neighbouring threads do.
   bool is_wide;
+  /// Unaligned rows are walked from the start of their first sector in one slot, so that warps fill sectors.
+  bool is_skewed;
   IndexFault* fault;
 };
 
@@ -96,6 +102,16 @@ struct Offsets {
     step(table, first, turn);
   }
 
+  /// The column, 0 or a little less, from which this row is walked.
+  SINTER_DEVICE_FN int first_column(const Table<Count>& table) const {
+    if (!table.is_skewed) return 0;
+    unsigned skew = 0;
+#pragma unroll
+    for (int slot = 0; slot < Count; ++slot)
+      skew |= (static_cast<unsigned>(of[slot]) + table.slots[slot].phase) & table.slots[slot].skew_mask;
+    return -static_cast<int>(skew);
+  }
+
   Index of[Count] = {};
 
  private:
@@ -115,9 +131,11 @@ struct Place {
 /// The share of thread `x` of `1 << shift` in the columns from `first` on, of which those threads take Width each.
 template <int Width>
 SINTER_DEVICE_FN Place place_in(Index first, int x, int shift, Index columns, bool is_wide) {
-  const Index column = first + (is_wide ? x * Width : x);
-  const Index left = is_wide ? columns - column : (columns - column + (1 << shift) - 1) >> shift;
-  return {column, is_wide ? 1 : 1 << shift, static_cast<int>(left < Width ? left : Width)};
+  const auto at_most = [](Index left, int most) { return static_cast<int>(left < most ? left : most); };
+  if (is_wide) return {first + x * Width, 1, at_most(columns - (first + x * Width), Width)};
+  const int skipped = first + x < 0 ? 1 : 0;  // under a skew
+  const Index column = first + x + (skipped << shift);
+  return {column, 1 << shift, at_most((columns - column + (1 << shift) - 1) >> shift, Width - skipped)};
 }
 
 /// Fills a Table from a stage, on the host.
@@ -165,6 +183,21 @@ class TableWriter {
     }
     for (int i = 0; i < count(); ++i) slots_[i].is_wide = slots_[i].is_wide && layout_.is_wide;
     return layout_.is_wide;
+  }
+
+  /// After `choose_width`: skews the rows to suit `guide`, one of the stage's own, if whole warps go along them.
+  /// Returns the most columns that this adds to a row.
+  int skew_for(const Operand& guide, int column_bits) {
+    if (layout_.is_wide || (1 << column_bits) < warp_size || !guide.in_memory()) return 0;
+    for (int i = 0; i < count(); ++i) {
+      Slot& slot = slots_[i];
+      if (&operand(i) != &guide || slot.column_stride != 1) continue;
+      slot.skew_mask = static_cast<std::uint8_t>(sector_bytes / slot.element_size - 1);
+      slot.phase = reinterpret_cast<std::uintptr_t>(slot.data) / slot.element_size & slot.skew_mask;
+      layout_.is_skewed = true;
+      return slot.skew_mask;
+    }
+    return 0;
   }
 
   void watch_indices(Launch& launch) {

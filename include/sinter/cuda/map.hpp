@@ -18,11 +18,11 @@ SINTER_DEVICE_FN bool locate(const Table<Count>& table, const Tiling& tiling, Of
   const Index column_tile = tiling.rows > 1 ? tiling.column_tiles.split(row) : blockIdx.x;
   const int thread = static_cast<int>(threadIdx.x);
   row = row * (block_threads >> tiling.shift) + (thread >> tiling.shift);
-  place = place_in<Width>((column_tile * Width) << tiling.shift, thread & ((1 << tiling.shift) - 1), tiling.shift,
-                          table.columns, table.is_wide);
-  if (row >= tiling.rows || place.count <= 0) return false;
+  if (row >= tiling.rows) return false;
   if (tiling.rows > 1) offsets.advance(table, 0, table.loop_count, row);
-  return true;
+  const Index first = ((column_tile * Width) << tiling.shift) + offsets.first_column(table);
+  place = place_in<Width>(first, thread & ((1 << tiling.shift) - 1), tiling.shift, table.columns, table.is_wide);
+  return place.count > 0;
 }
 
 /// Plans and launches a kernel that calls `locate`, with `width` elements for each thread.
@@ -41,7 +41,11 @@ SINTER_DEVICE_FN bool locate(const Table<Count>& table, const Tiling& tiling, Of
   const Index vectors = divide_up(layout.columns, width);
   tiling.shift = log2_up(smaller(vectors, transposes ? smaller(16 / width, 8) : block_threads));
   tiling.rows = loops.turns(1);
-  tiling.column_tiles = Divisor(divide_up(vectors, Index{1} << tiling.shift));
+  const auto tiles_with = [&](Index more) { return divide_up(layout.columns + more, Index{width} << tiling.shift); };
+  const int skew = stage.targets.count > 0 ? table.skew_for(stage.targets[0], tiling.shift) : 0;
+  // A skew makes rows longer, and is not worth many more blocks.
+  if (8 * tiles_with(skew) > 9 * tiles_with(0)) layout.is_skewed = false;
+  tiling.column_tiles = Divisor(tiles_with(layout.is_skewed ? skew : 0));
   const unsigned blocks =
       checked_blocks(tiling.column_tiles.value * divide_up(tiling.rows, block_threads >> tiling.shift));
   if (stage.reporting.note != nullptr &&

@@ -84,8 +84,16 @@ SINTER_DEVICE_FN bool gather_blocks(State (&states)[Width], const ReducePlan& pl
   return true;
 }
 
+/// How many blocks must fit a multiprocessor. Left to guess, ptxas spills registers to fit one more.
+template <class Tree, int Count>
+__host__ __device__ constexpr int resident_blocks() {
+  using Fold = NodeAt<fold_slot<Tree>, Tree>;
+  const bool is_light = Count <= 4 && sizeof(typename Fold::reducer::State) * width_of<Fold> <= 16;
+  return is_light ? 4 : Count <= 12 ? 2 : 1;
+}
+
 template <class Tree, class Outputs, int Count = Tree::slots + Outputs::size>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, (resident_blocks<Tree, Count>()))
     reduce_kernel(const __grid_constant__ ReduceParameters<Tree, Count> parameters) {
   constexpr int slot = fold_slot<Tree>;
   using Reducer = typename NodeAt<slot, Tree>::reducer;
@@ -114,7 +122,7 @@ __global__ void __launch_bounds__(block_threads)
     Offsets<Count> offsets = base;
     offsets.advance(table, plan.kept_loops, table.loop_count, turn);
 #pragma unroll 1
-    for (Index column = first_column; column < table.columns; column += column_step) {
+    for (Index column = first_column + offsets.first_column(table); column < table.columns; column += column_step) {
       const Place place = place_in<width>(column, x, plan.column_bits, table.columns, table.is_wide);
       if (place.count <= 0) break;
       const auto reader = fetch<first_slot_of_step<slot, Tree>>(node_at<slot>(parameters.tree).tree,
@@ -148,18 +156,19 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 /// Shapes the blocks, and returns the grid: tiles of results, by blocks along the columns, by blocks along the rest.
-inline dim3 shape_reduction(ReducePlan& plan, Index columns, int width, Index state_bytes) {
+inline dim3 shape_reduction(ReducePlan& plan, const Layout& layout, int width, Index state_bytes) {
   constexpr int thread_bits = log2_up(block_threads);
   constexpr Index longest_sum = 512;
-  const Index vectors = larger(divide_up(columns, width), 1);
+  const Index vectors = larger(divide_up(layout.columns, width), 1);
   const int row_bits = log2_up(plan.reduced_turns);
   const auto turns_per_thread = [&] {
     const Index rows = divide_up(plan.reduced_turns, Index{1} << (plan.group_bits - plan.column_bits));
     return plan.keeps_columns ? rows : rows * divide_up(vectors, Index{1} << plan.column_bits);
   };
   if (plan.keeps_columns) {
-    const bool has_plenty = vectors * plan.kept_turns >= warp_size * plenty_of_blocks;
-    plan.column_bits = static_cast<int>(smaller(log2_up(vectors), larger(has_plenty ? 5 : 3, thread_bits - row_bits)));
+    // Narrow tiles give more blocks, but waste the ends of their rows' sectors where those are not aligned.
+    const bool takes_warp = !layout.is_wide || vectors * plan.kept_turns >= warp_size * plenty_of_blocks;
+    plan.column_bits = static_cast<int>(smaller(log2_up(vectors), larger(takes_warp ? 5 : 3, thread_bits - row_bits)));
     plan.group_bits = static_cast<int>(smaller(plan.column_bits + row_bits, thread_bits));
   } else {
     plan.group_bits = plan.column_bits = log2_up(smaller(vectors, warp_size));
@@ -178,7 +187,7 @@ inline dim3 shape_reduction(ReducePlan& plan, Index columns, int width, Index st
   // Blocks share a result only while each reads far more than the states that it leaves.
   const int members_bits = plan.group_bits - (plan.keeps_columns ? plan.column_bits : 0);
   const Index tile_bytes = (block_threads >> members_bits) * (plan.keeps_columns ? width : 1) * state_bytes;
-  const Index fewest_turns = larger(4, divide_up(tile_bytes * 128, Index{block_threads} * 16));
+  const Index fewest_turns = larger(4, divide_up(tile_bytes * 48, Index{block_threads} * 16));
   const Index wanted = larger(divide_up(plenty_of_blocks, tiles), divide_up(turns_per_thread(), longest_sum));
   const Index room =
       tiles > ticket_count ? 1 : smaller(static_cast<Index>(workspace_bytes(0)) / (tiles * tile_bytes), 65535);
@@ -209,7 +218,8 @@ inline dim3 shape_reduction(ReducePlan& plan, Index columns, int width, Index st
   plan.kept_loops = table.add_loops(kept, plan.keeps_columns ? 1 : 0);
   table.add_loops(reduced, plan.keeps_columns ? 0 : 1);
   const bool is_wide = table.choose_width(width, stage.folded, {});
-  const dim3 grid = shape_reduction(plan, layout.columns, width, state_bytes);
+  const dim3 grid = shape_reduction(plan, layout, width, state_bytes);
+  if (!plan.keeps_columns) table.skew_for(guide, plan.column_bits);
   const unsigned sharing = grid.y * grid.z;
   if (stage.reporting.note != nullptr &&
       stage.reporting.say({counted(Index{grid.x} * sharing, "block"), ", ",

@@ -142,7 +142,8 @@ class Row {
       }
     } else {
 #pragma unroll 1
-      for (Index column = 0; is_real_ && column < length; column += width << parameters_.shift) {
+      for (Index column = offsets_.first_column(table_); is_real_ && column < length;
+           column += width << parameters_.shift) {
         const Place place = place_in<width>(column, x(), parameters_.shift, length, table_.is_wide);
         if (place.count > 0) visit(Source<width, false>{{table_, offsets_, place}, *this, 0});
       }
@@ -297,6 +298,7 @@ inline bool fits_registers(const Stage<Cuda>& stage, const RowKernels& kernels, 
     const Index most = is_transposed ? 16 / kernels.width : rows >= plenty_of_blocks ? block_threads : most_row_threads;
     shift = log2_up(smaller(vectors <= warp_size ? vectors : larger(vectors / 4, warp_size), most));
     block = dim3(shift > 5 ? 1U << shift : 4 * warp_size);
+    table.skew_for(guide, shift);
   }
   const unsigned blocks = checked_blocks(divide_up(rows, Index{block.x} * block.y >> shift));
   if (stage.reporting.note != nullptr &&

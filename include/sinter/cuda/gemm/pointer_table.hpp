@@ -18,7 +18,7 @@ inline bool suits_pointer_table(const GemmCall& call, const Matrices& x, const C
 /// True where the call needs a table and can take one. One that cannot runs as several strided batches.
 inline bool uses_pointer_table(const GemmCall& call, std::size_t element_size) {
   const auto size = static_cast<Index>(element_size);
-  return needs_pointer_table(call) && !size_cut(call, size) &&
+  return needs_pointer_table(call) && call.batch_count() <= INT32_MAX && !size_cut(call, size) &&
          suits_pointer_table(call, call.a, layout_of_a(call), size) &&
          suits_pointer_table(call, call.b, layout_of_b(call), size) &&
          suits_pointer_table(call, call.d, layout_of_d(call), size);
@@ -46,12 +46,13 @@ template <class Runs>
 __global__ void fill_pointer_tables(const __grid_constant__ Runs all) {
   const PointerRun& run = all.runs[blockIdx.y];
   for (Index i = Index{blockIdx.x} * blockDim.x + threadIdx.x; i < run.count; i += Index{gridDim.x} * blockDim.x) {
-    Index rest = i;
+    auto rest = static_cast<unsigned>(i);  // a table is never longer, and 64-bit division is slow
     Index offset = 0;
 #pragma unroll 1
     for (int axis = run.rank - 1; axis >= 0; --axis) {
-      offset += rest % run.shape[axis] * run.byte_strides[axis];
-      rest /= run.shape[axis];
+      const auto extent = static_cast<unsigned>(run.shape[axis]);
+      offset += rest % extent * run.byte_strides[axis];
+      rest /= extent;
     }
     run.table[i] = run.first + offset;
   }
