@@ -1,0 +1,54 @@
+#pragma once
+
+// One list of cases serves the counts and the timings. Several contenders compute each, from the same inputs.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+using Sizes = std::vector<std::int64_t>;
+using Work = std::function<void()>;
+
+/// Sizes that only show that everything runs; that a simulator can count; and that no GPU's cache holds.
+enum class Scale { tiny, counted, timed };
+
+struct Contender {
+  std::string name;
+  Work work;
+  bool gives_result = true;
+};
+
+struct Case {
+  std::string name;
+  Sizes sizes;
+  int most_launches = 1;
+  /// Of the inputs and outputs, each once; 0 where a GEMM moves them.
+  std::int64_t least_bytes = 0;
+  /// Where every contender leaves its result, if they can be compared.
+  float* result = nullptr;
+  std::int64_t result_count = 0;
+  std::vector<Contender> contenders = {};
+};
+
+/// Runs each contender, and prints a line of JSON for it.
+void measure(const Case& entry);
+
+/// Values between -1 and 1, which with_pytorch.py makes too.
+std::vector<float> values(int seed, std::int64_t count);
+
+/// Throws unless a call of the CUDA runtime, cuBLAS or CUB returned 0.
+void require(int status, const char* what);
+
+void measure_stages(Scale scale);
+void measure_steps(Scale scale);
+
+Contender device_copy(std::int64_t bytes_moved);
+Contender cub_sum(const float* x, std::int64_t count, float* total);
+Contender cub_row_sums(const float* x, std::int64_t rows, std::int64_t columns, float* totals);
+/// `x @ w.t()`, for sizes {batches, rows, inputs, outputs}.
+Contender bare_cublas(const float* x, const float* w, float* y, const Sizes& sizes);
+
+}  // namespace bench

@@ -1,0 +1,180 @@
+// The cases that are one expression.
+
+#include "hand_written.hpp"
+#include "tensors.hpp"
+
+namespace bench {
+namespace {
+
+using namespace sinter;
+
+template <class Result, class Expression>
+Contender assigning(const char* name, const Result& result, const Expression& expression) {
+  return {name, [result, expression] { result.assign(expression); }};
+}
+
+/// The operands of the map, reduce and row stages at one size.
+class Matrices {
+ public:
+  Matrices(Scale scale, Index rows, Index columns) : scale_(scale), rows_(rows), columns_(columns) {}
+
+  void measure_maps() const {
+    const auto chain_in_steps = [&] { out.assign(sigmoid(eval(eval(a * b) + c))); };
+    run("sigmoid(a * b + c)", 3 * a.numel(), out, sigmoid(a * b + c), {{stepwise, chain_in_steps}});
+    const Floats<2> column = input(6, rows_, 1);
+    const auto broadcast_in_steps = [&] { out.assign(eval(a * column) + bias); };
+    run("a * column + row", a.numel() + rows_ + columns_, out, a * column + bias, {{stepwise, broadcast_in_steps}});
+    const Floats<2> turned = reshape(b, {columns_, rows_}).t();
+    run("a + b.t()", 2 * a.numel(), out, a + turned);
+  }
+
+  void measure_reductions() const {
+    const Floats<1> total = empty<float>({1}, gpu);
+    const Floats<1> of_columns = empty<float>({columns_}, gpu);
+    const Floats<1> of_rows = empty<float>({rows_}, gpu);
+    const Floats<2> positive = square(a);
+    run("sum(a)", a.numel(), total, sum(positive), {cub_sum(positive.data(), a.numel(), total.data())});
+    const auto distance_in_steps = [&] { total.assign(sum(eval(square(eval(a - b))))); };
+    run("sum(square(a - b))", 2 * a.numel(), total, sum(square(a - b)), {{stepwise, distance_in_steps}});
+    run("sum<0>(a)", a.numel(), of_columns, sum<0>(positive));
+    run("sum<1>(a)", a.numel(), of_rows, sum<1>(positive),
+        {cub_row_sums(positive.data(), rows_, columns_, of_rows.data())});
+    if (has_hand_written())
+      run("cosine similarity", 2 * a.numel(), of_rows, sum<-1>(a * b) / (norm<-1>(a) * norm<-1>(b)));
+  }
+
+  void measure_softmax() const {
+    const auto in_steps = [&] {
+      const Tensor e = exp(eval(a - eval(max<-1>(a, keepdims))));
+      out.assign(e / eval(sum<-1>(e, keepdims)));
+    };
+    const auto by_hand = [&] { softmax_by_hand<<<blocks(), hand_block>>>(a.data(), out.data(), rows_, columns_); };
+    const auto e = exp(a - max<-1>(a, keepdims));
+    run_rows("softmax", 0, softmax(a), e / sum<-1>(e, keepdims), in_steps, by_hand);
+  }
+
+  void measure_norms() const {
+    const auto scaled_in_steps = [&](const Floats<2>& x) {
+      const Tensor scale = rsqrt(eval(eval(mean<-1>(eval(square(x)), keepdims)) + eps));
+      return eval(x * scale) * weight;
+    };
+    const auto* weights = reinterpret_cast<const float4*>(weight.data());
+    const auto* biases = reinterpret_cast<const float4*>(bias.data());
+    const auto centred = a - mean<-1>(a, keepdims);
+    run_rows(
+        "layer_norm", 2, layer_norm(a, weight, bias, eps),
+        centred * rsqrt(mean<-1>(square(centred), keepdims) + eps) * weight + bias,
+        [&] { out.assign(eval(scaled_in_steps(a - eval(mean<-1>(a, keepdims)))) + bias); },
+        [&] {
+          layer_norm_by_hand<<<blocks(), hand_block>>>(a.data(), weights, biases, out.data(), rows_, columns_, eps);
+        });
+    run_rows(
+        "rms_norm", 1, rms_norm(a, weight, eps), a * rsqrt(mean<-1>(square(a), keepdims) + eps) * weight,
+        [&] { out.assign(scaled_in_steps(a)); },
+        [&] { rms_norm_by_hand<<<blocks(), hand_block>>>(a.data(), weights, out.data(), rows_, columns_, eps); });
+  }
+
+ private:
+  static constexpr float eps = 1e-5F;
+  static inline const dim3 hand_block{32, 4};
+
+  bool has_hand_written() const { return columns_ == 1024; }
+  unsigned blocks() const { return static_cast<unsigned>((rows_ + hand_block.y - 1) / hand_block.y); }
+
+  template <class Result, class Expression>
+  void run(const std::string& name, Index elements_read, const Result& result, const Expression& expression,
+           std::vector<Contender> contenders = {}) const {
+    const Index bytes = (elements_read + result.numel()) * Index{sizeof(float)};
+    contenders.insert(contenders.begin(), assigning(fused, result, expression));
+    if (scale_ != Scale::counted) contenders.push_back(device_copy(bytes));
+    measure({name, {rows_, columns_}, 1, bytes, result.data(), result.numel(), contenders});
+  }
+
+  /// A row operation by its name, and as a user would write it out.
+  template <class Named, class Written>
+  void run_rows(const std::string& name, Index vectors_read, const Named& named, const Written& written,
+                const Work& in_steps, const Work& by_hand) const {
+    const Index elements_read = a.numel() + vectors_read * columns_;
+    if (!has_hand_written()) return run(name, elements_read, out, named, {{stepwise, in_steps}});
+    run(name, elements_read, out, named, {{stepwise, in_steps}, {"by hand", by_hand}});
+    run(name + " written out", elements_read, out, written, {{"by hand", by_hand}});
+  }
+
+  Scale scale_;
+  Index rows_;
+  Index columns_;
+  Floats<2> a = input(1, rows_, columns_);
+  Floats<2> b = input(2, rows_, columns_);
+  Floats<2> c = input(3, rows_, columns_);
+  Floats<1> weight = input(4, columns_);
+  Floats<1> bias = input(5, columns_);
+  Floats<2> out = empty<float>({rows_, columns_}, gpu);
+};
+
+/// Square, tall, wide and odd, and rows of 1,024 where those are not the square's.
+std::vector<Sizes> matrix_sizes(Scale scale) {
+  if (scale == Scale::tiny) return {{4, 1024}, {33, 35}};
+  if (scale == Scale::counted) return {{1024, 1024}, {65536, 16}, {16, 65536}, {1001, 1003}};
+  return {{8192, 8192}, {4194304, 16}, {16, 4194304}, {8191, 8189}, {65536, 1024}};
+}
+
+/// Batches, rows, inputs and outputs: square, skinny, a single row, and batched.
+std::vector<Sizes> product_sizes(Scale scale) {
+  if (scale == Scale::timed)
+    return {{1, 4096, 4096, 4096}, {1, 65536, 1024, 16}, {1, 1, 8192, 8192}, {384, 128, 64, 128}};
+  return {{1, 64, 64, 64}, {1, 640, 100, 16}, {1, 1, 64, 64}, {12, 32, 16, 32}};
+}
+
+void measure_product(const Sizes& sizes) {
+  const Index batches = sizes[0];
+  // A matrix of weights meets its rows as a tensor of rank 3, as in a transformer.
+  const Index sequences = batches == 1 && sizes[1] % 2 == 0 ? 2 : batches;
+  const Floats<3> x = input(1, sequences, batches * sizes[1] / sequences, sizes[2]);
+  const Floats<3> weights = input(2, batches, sizes[3], sizes[2]);
+  const Floats<3> y = empty<float>({sequences, x.shape()[1], sizes[3]}, gpu);
+  Contender bare = bare_cublas(x.data(), weights.data(), y.data(), sizes);
+  const auto run = [&](const char* name, int launches, const std::vector<Contender>& contenders) {
+    measure({name, Sizes(sizes.begin() + (batches > 1 ? 0 : 1), sizes.end()), launches, 0, y.data(), y.numel(),
+             contenders});
+  };
+  if (batches > 1) return run("batched matmul", 1, {assigning(fused, y, matmul(x, transpose<1, 2>(weights))), bare});
+
+  const Floats<2> w = select<0>(weights, 0);
+  const Floats<1> b = input(3, sizes[3]);
+  run("linear(x, w)", 1, {assigning(fused, y, linear(x, w)), bare});
+  bare.gives_result = false;
+  const auto in_steps = [&] { y.assign(relu(eval(eval(linear(x, w)) + b))); };
+  // cuBLASLt need not have an epilogue for a single row.
+  run("relu(linear(x, w, b))", sizes[1] == 1 ? 2 : 1,
+      {assigning(fused, y, relu(linear(x, w, b))), {stepwise, in_steps}, bare});
+}
+
+void measure_attention(Index batch, Index heads, Index length, Index width) {
+  const Floats<4> permuted = permute<0, 2, 1, 3>(input(1, batch, length, heads, width));
+  const Floats<4> packed = clone(permuted);
+  const Floats<4> y = empty<float>(packed.shape(), gpu);
+  const Tensor mask = input(2, batch, 1, 1, length) > -0.6;
+  const auto run = [&](const char* name, int launches, const Floats<4>& x) {
+    const Contender contender = assigning(fused, y, attention(x, x, x, mask));
+    measure({name, {batch, heads, length, width}, launches, 0, y.data(), y.numel(), {contender}});
+  };
+  run("masked attention", 3, packed);
+  run("masked attention, permuted heads", 4, permuted);
+}
+
+}  // namespace
+
+void measure_stages(Scale scale) {
+  for (const Sizes& sizes : matrix_sizes(scale)) {
+    const Matrices matrices(scale, sizes[0], sizes[1]);
+    matrices.measure_maps();
+    matrices.measure_reductions();
+    matrices.measure_softmax();
+    matrices.measure_norms();
+  }
+  for (const Sizes& sizes : product_sizes(scale)) measure_product(sizes);
+  if (scale == Scale::timed) return measure_attention(32, 12, 128, 32);
+  measure_attention(2, 4, 32, 16);
+}
+
+}  // namespace bench

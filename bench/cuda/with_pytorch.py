@@ -1,0 +1,143 @@
+"""Times the cases in eager PyTorch.
+
+Usage: with_pytorch.py cuda|cpu. It reads a JSON list of [name, sizes], and prints PyTorch's version and a run for each,
+as sinter-gpu-cases does. On the CPU it only computes the results.
+"""
+
+import json
+import math
+import statistics
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Work = Callable[[], Tensor | None]
+
+
+def values(seed: int, *sizes: int) -> Tensor:
+    n = torch.arange(math.prod(sizes)) % 65521 + 7919 * seed
+    return ((n * n * n % 65521).float() / 32760 - 1).reshape(sizes)
+
+
+def matrix_work(name: str, rows: int, columns: int) -> Work:
+    a, b, c = (values(seed, rows, columns) for seed in (1, 2, 3))
+    weight, bias, column = values(4, columns), values(5, columns), values(6, rows, 1)
+    positive, turned = a.square(), b.reshape(columns, rows).t()
+    works: dict[str, Work] = {
+        "sigmoid(a * b + c)": lambda: torch.addcmul(c, a, b).sigmoid_(),
+        "a * column + row": lambda: torch.addcmul(bias, a, column),
+        "a + b.t()": lambda: a + turned,
+        "sum(a)": lambda: positive.sum(),
+        "sum(square(a - b))": lambda: functional.mse_loss(a, b, reduction="sum"),
+        "sum<0>(a)": lambda: positive.sum(0),
+        "sum<1>(a)": lambda: positive.sum(1),
+        "cosine similarity": lambda: functional.cosine_similarity(a, b),
+        "softmax": lambda: a.softmax(-1),
+        "layer_norm": lambda: functional.layer_norm(a, (columns,), weight, bias, 1e-5),
+        "rms_norm": lambda: functional.rms_norm(a, (columns,), weight, 1e-5),
+    }
+    return works[name.removesuffix(" written out")]
+
+
+def linear_work(name: str, rows: int, inputs: int, outputs: int) -> Work:
+    x, w, b = values(1, rows, inputs), values(2, outputs, inputs), values(3, outputs)
+    if name == "linear(x, w)":
+        return lambda: functional.linear(x, w)
+    return lambda: functional.linear(x, w, b).relu_()
+
+
+def batched_work(batches: int, rows: int, inputs: int, outputs: int) -> Work:
+    x, w = values(1, batches, rows, inputs), values(2, batches, outputs, inputs)
+    return lambda: x @ w.mT
+
+
+def attention_work(name: str, batch: int, heads: int, length: int, width: int) -> Work:
+    permuted = values(1, batch, length, heads, width).permute(0, 2, 1, 3)
+    x = permuted if "permuted" in name else permuted.contiguous()
+    mask = values(2, batch, 1, 1, length) > -0.6
+    return lambda: functional.scaled_dot_product_attention(x, x, x, mask)
+
+
+def two_layer_work(batch: int, inputs: int, hidden: int, outputs: int) -> Work:
+    x, y = values(1, batch, inputs), values(2, batch, outputs)
+    w1, w2 = values(3, inputs, hidden), values(4, hidden, outputs)
+
+    def step() -> None:
+        h = (x @ w1).relu_()
+        d = torch.addmm(y, h, w2, beta=-1)
+        d.square().sum()
+        dh = torch.where(h > 0, 2 * (d @ w2.t()), 0)
+        w2.addmm_(h.t(), d, alpha=-2e-6)
+        w1.addmm_(x.t(), dh, alpha=-1e-6)
+
+    return step
+
+
+def training_work(name: str, batch: int, inputs: int, hidden: int, outputs: int) -> Work:
+    x, y = values(1, batch, inputs), values(2, batch, outputs)
+    first, last = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+    if name.startswith("encoder"):
+        model = nn.Sequential(first, nn.BatchNorm1d(hidden), nn.ReLU(), nn.Dropout(0.5), last, nn.Sigmoid())
+    else:
+        model = nn.Sequential(first, nn.ReLU(), last)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=x.is_cuda)
+
+    def step() -> None:
+        loss = functional.mse_loss(model(x), y)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def work_of(name: str, sizes: list[int]) -> Work:
+    if name.startswith("two-layer step"):
+        return two_layer_work(*sizes)
+    if name.startswith(("encoder step", "tiny MLP step")):
+        return training_work(name, *sizes)
+    if name.startswith("masked attention"):
+        return attention_work(name, *sizes)
+    if name == "batched matmul":
+        return batched_work(*sizes)
+    return linear_work(name, *sizes) if "linear" in name else matrix_work(name, *sizes)
+
+
+def fingerprint(result: Tensor | None) -> float | None:
+    if result is None:
+        return None
+    return float((result.flatten().abs().double() * (1 + torch.arange(result.numel()) % 7)).sum())
+
+
+def seconds_each(work: Work, calls: int) -> float:
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    for _ in range(calls):
+        work()
+    stop.record()
+    stop.synchronize()
+    return start.elapsed_time(stop) / 1e3 / calls
+
+
+def median_seconds(work: Work) -> float:
+    calls = min(max(int(0.02 / max(seconds_each(work, 2), 1e-6)), 1), 2000)
+    return statistics.median(seconds_each(work, calls) for _ in range(7))
+
+
+def run(work: Work, is_timed: bool) -> dict[str, Any]:
+    return {"fingerprint": fingerprint(work()), "seconds": median_seconds(work) if is_timed else 0}
+
+
+def main() -> None:
+    device = sys.argv[1]
+    torch.set_default_device(device)
+    runs = [run(work_of(name, sizes), device == "cuda") for name, sizes in json.load(sys.stdin)]
+    print(json.dumps({"version": torch.__version__, "runs": runs}))
+
+
+if __name__ == "__main__":
+    main()

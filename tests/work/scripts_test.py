@@ -1,0 +1,71 @@
+"""The verdicts of the scripts in bench/cuda, on made-up measurements."""
+
+import unittest
+
+import check_kernels
+import check_work
+import report
+from cases import SINTER, Case, Run
+
+
+def timed(name, **seconds):
+    return Case(name, [2, 3], 1, 0, {who: Run(None, time) for who, time in seconds.items()})
+
+
+class Report(unittest.TestCase):
+    def test_each_target_is_met_and_missed_at_its_limit(self):
+        for name, peer, meeting, missing in [
+            ("softmax", "copy", 0.91, 0.89),
+            ("linear(x, w)", "cuBLAS", 0.98, 0.96),
+            ("two-layer step, captured", "PyTorch", 5.1, 4.9),
+        ]:
+            self.assertEqual(report.judge(timed(name, Sinter=1, **{peer: meeting}))[-1], "met")
+            self.assertEqual(report.judge(timed(name, Sinter=1, **{peer: missing}))[-1], "**missed**")
+
+    def test_a_target_without_its_peer_is_not_met(self):
+        self.assertEqual(report.judge(timed("two-layer step, captured", Sinter=1))[-1], "not measured")
+
+    def test_only_a_gpu_gives_times(self):
+        cases = [timed("softmax", Sinter=123e-6, copy=100e-6)]
+        self.assertIn("| 2 x 3 | 123.0 | 100.0 | 90% of a copy | 0.81 |", report.timed_report("A GPU", cases))
+        self.assertIn("0 met, 1 missed", report.timed_report("A GPU", cases))
+        self.assertIn("times mean nothing", report.rehearsal_report(cases))
+        self.assertNotIn("123", report.rehearsal_report(cases))
+
+    def test_results_that_differ_are_named(self):
+        runs = {SINTER: Run(5, 0), "same": Run(5.0001, 0), "other": Run(5.01, 0), "unwritten": Run(float("nan"), 0)}
+        self.assertEqual(len(Case("sum(a)", [1], 1, 0, runs).disagreements()), 2)
+
+
+class Budgets(unittest.TestCase):
+    case = Case("sum(a)", [128], 1, 512, {})
+    ideal = dict(event="kernel", blocks=132, instructions=9, local_accesses=0, loads=1, load_bytes=512, store_bytes=0)
+    ideal |= dict(load_sectors=16, distinct_load_sectors=16, store_sectors=0, distinct_store_sectors=0)
+
+    def faults(self, *events):
+        work = check_work.Work(list(events))
+        return check_work.launch_faults(self.case, work) + check_work.judge_traffic(self.case, {SINTER: work})[1]
+
+    def test_each_count_can_fail(self):
+        self.assertEqual(self.faults(self.ideal), [])
+        for worse in [
+            dict(blocks=131),
+            dict(distinct_load_sectors=17),
+            dict(loads=2),
+            dict(load_bytes=480),
+            dict(load_sectors=32, load_bytes=1024, loads=2),
+            dict(local_accesses=1),
+        ]:
+            self.assertEqual(len(self.faults(self.ideal | worse)), 1, worse)
+        for extra in ["wait", "gemm"]:
+            self.assertEqual(len(self.faults(self.ideal, dict(event=extra))), 1, extra)
+
+    def test_a_division_and_a_spill_are_found(self):
+        ptx = ".entry a(\n) {\n div.u32 x;\n}\n.visible .func  (.param .b32 r) b(\n) {\n rem.s64 x;\n}"
+        self.assertEqual(check_kernels.dividing_functions(ptx), ["b"])
+        log = "Function properties for {}\n    8 bytes stack frame, {} bytes spill stores\n"
+        self.assertEqual(check_kernels.SPILL.findall(log.format("a", 0) + log.format("b", 40)), [("b", "40")])
+
+
+if __name__ == "__main__":
+    unittest.main()
