@@ -87,6 +87,12 @@ concept HasPullback = requires(const Op& op, T y, Xs... xs) {
   op.template pullback<I>(y, y, xs...);
 };
 
+// nvcc only warns of a derivative without SINTER_FN, and the kernel then does nothing.
+#ifdef __CUDACC__
+#pragma nv_diagnostic push
+#pragma nv_diag_error 20011, 20014
+#endif
+
 /// The slope of the user's functor along operand I.
 template <int I, class Functor, class... Xs>
 SINTER_FN auto user_slope(const Functor& functor, Xs... xs) {
@@ -111,6 +117,10 @@ SINTER_FN auto user_slope(const Functor& functor, Xs... xs) {
     return 0;
   }
 }
+
+#ifdef __CUDACC__
+#pragma nv_diagnostic pop
+#endif
 
 /// The gradient of operand I of an operation.
 template <int I, class Op, class T, class... Xs>
