@@ -101,7 +101,7 @@ class DataLoader {
   }
 
   detail::BatchIterator<Dataset> begin() const {
-    const std::uint64_t seed = detail::next_epoch_seed(options_, options_.seed ? epochs_++ : 0);
+    const std::uint64_t seed = detail::next_epoch_seed(options_, options_.seed.is_given ? epochs_++ : 0);
     return {held_, {options_, seed, order(seed)}};
   }
   detail::EndOfEpoch end() const { return {}; }

@@ -3,7 +3,6 @@
 // Which samples go into which batch.
 
 #include <cstdint>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -11,6 +10,15 @@
 #include "sinter/core/random_state.hpp"
 
 namespace sinter::detail {
+
+/// Not a std::optional, since copying an empty one makes GCC warn in the user's code.
+struct OptionalSeed {
+  OptionalSeed() = default;
+  OptionalSeed(std::uint64_t seed) : value(seed), is_given(true) {}  // NOLINT(google-explicit-constructor)
+
+  std::uint64_t value = 0;
+  bool is_given = false;
+};
 
 struct LoaderOptions {
   /// For each rank.
@@ -24,7 +32,7 @@ struct LoaderOptions {
   int rank = 0;
   int ranks = 1;
   /// Makes the order depend on this and on how often the loader was iterated, instead of on `manual_seed`.
-  std::optional<std::uint64_t> seed = std::nullopt;
+  OptionalSeed seed = {};
 };
 
 inline void check_loader_options(const LoaderOptions& options, bool has_sampler) {
@@ -45,7 +53,7 @@ inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t counter) {
 /// All that is random in an epoch follows from this. Ranks have generators of their own, but one seed in common.
 inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t loader_epoch) {
   // Counting down from the top keeps clear of the counters that tensors draw.
-  if (options.seed) return random_bits(*options.seed, ~loader_epoch);
+  if (options.seed.is_given) return random_bits(options.seed.value, ~loader_epoch);
   Generator& generator = current_generator();
   const Generator& common = generator.rank >= 0 ? generator : process_generator;
   if (options.ranks > 1) return random_bits(common.common_seed(), ~generator.shared_epochs++);
