@@ -40,13 +40,11 @@ auto statistic(const ReducedShapes& shapes, const N& node) {
 template <class Reducer>
 struct ReducerDerivative;
 
-/// Equal elements share the gradient.
+/// Equal elements share the gradient. A NaN is always the result.
 template <class T, bool Largest>
 struct ReducerDerivative<Extreme<T, Largest>> {
   struct Ties {
-    SINTER_FN T operator()(T x, T y) const {
-      return math::select((x == y) | (math::isnan(x) & math::isnan(y)), T(1), T(0));
-    }
+    SINTER_FN T operator()(T x, T y) const { return math::select((x == y) | math::isnan(x), T(1), T(0)); }
   };
   SINTER_FN T operator()(T g, T x, T y, T ties) const { return g / ties * Ties{}(x, y); }
 
