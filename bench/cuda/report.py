@@ -86,7 +86,7 @@ def measure(program: str, launcher: list[str], python: str) -> tuple[str, list[s
     agreement = "\n".join(f"- **Wrong result.** {problem}" for problem in problems)
     body = timed_report(gpu, cases) if is_timed else rehearsal_report(cases)
     return (
-        f"{body}\n\n{note}\n\n{agreement or 'The results agree. Those of training steps are not compared.'}",
+        f"{body}\n\n{note}\n\n{agreement or 'The results agree. Those of whole networks are not compared.'}",
         problems,
     )
 

@@ -1,4 +1,4 @@
-// The cases that are a step of training: each as it is written, and captured.
+// The cases that run a whole network: each as it is written, and captured.
 
 #include <sinter/nn.hpp>
 
@@ -70,6 +70,32 @@ void measure_tiny_mlp(Index batch, Index inputs, Index hidden, Index outputs) {
                    nn::Sequential{nn::Linear(inputs, hidden, gpu), nn::ReLU{}, nn::Linear(hidden, outputs, gpu)});
 }
 
+/// The shape of all-MiniLM-L6-v2's layers, with random weights.
+struct MiniLmLayer {
+  static constexpr Index width = 384;
+
+  Floats<3> operator()(const Floats<3>& x, const Tensor<bool, 4, Cuda>& mask) {
+    const Tensor attended = norm1(self_attention(x, x, x, mask) + x);
+    return norm2(down(gelu(up(attended))) + attended);
+  }
+
+  nn::MultiheadAttention<float, Cuda> self_attention{width, 12, gpu};
+  nn::Linear<float, Cuda> up{width, 4 * width, gpu};
+  nn::Linear<float, Cuda> down{4 * width, width, gpu};
+  nn::LayerNorm<float, Cuda> norm1{width, gpu};
+  nn::LayerNorm<float, Cuda> norm2{width, gpu};
+};
+
+void measure_minilm(int depth, Index sentences, Index tokens) {
+  std::vector<MiniLmLayer> layers(depth);
+  const Tensor embedded = input(1, sentences, tokens, MiniLmLayer::width);
+  const Tensor mask = input(2, sentences, 1, 1, tokens) > -0.6;
+  measure_step("MiniLM layers", {depth, sentences, tokens}, 10 * depth, [&] {
+    Floats<3> x = embedded;
+    for (MiniLmLayer& layer : layers) x = layer(x, mask);
+  });
+}
+
 }  // namespace
 
 void measure_steps(Scale scale) {
@@ -77,6 +103,8 @@ void measure_steps(Scale scale) {
   measure_two_layers(64 / shrink, 1000 / shrink, 100 / shrink, 10);
   measure_encoder(64 / shrink, 2048 / shrink, 256 / shrink, 64 / shrink);
   measure_tiny_mlp(32, 16, 32, 4);
+  measure_minilm(scale == Scale::tiny ? 1 : 6, 1, 32 / shrink);
+  if (scale == Scale::timed) measure_minilm(6, 32, 128);
 }
 
 }  // namespace bench

@@ -95,7 +95,22 @@ def training_work(name: str, batch: int, inputs: int, hidden: int, outputs: int)
     return step
 
 
+def minilm_work(depth: int, sentences: int, tokens: int) -> Work:
+    layers = [nn.TransformerEncoderLayer(384, 12, 1536, 0, "gelu", batch_first=True).eval() for _ in range(depth)]
+    embedded, hidden = values(1, sentences, tokens, 384), values(2, sentences, tokens) <= -0.6
+
+    def encode() -> None:
+        with torch.inference_mode():
+            x = embedded
+            for layer in layers:
+                x = layer(x, src_key_padding_mask=hidden)
+
+    return encode
+
+
 def work_of(name: str, sizes: list[int]) -> Work:
+    if name.startswith("MiniLM"):
+        return minilm_work(*sizes)
     if name.startswith("two-layer step"):
         return two_layer_work(*sizes)
     if name.startswith(("encoder step", "tiny MLP step")):
@@ -110,7 +125,8 @@ def work_of(name: str, sizes: list[int]) -> Work:
 def fingerprint(result: Tensor | None) -> float | None:
     if result is None:
         return None
-    return float((result.flatten().abs().double() * (1 + torch.arange(result.numel()) % 7)).sum())
+    weights = 1 + torch.arange(result.numel(), device=result.device) % 7
+    return float((result.flatten().abs().double() * weights).sum())
 
 
 def seconds_each(work: Work, calls: int) -> float:
@@ -134,8 +150,11 @@ def run(work: Work, is_timed: bool) -> dict[str, Any]:
 
 def main() -> None:
     device = sys.argv[1]
-    torch.set_default_device(device)
-    runs = [run(work_of(name, sizes), device == "cuda") for name, sizes in json.load(sys.stdin)]
+    runs = []
+    for name, sizes in json.load(sys.stdin):
+        with torch.device(device):  # Only while making tensors: it slows every call.
+            work = work_of(name, sizes)
+        runs.append(run(work, device == "cuda"))
     print(json.dumps({"version": torch.__version__, "runs": runs}))
 
 
