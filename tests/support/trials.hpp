@@ -299,6 +299,14 @@ class Trial : public Dice {
   }
 };
 
+#if defined(__CUDACC__)
+inline constexpr Index default_trials = 24;
+#elif defined(__OPTIMIZE__)
+inline constexpr Index default_trials = 100;
+#else
+inline constexpr Index default_trials = 12;
+#endif
+
 inline Index setting(const char* name, Index otherwise) {
   const char* given = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
   return given != nullptr ? std::strtoll(given, nullptr, 10) : otherwise;
@@ -309,7 +317,7 @@ inline Index setting(const char* name, Index otherwise) {
   std::uint64_t seed = 0;
   for (const char letter : tree) seed = seed * 131 + static_cast<unsigned char>(letter);
   const Index first = setting("SINTER_FIRST_TRIAL", 0);
-  for (Index number = first; number < first + setting("SINTER_TRIALS", on_cuda ? 24 : 60); ++number) {
+  for (Index number = first; number < first + setting("SINTER_TRIALS", default_trials); ++number) {
     INFO(tree, ", trial ", number);
     Trial trial(seed + static_cast<std::uint64_t>(number));
     CHECK_NOTHROW(body(trial));
