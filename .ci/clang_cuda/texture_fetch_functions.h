@@ -9,3 +9,7 @@ namespace std {
 template <class T>
 __attribute__((device)) add_rvalue_reference_t<T> declval() noexcept;
 }
+
+// An intrinsic that clang lacks.
+template <class T>
+__attribute__((device)) void __stwb(T* address, T value);

@@ -88,7 +88,7 @@ concept HasPullback = requires(const Op& op, T y, Xs... xs) {
 };
 
 // nvcc only warns of a derivative without SINTER_FN, and the kernel then does nothing.
-#ifdef __CUDACC__
+#ifdef __NVCC__
 #pragma nv_diagnostic push
 #pragma nv_diag_error 20011, 20014
 #endif
@@ -118,7 +118,7 @@ SINTER_FN auto user_slope(const Functor& functor, Xs... xs) {
   }
 }
 
-#ifdef __CUDACC__
+#ifdef __NVCC__
 #pragma nv_diagnostic pop
 #endif
 

@@ -1,0 +1,246 @@
+#pragma once
+
+#include "sinter/cuda/collective.hpp"
+#include "sinter/cuda/lanes.hpp"
+
+// A row stage is one launch of one of two kernels. The first keeps the row in registers, and so reads it once; it needs
+// aligned rows of one length, and takes steps of one type for equal. The second takes anything, in one pass over the
+// row for each distinct fold, and computes kept values again where they are used.
+
+namespace sinter::detail::cuda {
+
+template <class Tree, int Count>
+struct RowParameters {
+  Table<Count> table;
+  Index rows;
+  /// `1 << shift` threads share a row.
+  int shift;
+  Tree tree;
+};
+
+inline constexpr int most_row_threads = 1024;
+
+/// A thread holds this many 16-byte vectors of a row, and a warp neighbouring ones.
+inline constexpr int held_vectors = 8;
+template <int Width>
+inline constexpr int held_chunks = Width > 4 ? held_vectors / 2 : held_vectors;
+
+template <class Node, int Elements>
+struct Room {};
+template <Role R, class Tree, class Reducer, int Elements>
+struct Room<Step<R, Tree, Reducer>, Elements> {
+  typename Step<R, Tree, Reducer>::type values[R == Role::keep ? Elements : 1];
+};
+
+template <class Tree, int Elements, class Slots = CountTo<Tree::slots>>
+struct Rooms;
+template <class Tree, int Elements, int... Slot>
+struct Rooms<Tree, Elements, Ints<Slot...>> : Pack<Room<NodeAt<Slot, Tree>, Elements>...> {};
+
+/// The step whose result the one in a slot shares, when steps of one type are equal.
+template <int Slot, class Tree>
+constexpr int merged_slot() {
+  if constexpr (IsStep<NodeAt<Slot, Tree>>) {
+    return is_closed<NodeAt<Slot, Tree>>() ? twin_of<Slot, Tree> : Slot;
+  } else {
+    return Slot;
+  }
+}
+template <int Slot, class Tree>
+inline constexpr int merged = merged_slot<Slot, Tree>();
+
+/// Both kernels' work on one row, around the way that each walks it.
+template <class Tree, class Outputs, bool InRegisters>
+class Row {
+ public:
+  static constexpr int count = Tree::slots + Outputs::size;
+  static constexpr int width = width_of<Tree, Outputs>;
+  static constexpr int chunks = held_chunks<width>;
+
+  SINTER_DEVICE_FN Row(const RowParameters<Tree, count>& parameters, Index row, int thread, bool is_real)
+      : parameters_(parameters), table_(parameters.table), thread_(thread), is_real_(is_real) {
+    offsets_.advance(table_, 0, table_.loop_count, row);
+    if constexpr (InRegisters) {
+      first_ = ((thread & -warp_size) * chunks + (thread & (warp_size - 1))) * width;
+      left_ = static_cast<int>(table_.columns) - first_;
+#pragma unroll
+      for (int slot = 0; slot < count; ++slot) {
+        starts_[slot] = table_.slots[slot].data + (offsets_.of[slot] + first_) * table_.slots[slot].element_size;
+        asm("" : "+l"(starts_[slot]));  // or nvcc works the address out again for every vector
+        __builtin_assume(__isGlobal(starts_[slot]));
+      }
+    }
+  }
+
+  template <bool Ends, int... Slot>
+  SINTER_DEVICE_FN void run(Ints<Slot...> /*slots*/) {
+    (run_step<Slot>(), ...);
+    if constexpr (Ends) {
+      if (x() == 0 && is_real_) store_results<Outputs>(parameters_.tree, once());
+    } else {
+      for_each_place(table_.columns, [&](const auto& source) { store_results<Outputs>(parameters_.tree, source); });
+    }
+  }
+
+ private:
+  /// A place in the row, with the results of the steps so far.
+  template <int Width, bool IsPacked>
+  struct Source : Loader<Width, count> {
+    template <int First, class Leaf>
+    SINTER_DEVICE_FN auto leaf() const {
+      if constexpr (IsPacked && std::same_as<Leaf, Input<typename Leaf::stored>>) {
+        return load_vector<typename Leaf::stored, Width>(packed<typename Leaf::stored>(First));
+      } else {
+        return Loader<Width, count>::template leaf<First, Leaf>();
+      }
+    }
+
+    template <int Target, class T>
+    SINTER_DEVICE_FN void store(const Vector<T, Width>& vector) const {
+      if constexpr (IsPacked) {
+        *reinterpret_cast<Vector<T, Width>*>(packed<T>(Target)) = vector;
+      } else {
+        Loader<Width, count>::template store<Target>(vector);
+      }
+    }
+
+    template <int Slot>
+    SINTER_DEVICE_FN auto result() const {
+      using Node = NodeAt<Slot, Tree>;
+      const auto& room = at<(InRegisters ? merged<Slot, Tree> : Slot)>(row.rooms_);
+      if constexpr (Node::role != Role::keep) {
+        return Uniform<typename Node::type>{room.values[0]};
+      } else if constexpr (InRegisters) {
+        Lanes<typename Node::type, Width> lanes;
+#pragma unroll
+        for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = room.values[chunk * Width + lane];
+        return lanes;
+      } else {
+        return row.template fetch_step<Slot>(*this);
+      }
+    }
+
+    template <class T>
+    SINTER_DEVICE_FN T* packed(int slot) const {
+      return reinterpret_cast<T*>(row.starts_[slot]) + chunk * warp_size * Width;
+    }
+
+    const Row& row;
+    int chunk;
+  };
+
+  SINTER_DEVICE_FN int x() const { return InRegisters ? thread_ : thread_ & ((1 << parameters_.shift) - 1); }
+  SINTER_DEVICE_FN Source<1, false> once() const { return {{table_, offsets_, {0, 1, 1}}, *this, 0}; }
+
+  template <class Visit>
+  SINTER_DEVICE_FN void for_each_place(Index length, const Visit& visit) const {
+    if constexpr (InRegisters) {
+#pragma unroll
+      for (int chunk = 0; chunk < chunks; ++chunk) {
+        if (chunk * warp_size * width >= left_) break;
+        visit(Source<width, true>{{table_, offsets_, {first_ + chunk * warp_size * width, 1, width}}, *this, chunk});
+      }
+    } else {
+#pragma unroll 1
+      for (Index column = offsets_.first_column(table_); is_real_ && column < length;
+           column += width << parameters_.shift) {
+        const Place place = place_in<width>(column, x(), parameters_.shift, length, table_.is_wide);
+        if (place.count > 0) visit(Source<width, false>{{table_, offsets_, place}, *this, 0});
+      }
+    }
+  }
+
+  template <int Slot, class From>
+  SINTER_DEVICE_FN auto fetch_step(const From& source) const {
+    return fetch<first_slot_of_step<Slot, Tree>>(node_at<Slot>(parameters_.tree).tree, source);
+  }
+
+  /// Takes the result of an equal earlier step, if there is one.
+  template <int Slot, int From = 0>
+  SINTER_DEVICE_FN bool reuse() {
+    if constexpr (constexpr int twin = twin_of<Slot, Tree, From>; twin != Slot) {
+      if (table_.slots[Slot].same_as != twin) return reuse<Slot, twin + 1>();
+      at<Slot>(rooms_) = at<twin>(rooms_);
+      return true;
+    } else {
+      return false;
+    }
+  }
+
+  template <int Slot>
+  SINTER_DEVICE_FN void run_step() {
+    using Node = NodeAt<Slot, Tree>;
+    if constexpr (IsStep<Node> && (!InRegisters || merged<Slot, Tree> == Slot)) {
+      auto& values = at<Slot>(rooms_).values;
+      if constexpr (Node::role == Role::per_row) {
+        values[0] = fetch_step<Slot>(once())[0];
+      } else if constexpr (Node::role == Role::fold) {
+        if (InRegisters || !reuse<Slot>()) values[0] = fold_step<Slot, typename Node::reducer>();
+      } else if constexpr (InRegisters) {
+        for_each_place(0, [&](const auto& source) {
+          const auto reader = fetch_step<Slot>(source);
+#pragma unroll
+          for (int lane = 0; lane < width; ++lane) values[source.chunk * width + lane] = reader[lane];
+        });
+      }
+    }
+  }
+
+  template <int Slot, class Reducer>
+  SINTER_DEVICE_FN auto fold_step() const {
+    const Index length = InRegisters ? table_.columns : table_.slots[Slot].length;
+    auto state = Reducer::identity();
+    auto earlier = Reducer::identity();
+    int turns = 0;
+    for_each_place(length, [&](const auto& source) {
+      const auto reader = fetch_step<Slot>(source);
+#pragma unroll
+      for (int lane = 0; lane < width; ++lane) {
+        if (lane < source.place.count) state = Reducer::add(state, reader[lane]);
+      }
+      if (!InRegisters && ++turns % 64 == 0) {  // keeps a long float sum accurate
+        earlier = Reducer::merge(earlier, state);
+        state = Reducer::identity();
+      }
+    });
+    if constexpr (InRegisters) {
+      state = merge_threads<Reducer, 1>(state, thread_, 0, 5);
+      if (blockDim.x > warp_size) state = merge_threads<Reducer, block_threads>(state, thread_, 5, parameters_.shift);
+    } else {
+      state = merge_threads<Reducer, most_row_threads>(Reducer::merge(earlier, state), thread_, 0, parameters_.shift);
+    }
+    return Reducer::finish(state, length);
+  }
+
+  const RowParameters<Tree, count>& parameters_;
+  const Table<count>& table_;
+  int thread_;
+  bool is_real_;
+  /// In registers: this thread's first column, and how many there are from there on.
+  int first_ = 0;
+  int left_ = 0;
+  char* starts_[count];
+  Offsets<count> offsets_;
+  Rooms<Tree, InRegisters ? chunks * width : 1> rooms_;
+};
+
+template <class Tree, class Outputs, bool Ends, int Count = Tree::slots + Outputs::size>
+__global__ void __launch_bounds__(block_threads)
+    row_in_registers_kernel(const __grid_constant__ RowParameters<Tree, Count> parameters) {
+  const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
+  if (row >= parameters.rows) return;
+  Row<Tree, Outputs, true>(parameters, row, static_cast<int>(threadIdx.x), true)
+      .template run<Ends>(CountTo<Tree::slots>{});
+}
+
+template <class Tree, class Outputs, bool Ends, int Count = Tree::slots + Outputs::size>
+__global__ void __launch_bounds__(most_row_threads)
+    row_in_passes_kernel(const __grid_constant__ RowParameters<Tree, Count> parameters) {
+  const Index row = Index{blockIdx.x} * (blockDim.x >> parameters.shift) + (threadIdx.x >> parameters.shift);
+  // Threads past the last row still take part in their warp's shuffles.
+  const bool is_real = row < parameters.rows;
+  Row<Tree, Outputs, false>(parameters, is_real ? row : 0, static_cast<int>(threadIdx.x), is_real)
+      .template run<Ends>(CountTo<Tree::slots>{});
+}
+
+}  // namespace sinter::detail::cuda

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "sinter/host/kernels.hpp"
+
+namespace sinter::detail::host {
+
+/// One step of a row stage. The last of a stage is the map that writes the targets.
+struct RowStep {
+  /// Its result's slot, and the first of its tree.
+  int slot;
+  int first;
+  Role role;
+  int result_size;
+  /// Its tree is one leaf of the computed type, so its result can be that leaf's stream.
+  bool is_copy;
+  /// For lanes across the rows; a fold has the second.
+  MapKernel map;
+  FoldKernel fold;
+  /// For lanes along a row, and the inputs that these take as scalars.
+  decltype(MapKernel::function) map_along;
+  decltype(FoldKernel::function) fold_along;
+  Scalars scalars;
+
+  int input_count() const { return role == Role::fold ? fold.input_count : map.input_count; }
+  int input_slot(int input) const { return first + (role == Role::fold ? fold.inputs : map.inputs)[input]; }
+};
+
+inline constexpr FullShape endless_row{{1, 1, 1, 1, 1, 1, 1, INT64_MAX}};
+
+struct RowPlan {
+  [[gnu::noinline]] RowPlan(const Stage<Host>& row_stage, const RowStep* first_step, const RowStep* last_step)
+      : stage(row_stage), first(first_step), last(last_step), guide(&heaviest(stage.operands)), rows(stage.shape, outer_axes), columns(endless_row, all_axes) {
+    rows.follow(*guide);
+    rows.merge(stage.operands, stage.targets);
+    for (const RowStep* step = first; step <= last; ++step) longest = larger(longest, length_of(*step));
+    const bool rows_are_nearest = rows.stride(*guide, 0) == 1 && rows.extent(0) >= map_lanes && longest <= 4096;
+    across = rows_are_nearest || (longest < fold_lanes && rows.turns() * 3 >= longest);
+    if (across || guide->source != Source::memory || guide->strides[last_axis] != 1 || guide->element_size != sizeof(float) ||
+        distinct_count(*guide) < (1 << 20) || longest > 16384) {
+      return;
+    }
+    for (const RowStep* step = first; step <= last && prefetching == nullptr; ++step) {
+      if (step->scalars != 0) prefetching = step;
+    }
+  }
+
+  Index length_of(const RowStep& step) const {
+    return step.role == Role::per_row ? 1 : &step == last ? stage.shape[last_axis] : stage.operands[step.slot].length;
+  }
+
+  const Stage<Host>& stage;
+  const RowStep* first;
+  const RowStep* last;
+  /// The first that works on values in cache, where the operands are too large to be there already.
+  const RowStep* prefetching = nullptr;
+  const Operand* guide;
+  Loops rows;
+  /// The last axis, however long a step's rows are.
+  Loops columns;
+  Index longest = 1;
+  bool across;
+};
+
+}  // namespace sinter::detail::host

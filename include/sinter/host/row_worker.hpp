@@ -1,0 +1,208 @@
+#pragma once
+
+#include "sinter/host/reduce.hpp"
+#include "sinter/host/row_plan.hpp"
+
+namespace sinter::detail::host {
+inline namespace SINTER_HOST_LOOPS {
+
+/// Runs groups of rows of one size. Where each stream comes from is worked out once, for all of them.
+class RowWorker {
+ public:
+  [[gnu::noinline]] RowWorker(const RowPlan& plan, const Side& rows)
+      : plan_(plan), operands_(plan.stage.operands), tables_(table_bytes(plan)), buffers_(static_cast<std::size_t>(lay_out(rows))) {}
+
+  [[gnu::noinline]] void run(const Side& rows) {
+    for (Pass* pass = passes_; pass != passes_end_; ++pass) {
+      (pass->across ? pass->tile.columns : pass->tile.rows) = rows;
+      for (int i = 0; i < pass->inputs; ++i) open(*pass, pass->links[i], pass->streams[i], rows);
+      const RowStep& step = *pass->step;
+      if (&step == plan_.prefetching) aim_prefetch(pass->streams + pass->inputs, rows);
+      if (pass->is_alias) {
+        values_[step.slot].stream = pass->streams[0];
+      } else if (step.role == Role::fold) {
+        fold(*pass, rows.count);
+      } else if (&step != plan_.last) {
+        keep(*pass);
+      } else {
+        write_targets(*pass, rows);
+      }
+    }
+    is_padded_ = true;
+  }
+
+ private:
+  /// A step's result: a stream for each of its columns, or with `per_row` one packed value for each row.
+  struct Value {
+    Stream stream;
+    bool per_row;
+  };
+
+  enum class Route { in_place, staged, earlier, repeated };
+  struct Link {
+    Route route;
+    const Operand* operand;
+    const Value* value;
+    Index buffer;
+  };
+
+  struct Pass {
+    const RowStep* step;
+    Tile tile;
+    int lanes;
+    bool across;
+    bool is_alias;
+    int inputs;
+    /// The links are the inputs, then the targets. The streams are the inputs, two to prefetch, then the targets or,
+    /// for a fold, a spare copy of those before.
+    Link* links;
+    Stream* streams;
+    Index result;
+    Index states;
+  };
+
+  static std::size_t table_bytes(const RowPlan& plan) {
+    auto links = static_cast<std::size_t>(plan.stage.targets.count);
+    for (const RowStep* step = plan.first; step <= plan.last; ++step) links += static_cast<std::size_t>(step->input_count());
+    return static_cast<std::size_t>(plan.stage.operands.count + 1) * (sizeof(Value) + sizeof(Pass) + 4 * sizeof(Stream)) + links * (sizeof(Link) + 2 * sizeof(Stream));
+  }
+
+  char* buffer(Index offset) const { return static_cast<char*>(buffers_.data()) + offset; }
+  Index reserve(Index bytes) { return std::exchange(reserved_, reserved_ + divide_up(bytes, 64) * 64); }
+
+  /// Fills the tables, and returns the bytes of the buffers.
+  Index lay_out(const Side& rows) {
+    values_ = static_cast<Value*>(tables_.data());
+    passes_end_ = passes_ = reinterpret_cast<Pass*>(values_ + operands_.count + 1);
+    char* next = reinterpret_cast<char*>(passes_ + operands_.count + 1);
+    for (const RowStep* step = plan_.first; step <= plan_.last; ++step) {
+      const bool is_last = step == plan_.last;
+      if (!is_last && operands_[step->slot].same_as >= 0) continue;
+      const Side columns{&plan_.columns, 0, 0, plan_.length_of(*step)};
+      const bool per_row = step->role == Role::fold || columns.count == 1;
+      const bool across = plan_.across || (per_row && step->role != Role::fold);
+      const int links = step->input_count() + (is_last ? plan_.stage.targets.count : 0);
+      Pass& pass = *passes_end_++;
+      pass.step = step;
+      pass.tile = {across ? columns : rows, across ? rows : columns};
+      // Whatever a map leaves may be read by a fold, which has more lanes.
+      pass.lanes = is_last ? map_lanes : fold_lanes;
+      pass.across = across;
+      pass.is_alias = step->is_copy && columns.count != 1;
+      pass.inputs = step->input_count();
+      pass.links = reinterpret_cast<Link*>(next);
+      pass.streams = reinterpret_cast<Stream*>(pass.links + links);
+      next = reinterpret_cast<char*>(pass.streams + 2 * Index{links + 2});
+      pass.streams[pass.inputs].data = nullptr;
+      for (int i = 0; i < links; ++i) link(pass, i);
+      values_[step->slot].per_row = per_row;
+      if (step->role == Role::fold) pass.states = reserve(step->fold.states_bytes);
+      if (!is_last && !pass.is_alias) pass.result = reserve((per_row ? fold_lanes : pass.tile.rows.count * pitch_for(pass.tile.columns.count)) * step->result_size);
+    }
+    return reserved_;
+  }
+
+  void link(const Pass& pass, int i) {
+    const Operand& operand = i < pass.inputs ? operands_[pass.step->input_slot(i)] : plan_.stage.targets[i - pass.inputs];
+    if (operand.source == Source::step) {
+      const Value& value = values_[operand.same_as >= 0 ? operand.same_as : pass.step->input_slot(i)];
+      const bool repeats = value.per_row && !pass.across && (i >= 64 || (pass.step->scalars >> i & 1U) == 0);
+      pass.links[i] = {repeats ? Route::repeated : Route::earlier, nullptr, &value, repeats ? reserve(pass.tile.rows.count * fold_lanes * Index{sizeof(Index)}) : 0};
+      return;
+    }
+    const Stager stager(pass.tile, pass.lanes);
+    pass.links[i] = {stager.is_direct(operand) ? Route::in_place : Route::staged, &operand, nullptr, reserve(stager.buffer_bytes(operand))};
+    pass.streams[i < pass.inputs ? i : i + 2] = {nullptr, operand.element_size, pass.tile.rows.stride(operand) * operand.element_size};
+  }
+
+  void open(const Pass& pass, const Link& link, Stream& stream, const Side& rows) const {
+    char* room = buffer(link.buffer);
+    switch (link.route) {
+      case Route::in_place: stream.data = link.operand->address() + rows.offset(*link.operand) * stream.step; return;
+      case Route::earlier: stream = link.value->stream; return;
+      case Route::staged: stream = Stager(pass.tile, pass.lanes).open(*link.operand, room); return;
+      case Route::repeated: stream = splat(link.value->stream.data, 1, rows.count, static_cast<int>(link.value->stream.step), room);
+    }
+  }
+
+  /// At this group's target, and at the next group's input.
+  void aim_prefetch(Stream* streams, const Side& rows) const {
+    const auto aim = [&](const Operand& operand, Index first) {
+      const Side ahead{rows.loops, 0, smaller(first, plan_.rows.turns() - 1), 1};
+      return Stream{operand.address() + ahead.offset(operand) * operand.element_size, 0, ahead.stride(operand) * operand.element_size};
+    };
+    streams[0] = aim(plan_.stage.targets[0], rows.first);
+    streams[1] = aim(*plan_.guide, rows.first + rows.count);
+  }
+
+  void map(const Pass& pass, const Stream* outputs) const {
+    const RowStep& step = *pass.step;
+    (pass.across ? step.map.function : step.map_along)(step.map.tree, pass.streams, outputs, pass.tile.rows.count, larger(pass.tile.columns.count, map_lanes));
+  }
+
+  void keep(const Pass& pass) const {
+    const int size = pass.step->result_size;
+    Value& value = values_[pass.step->slot];
+    value.stream = {buffer(pass.result), size, value.per_row ? 0 : pitch_for(pass.tile.columns.count) * size};
+    map(pass, &value.stream);
+    if (!is_padded_) pad(value.stream.data, pass.tile.rows.count, larger(pass.tile.columns.count, map_lanes), size);
+  }
+
+  void write_targets(const Pass& pass, const Side& rows) const {
+    const OperandList targets = plan_.stage.targets;
+    const Link* links = pass.links + pass.inputs;
+    Stream* outputs = pass.streams + pass.inputs + 2;
+    for (int i = 0; i < targets.count; ++i) {
+      char* room = buffer(links[i].buffer);
+      if (links[i].route == Route::in_place) open(pass, links[i], outputs[i], rows);
+      if (links[i].route == Route::staged) outputs[i] = Stager(pass.tile, pass.lanes).open_target(targets[i], room);
+    }
+    map(pass, outputs);
+    for (int i = 0; i < targets.count; ++i) {
+      if (links[i].route == Route::staged) Stager(pass.tile, pass.lanes).close_target(targets[i], outputs[i]);
+    }
+  }
+
+  void fold(const Pass& pass, Index count) const {
+    const FoldKernel& kernel = pass.step->fold;
+    const bool across = pass.across;
+    const Index length = across ? pass.tile.rows.count : pass.tile.columns.count;
+    const Index piece = across ? piece_turns : piece_turns * fold_lanes;
+    // The last piece takes the remainder too, so that none is shorter than a block.
+    const Index pieces = length < 2 * piece ? smaller(length, 1) : length / piece;
+    const States states(kernel, count, buffer(pass.states));
+    states.fold_pairwise(0, pieces, [&](Index i, void* into) {
+      Stream* streams = pass.streams + (i > 0 ? pass.inputs + 2 : 0);
+      if (i > 0) streams[pass.inputs].data = nullptr;
+      for (int input = 0; i > 0 && input < pass.inputs; ++input) {
+        const bool is_scalar = !across && input < 64 && (pass.step->scalars >> input & 1U) != 0;
+        streams[input] = pass.streams[input];
+        streams[input].data += i * piece * (across ? streams[input].row_step : is_scalar ? 0 : streams[input].step);
+      }
+      const Index turns = i + 1 == pieces ? length - i * piece : piece;
+      (across ? kernel.function : pass.step->fold_along)(kernel.tree, streams, into, across ? turns : count, across ? count : turns, across);
+    });
+    char* results = buffer(pass.result);
+    states.finish(length, results);
+    if (!is_padded_) pad(results, 1, count, kernel.result_size);
+    values_[pass.step->slot].stream = {results, kernel.result_size, 0};
+  }
+
+  /// Fills the spare lanes of short rows with real values. Those of the first group serve all.
+  static void pad(char* data, Index rows, Index columns, int size) {
+    if (columns < fold_lanes) copy_grid({data + columns * size, fold_lanes, 1}, {data, fold_lanes, 0}, rows, fold_lanes - columns, size);
+  }
+
+  const RowPlan& plan_;
+  OperandList operands_;
+  Value* values_ = nullptr;
+  Pass* passes_ = nullptr;
+  Pass* passes_end_ = nullptr;
+  Index reserved_ = 0;
+  bool is_padded_ = false;
+  Scratch tables_;
+  Scratch buffers_;
+};
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host
