@@ -337,15 +337,13 @@ int attach_profiler(NvtxGetExportTableFunc_t get_table) {
   unsigned size = 0;
   callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &table, &size);
   const auto set = [&](int id, auto* function) { *table[id] = reinterpret_cast<NvtxFunctionPointer>(function); };
-  set(
-      NVTX_CBID_CORE2_DomainCreateA, +[](const char*) { return reinterpret_cast<nvtxDomainHandle_t>(&ranges); });
+  set(NVTX_CBID_CORE2_DomainCreateA, +[](const char*) { return reinterpret_cast<nvtxDomainHandle_t>(&ranges); });
   set(
       NVTX_CBID_CORE2_DomainRangePushEx, +[](nvtxDomainHandle_t, const nvtxEventAttributes_t* range) {
         ranges += detail::text({"<", range->message.ascii});
         return 0;
       });
-  set(
-      NVTX_CBID_CORE2_DomainRangePop, +[](nvtxDomainHandle_t) { return ranges += '>', 0; });
+  set(NVTX_CBID_CORE2_DomainRangePop, +[](nvtxDomainHandle_t) { return ranges += '>', 0; });
   return 1;
 }
 

@@ -298,8 +298,7 @@ TEST_CASE("a refused body runs nothing, leaks nothing, and leaves the stream usa
 /// Runs a step that may throw a Kind, and then checks that nothing leaked and that the next step is right. Returns
 /// the message.
 template <class Kind>
-std::string try_step(
-    bool captured, void (*arm)() = [] {}) {
+std::string try_step(bool captured, void (*arm)() = [] {}) {
   const Network network;
   const std::size_t in_use = memory_stats(device).in_use;
   const auto step = [&] { captured ? capture(device, [&] { network.step(); })() : network.step(); };

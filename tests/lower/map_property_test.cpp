@@ -28,11 +28,8 @@ TEST_CASE("maps") {
   });
   trials("mixed widths, two results", [](Trial& t) {
     const auto [m, n] = t.sizes<2>();
-    t.check(
-        [](auto a, auto b) {
-          return std::tuple{cast<double>(a) * b, a > 0};
-        },
-        t.input<bfloat16>(m, n), t.input<double>(m, n));
+    t.check([](auto a, auto b) { return std::tuple{cast<double>(a) * b, a > 0}; }, t.input<bfloat16>(m, n),
+            t.input<double>(m, n));
   });
 }
 
@@ -48,11 +45,8 @@ TEST_CASE("views of expressions") {
     const auto [l, m, n] = t.sizes<3>();
     const Index rows = t.one_in(2) ? l * m : m;
     const Index columns = rows == l * m ? n : l * n;
-    t.check(
-        [=](auto a, auto b, auto c) {
-          return reshape(a - b, {rows, columns}) - c;
-        },
-        t.input(l, m, n), t.input(t.or_one(m), t.or_one(n)), t.input(columns));
+    t.check([=](auto a, auto b, auto c) { return reshape(a - b, {rows, columns}) - c; }, t.input(l, m, n),
+            t.input(t.or_one(m), t.or_one(n)), t.input(columns));
   });
   trials("select, broadcast and permute", [](Trial& t) {
     t.without_empty_axes();
@@ -85,11 +79,8 @@ TEST_CASE("gathers") {
   trials("take along, reshaped", [](Trial& t) {
     const auto [m, n] = t.sizes<2>();
     const Index size = 1 + t.below(40);
-    t.check(
-        [m = m, n = n](auto x, auto ids) {
-          return reshape(take_along<-1>(x, ids).t(), {m, n}) * 2;
-        },
-        t.input<Index>(t.or_one(m), size), t.indices<std::int32_t>(size, m, n));
+    t.check([m = m, n = n](auto x, auto ids) { return reshape(take_along<-1>(x, ids).t(), {m, n}) * 2; },
+            t.input<Index>(t.or_one(m), size), t.indices<std::int32_t>(size, m, n));
   });
   trials("each sample's neighbours", [](Trial& t) {
     const auto [samples, neighbours, width] = t.sizes<3>();

@@ -32,11 +32,8 @@ TEST_CASE("products") {
   });
   trials("of expressions and broadcasts", [](Trial& t) {
     const auto [m, k, n] = t.sizes<3>(2);
-    t.check(
-        [k = k, n = n](auto a, auto b, auto c) {
-          return matmul(a - b, broadcast_to(-c, {k, n})).t();
-        },
-        t.input(m, k), t.input(k), t.input(t.or_one(k), t.or_one(n)));
+    t.check([k = k, n = n](auto a, auto b, auto c) { return matmul(a - b, broadcast_to(-c, {k, n})).t(); },
+            t.input(m, k), t.input(k), t.input(t.or_one(k), t.or_one(n)));
   });
 }
 
@@ -99,11 +96,8 @@ TEST_CASE("maps after a product") {
   });
   trials("two results", [](Trial& t) {
     const auto [m, k, n] = t.sizes<3>(2);
-    t.check(
-        [](auto a, auto b, auto c) {
-          return std::tuple{matmul(a, b) * c, c > 0};
-        },
-        t.input(m, k), t.input(k, n), t.input(m, n));
+    t.check([](auto a, auto b, auto c) { return std::tuple{matmul(a, b) * c, c > 0}; }, t.input(m, k), t.input(k, n),
+            t.input(m, n));
   });
 }
 

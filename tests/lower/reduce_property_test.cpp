@@ -25,18 +25,11 @@ void check_any_axes(Trial& t, Reduce reduce) {
 }
 
 TEST_CASE("each reducer") {
-  trials("sum", [](Trial& t) {
-    check_any_axes(
-        t, []<int... A>(auto x, auto... k) { return sum<A...>(x, k...); });
-  });
-  trials("var", [](Trial& t) {
-    check_any_axes(
-        t, []<int... A>(auto x, auto... k) { return var<A...>(x, k...); });
-  });
+  trials("sum", [](Trial& t) { check_any_axes(t, []<int... A>(auto x, auto... k) { return sum<A...>(x, k...); }); });
+  trials("var", [](Trial& t) { check_any_axes(t, []<int... A>(auto x, auto... k) { return var<A...>(x, k...); }); });
   trials("argmax", [](Trial& t) {
     t.without_empty_axes();
-    check_any_axes(
-        t, []<int... A>(auto x, auto... k) { return argmax<A...>(x, k...); });
+    check_any_axes(t, []<int... A>(auto x, auto... k) { return argmax<A...>(x, k...); });
   });
   trials("max of bytes", [](Trial& t) {
     t.without_empty_axes();

@@ -48,11 +48,8 @@ TEST_CASE("rows that the user spelled out") {
   });
   trials("a vector and its sum, as two results", [](Trial& t) {
     const auto [n] = t.sizes<1>();
-    t.check(
-        [](auto x, auto y) {
-          return std::tuple{x - sum(y), x > sum(y)};
-        },
-        t.input<std::int64_t>(n), t.input<std::int64_t>(t.one_in(2) ? n : t.below(100)));
+    t.check([](auto x, auto y) { return std::tuple{x - sum(y), x > sum(y)}; }, t.input<std::int64_t>(n),
+            t.input<std::int64_t>(t.one_in(2) ? n : t.below(100)));
   });
 }
 

@@ -117,22 +117,13 @@ TEST_CASE("SGD follows its formula") {
 TEST_CASE("Adam and AdamW follow their formulas, with PyTorch's defaults") {
   compare<double>(
       awkward_sizes, 0, 10, 1e-13, [](const auto& list) { return optim::Adam(list); },
-      [](Reference& r, const Values& g) {
-        r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0});
-      });
+      [](Reference& r, const Values& g) { r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}); });
   compare<double>(
       awkward_sizes, 1, 10, 1e-13, [](const auto& list) { return optim::AdamW(list); },
-      [](Reference& r, const Values& g) {
-        r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}, 1e-2);
-      });
+      [](Reference& r, const Values& g) { r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}, 1e-2); });
   compare<double>(
-      {3}, 0, 80, 1e-12,
-      [](const auto& list) {
-        return optim::Adam(list, {0.05, 0, 0.4, 0.01, 0.2});
-      },
-      [](Reference& r, const Values& g) {
-        r.adam(g, {0.05, 0, 0.4, 0.01, 0.2});
-      });
+      {3}, 0, 80, 1e-12, [](const auto& list) { return optim::Adam(list, {0.05, 0, 0.4, 0.01, 0.2}); },
+      [](Reference& r, const Values& g) { r.adam(g, {0.05, 0, 0.4, 0.01, 0.2}); });
 }
 
 TEST_CASE("any size, alignment and number of tensors is updated, and nothing beside them") {

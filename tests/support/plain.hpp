@@ -199,17 +199,14 @@ inline Array operator*(const Array& x, const Array& y) {
   return map(x, y, [](double a, double b) { return a * b; });
 }
 inline Array operator>(const Array& x, const Array& y) {
-  return map(
-      x, y, [](double a, double b) { return a > b ? 1. : 0.; }, 0);
+  return map(x, y, [](double a, double b) { return a > b ? 1. : 0.; }, 0);
 }
 inline Array operator<(const Array& x, const Array& y) { return y > x; }
 inline Array operator==(const Array& x, const Array& y) {
-  return map(
-      x, y, [](double a, double b) { return a == b ? 1. : 0.; }, 0);
+  return map(x, y, [](double a, double b) { return a == b ? 1. : 0.; }, 0);
 }
 inline Array operator&&(const Array& x, const Array& y) {
-  return map(
-      x, y, [](double a, double b) { return a != 0 && b != 0 ? 1. : 0.; }, 0);
+  return map(x, y, [](double a, double b) { return a != 0 && b != 0 ? 1. : 0.; }, 0);
 }
 inline Array operator!(const Array& x) { return x == 0; }
 inline Array operator||(const Array& x, const Array& y) { return !(!x && !y); }
@@ -219,20 +216,16 @@ inline Array minimum(const Array& x, const Array& y) { return map(x, y, smaller,
 inline Array relu(const Array& x) { return maximum(x, 0); }
 inline Array square(const Array& x) { return x * x; }
 inline Array abs(const Array& x) {
-  return map(
-      x, 0, [](double a, double /*unused*/) { return std::abs(a); }, 0);
+  return map(x, 0, [](double a, double /*unused*/) { return std::abs(a); }, 0);
 }
 inline Array exp(const Array& x) {
-  return map(
-      x, 0, [](double a, double /*unused*/) { return std::exp(a); }, 4);
+  return map(x, 0, [](double a, double /*unused*/) { return std::exp(a); }, 4);
 }
 inline Array log(const Array& x) {
-  return map(
-      x, 0, [](double a, double /*unused*/) { return std::log(a); }, 4);
+  return map(x, 0, [](double a, double /*unused*/) { return std::log(a); }, 4);
 }
 inline Array tanh(const Array& x) {
-  return map(
-      x, 0, [](double a, double /*unused*/) { return std::tanh(a); }, 4);
+  return map(x, 0, [](double a, double /*unused*/) { return std::tanh(a); }, 4);
 }
 inline Array sqrt(const Array& x) {
   return map(x, 0, [](double a, double /*unused*/) { return std::sqrt(a); });
@@ -242,8 +235,7 @@ inline Array operator/(const Array& x, Array y) {
   for (Number& divisor : y.cells) {
     if (divisor.error > 0 && std::abs(divisor.value) <= divisor.error) divisor.error = inf;
   }
-  return map(
-      x, y, [](double a, double b) { return a / b; }, 2);
+  return map(x, y, [](double a, double b) { return a / b; }, 2);
 }
 inline Array rsqrt(const Array& x) { return 1 / sqrt(x); }
 inline Array sigmoid(const Array& x) { return 0.5 + 0.5 * tanh(0.5 * x); }

@@ -56,7 +56,8 @@ inline std::string difference(const Values& actual, const Values& expected, doub
   if (actual.size() != expected.size()) return detail::text({actual.size(), " elements, not ", expected.size()});
   for (std::size_t i = 0; i < actual.size(); ++i) {
     if (is_close(actual[i], expected[i], tolerance)) continue;
-    return detail::text({"element ", i, " is ", actual[i], ", not ", expected[i], " (off by ", actual[i] - expected[i], ")"});
+    return detail::text(
+        {"element ", i, " is ", actual[i], ", not ", expected[i], " (off by ", actual[i] - expected[i], ")"});
   }
   return {};
 }

@@ -64,8 +64,7 @@ class LinearRun {
       return [&]<int... I>(Ints<I...>) {
         InOrder values{add(recording, at<I>(node.children), NodeWith<N, Subtract> && I == 1 ? -factor : factor)...};
         return with_children(node, std::move(at<I>(values.all))...);
-      }
-      (CountTo<N::arity>{});
+      }(CountTo<N::arity>{});
     }
   }
 
@@ -111,8 +110,9 @@ template <class N>
 constexpr unsigned read_by_derivatives() {
   using Op = typename N::op_type;
   if constexpr (requires { Op::reads; }) {
-    return []<int... I>(Ints<I...>) { return ((passes_gradient<ChildOf<I, N>> ? Op::reads[I] : 0U) | ...); }
-    (CountTo<N::arity>{});
+    return []<int... I>(Ints<I...>) {
+      return ((passes_gradient<ChildOf<I, N>> ? Op::reads[I] : 0U) | ...);
+    }(CountTo<N::arity>{});
   } else {
     return ~the_result;
   }
@@ -126,8 +126,7 @@ template <class... As, class... Bs, class... Rest>
 auto joined(Pack<As...> a, Pack<Bs...> b, Rest... rest) {
   return [&]<int... I, int... J>(Ints<I...>, Ints<J...>) {
     return joined(Pack<As..., Bs...>{{{std::move(at<I>(a))}..., {std::move(at<J>(b))}...}}, std::move(rest)...);
-  }
-  (CountTo<sizeof...(As)>{}, CountTo<sizeof...(Bs)>{});
+  }(CountTo<sizeof...(As)>{}, CountTo<sizeof...(Bs)>{});
 }
 
 /// A part of a run: its value, its operations, and its operands as the backward pass gets them.
@@ -150,19 +149,18 @@ auto trace(Recording<Device>& recording, const N& node, Inputs*& next);
 template <unsigned Read, class Device, class N, class Inputs>
 auto trace_operation(Recording<Device>& recording, const N& node, Inputs*& next) {
   return [&]<int... I>(Ints<I...>) {
-    InOrder parts{trace<(Read & (1U << I | the_result)) != 0>(recording, at<I>(node.children), next)...};
+    InOrder parts{trace < (Read & (1U << I | the_result)) != 0 > (recording, at<I>(node.children), next)...};
     using Run = Link<Computed<ValueOf<N>>, typename N::op_type, decltype(at<I>(parts.all).run)...>;
     return traced(with_children(node, std::move(at<I>(parts.all).value)...),
                   Run{node.op, pack(at<I>(parts.all).run...)}, joined(std::move(at<I>(parts.all).saved)...));
-  }
-  (CountTo<N::arity>{});
+  }(CountTo<N::arity>{});
 }
 
 /// An operand that is read is stored if a stage computes it, and otherwise computed again. One that is not becomes 0.
 template <bool IsRead, class Device, class N, class Inputs>
 auto trace(Recording<Device>& recording, const N& node, Inputs*& next) {
   if constexpr (joins_run<N>()) {
-    return trace_operation<read_by_derivatives<N>() | (IsRead ? the_result : 0)>(recording, node, next);
+    return trace_operation < read_by_derivatives<N>() | (IsRead ? the_result : 0) > (recording, node, next);
   } else {
     auto operand = [&] {
       if constexpr (IsRead && count_cuts<N>() > 0) {
@@ -263,8 +261,7 @@ struct Derivative<Kind::map> {
       set_rule(*entry, RunRule<ValueOf<N>, Passed, Device, Run, Result, Saved>{
                            run.run, result, std::move(run.saved), {inputs[J].get()...}});
       return entry;
-    }
-    (CountTo<Run::operands>{}, CountTo<Run::gradients>{});
+    }(CountTo<Run::operands>{}, CountTo<Run::gradients>{});
   }
 };
 

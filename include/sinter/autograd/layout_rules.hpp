@@ -98,8 +98,7 @@ struct Derivative<Kind::concat> {
                                           {{at<I>(parts.all).history.get(), at<I>(node.children).shape()[axis]}...}});
       }
       return recorded(with_children(node, std::move(at<I>(parts.all).value)...), std::move(entry));
-    }
-    (CountTo<N::arity>{});
+    }(CountTo<N::arity>{});
   }
 
  private:

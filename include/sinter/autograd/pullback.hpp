@@ -71,21 +71,13 @@ SINTER_FN auto sweep(const Link<T, Op, Parts...>& link, const Operands& operands
 }
 
 template <class Functor, int I, class... Xs>
-concept DerivesByNumber = requires(const Functor& functor, Xs... xs) {
-  functor.template derivative<I>(xs...) + 0;
-};
+concept DerivesByNumber = requires(const Functor& functor, Xs... xs) { functor.template derivative<I>(xs...) + 0; };
 template <class Functor, class... Xs>
-concept DerivesAtOnce = requires(const Functor& functor, Xs... xs) {
-  functor.derivative(xs...);
-};
+concept DerivesAtOnce = requires(const Functor& functor, Xs... xs) { functor.derivative(xs...); };
 template <class Slopes>
-concept IsPair = requires(Slopes slopes) {
-  slopes.second;
-};
+concept IsPair = requires(Slopes slopes) { slopes.second; };
 template <class Op, int I, class T, class... Xs>
-concept HasPullback = requires(const Op& op, T y, Xs... xs) {
-  op.template pullback<I>(y, y, xs...);
-};
+concept HasPullback = requires(const Op& op, T y, Xs... xs) { op.template pullback<I>(y, y, xs...); };
 
 // nvcc only warns of a derivative without SINTER_FN, and the kernel then does nothing.
 #ifdef __NVCC__

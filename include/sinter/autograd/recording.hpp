@@ -13,11 +13,10 @@ namespace sinter::detail {
 
 /// Whether a gradient can flow from a node to a Variable in it.
 template <class N>
-inline constexpr bool passes_gradient = N::tracked&& Real<ValueOf<N>>;
+inline constexpr bool passes_gradient = N::tracked && Real<ValueOf<N>>;
 template <class Op, class T, int Rank, class Device, class... Children>
-inline constexpr bool passes_gradient<Expression<Op, T, Rank, Device, Children...>> = Real<T> &&
-                                                                                      (passes_gradient<Children> ||
-                                                                                       ...);
+inline constexpr bool passes_gradient<Expression<Op, T, Rank, Device, Children...>> =
+    Real<T> && (passes_gradient<Children> || ...);
 
 template <class Value, class Device>
 struct Recorded {
@@ -95,8 +94,9 @@ bool same_histories(const N& a, const N& b) {
   } else if constexpr (N::kind == Kind::leaf) {
     return a.history == b.history;
   } else {
-    return [&]<int... I>(Ints<I...>) { return (same_histories(at<I>(a.children), at<I>(b.children)) && ...); }
-    (CountTo<N::arity>{});
+    return [&]<int... I>(Ints<I...>) {
+      return (same_histories(at<I>(a.children), at<I>(b.children)) && ...);
+    }(CountTo<N::arity>{});
   }
 }
 

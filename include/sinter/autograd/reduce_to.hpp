@@ -51,8 +51,7 @@ void reduce_to(const Pack<Wide<Ts, Device>...>& targets, const N& node, Finish f
                         0,
                         {operands, Folded::slots}};
     run_reduction_to_targets(evaluation, stage, node.shape().dims());
-  }
-  (CountTo<sizeof...(Ts)>{});
+  }(CountTo<sizeof...(Ts)>{});
 }
 
 /// A Pack of tensors, for the targets above.

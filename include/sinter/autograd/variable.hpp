@@ -28,8 +28,7 @@ inline constexpr bool is_variable<Variable<T, Rank, Device>> = true;
 
 /// A Variable, or an expression that holds one.
 template <class X>
-concept Tracked = TensorLike<X> && NodeOf < const std::remove_cvref_t<X>
-& > ::tracked;
+concept Tracked = TensorLike<X> && NodeOf<const std::remove_cvref_t<X>&>::tracked;
 
 template <class X>
 using VariableOf = Variable<ValueOf<X>, rank_of<X>, DeviceOf<X>>;
@@ -49,8 +48,9 @@ auto untracked(const N& node) {
   } else if constexpr (N::kind == Kind::leaf) {
     return static_cast<const Leaf<ValueOf<N>, N::rank, DeviceOf<N>>&>(node);
   } else {
-    return [&]<int... I>(Ints<I...>) { return with_children(node, untracked(at<I>(node.children))...); }
-    (CountTo<N::arity>{});
+    return [&]<int... I>(Ints<I...>) {
+      return with_children(node, untracked(at<I>(node.children))...);
+    }(CountTo<N::arity>{});
   }
 }
 

@@ -84,8 +84,7 @@ constexpr void mark_packed(bool* marks, bool along_row) {
   } else if constexpr (IsApply<Tree>) {
     [&]<int... I>(Ints<I...>) {
       (mark_packed<ArgumentOf<I, Tree>>(marks + Tree::template first_slot<I>, along_row), ...);
-    }
-    (CountTo<arity_of<Tree>>{});
+    }(CountTo<arity_of<Tree>>{});
   } else if constexpr (Tree::slots == 1) {
     marks[0] = along_row && std::same_as<Tree, Input<typename Tree::stored>>;
   }

@@ -12,30 +12,22 @@
 namespace sinter::detail {
 
 template <class D>
-concept GivesBatches = requires(const D& dataset, const std::vector<Index>& indices) {
-  dataset.get_batch(indices);
-};
+concept GivesBatches = requires(const D& dataset, const std::vector<Index>& indices) { dataset.get_batch(indices); };
 template <class D>
-concept GivesSamples = requires(const D& dataset, Index index) {
-  dataset.get(index);
-};
+concept GivesSamples = requires(const D& dataset, Index index) { dataset.get(index); };
 template <class D>
-concept Sized = requires(const D& sized) {
-  static_cast<Index>(sized.size());
-};
+concept Sized = requires(const D& sized) { static_cast<Index>(sized.size()); };
 
 /// A data set has `size()`, and one of these. Several workers may call them at once.
 ///
 ///   get(Index)                              a tensor, a number, or a std::tuple or std::pair of those, to be stacked
 ///   get_batch(const std::vector<Index>&)    anything: it is the batch
 template <class D>
-concept Dataset = Sized<D> &&(GivesBatches<D> || GivesSamples<D>);
+concept Dataset = Sized<D> && (GivesBatches<D> || GivesSamples<D>);
 
 /// A sampler has `size()`, and `indices()`, which gives that many samples for one epoch.
 template <class S>
-concept Sampler = Sized<S> && requires(const S& sampler) {
-  std::vector<Index>(sampler.indices());
-};
+concept Sampler = Sized<S> && requires(const S& sampler) { std::vector<Index>(sampler.indices()); };
 
 /// A loader holds a data set itself, or any kind of pointer to one.
 template <class Held>
@@ -49,9 +41,7 @@ const auto& dataset_in(const Held& held) {
 }
 
 template <class X>
-concept TupleLike = requires {
-  std::tuple_size<X>::value;
-};
+concept TupleLike = requires { std::tuple_size<X>::value; };
 
 /// Room for `count` samples like this one. Numbers gather on Host.
 template <class Sample>
@@ -73,8 +63,9 @@ auto room_for_batch(const Sample& sample, Index count) {
 template <class Batch, class Sample>
 void put_in_batch(const Batch& batch, Index row, const Sample& sample, Index index) {
   if constexpr (TupleLike<Sample>) {
-    [&]<int... I>(Ints<I...>) { (put_in_batch(std::get<I>(batch), row, std::get<I>(sample), index), ...); }
-    (CountTo<std::tuple_size_v<Sample>>{});
+    [&]<int... I>(Ints<I...>) {
+      (put_in_batch(std::get<I>(batch), row, std::get<I>(sample), index), ...);
+    }(CountTo<std::tuple_size_v<Sample>>{});
   } else if constexpr (TensorLike<Sample>) {
     const auto place = sinter::select<0>(batch, row);
     if (place.shape() != sample.shape()) {

@@ -195,21 +195,13 @@ concept IsApply = requires {
   Tree::first_slot_of(0);
 };
 template <class Tree>
-concept IsProgram = requires {
-  typename Tree::result_tree;
-};
+concept IsProgram = requires { typename Tree::result_tree; };
 template <class Tree>
-concept IsStep = requires {
-  Tree::role;
-};
+concept IsStep = requires { Tree::role; };
 template <class Tree>
-concept IsBack = requires {
-  Tree::distance;
-};
+concept IsBack = requires { Tree::distance; };
 template <class Tree>
-concept IsLiteral = requires {
-  &Tree::value;
-};
+concept IsLiteral = requires { &Tree::value; };
 
 template <class Tree>
 inline constexpr int arity_of = decltype(Tree::arguments)::size;

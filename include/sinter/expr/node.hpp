@@ -103,9 +103,7 @@ struct Expression {
 };
 
 template <class X>
-concept Node = requires {
-  std::remove_cvref_t<X>::node_count;
-};
+concept Node = requires { std::remove_cvref_t<X>::node_count; };
 
 template <int I, class E>
 using ChildOf = TypeAt<I, decltype(E::children)>;
@@ -159,7 +157,7 @@ void join_device(const char* operation, Device& device, bool& known, const X& x)
 template <class... Xs>
 auto common_device(const char* operation, const Xs&... xs) {
   using Device = typename FirstDevice<Xs...>::type;
-  static_assert(((std::is_void_v<DeviceOf<Xs>> || std::same_as<DeviceOf<Xs>, Device>)&&...),
+  static_assert(((std::is_void_v<DeviceOf<Xs>> || std::same_as<DeviceOf<Xs>, Device>) && ...),
                 "sinter: these operands live on different devices; copy one across with .to(device)");
   Device device;
   if constexpr (!std::is_empty_v<Device>) {

@@ -85,16 +85,16 @@ class Pool {
 
   /// Memory straight from the system, which the statistics leave out. A failure names the bytes `asked` for.
   [[gnu::cold]] void* allocate(std::size_t bytes, std::size_t asked) {
-    void* block = ::operator new (bytes, std::align_val_t{alignment}, std::nothrow);
+    void* block = ::operator new(bytes, std::align_val_t{alignment}, std::nothrow);
     if (block == nullptr) {
       trim();
-      block = ::operator new (bytes, std::align_val_t{alignment}, std::nothrow);
+      block = ::operator new(bytes, std::align_val_t{alignment}, std::nothrow);
     }
     if (block == nullptr) fail_for(asked);
     advise_huge_pages(block, bytes);
     return block;
   }
-  static void deallocate(void* block) noexcept { ::operator delete (block, std::align_val_t{alignment}); }
+  static void deallocate(void* block) noexcept { ::operator delete(block, std::align_val_t{alignment}); }
 
   void lock() noexcept { pthread_mutex_lock(&mutex_); }
   void unlock() noexcept { pthread_mutex_unlock(&mutex_); }

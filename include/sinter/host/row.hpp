@@ -12,7 +12,9 @@ inline namespace SINTER_HOST_LOOPS {
 [[gnu::noinline]] inline void run_rows(const RowPlan& plan) {
   constexpr Index group_elements = 4096;
   const Reporting& reporting = plan.stage.reporting;
-  if (reporting.note != nullptr && reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"})) return;
+  if (reporting.note != nullptr &&
+      reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"}))
+    return;
   const Index height = plan.across ? fold_lanes : smaller(larger(group_elements / plan.longest, 1), fold_lanes);
   const Sides groups(plan.rows, 0, height, plan.across ? fold_lanes : 1);
   for_runs_of_pieces(groups.count(), 2 * groups[0].count * plan.longest, [&](Index next, Index last) {
@@ -38,7 +40,8 @@ constexpr Scalars scalar_bits(Ints<I...> /*inputs*/) {
 
 /// The inputs of Part, whose first slot in Tree is First, that have one value for each row.
 template <class Part, int First, class Tree>
-inline constexpr Scalars scalars_of = scalar_bits<Part, First, Tree>(CountTo<static_cast<int>(smaller(inputs_of<Part>.count, 64))>{});
+inline constexpr Scalars scalars_of =
+    scalar_bits<Part, First, Tree>(CountTo<static_cast<int>(smaller(inputs_of<Part>.count, 64))>{});
 
 template <Role R, class Outputs, int First, class Tree, class Part>
 void set_maps(RowStep& step, const Part& part) {

@@ -29,14 +29,19 @@ inline constexpr FullShape endless_row{{1, 1, 1, 1, 1, 1, 1, INT64_MAX}};
 
 struct RowPlan {
   [[gnu::noinline]] RowPlan(const Stage<Host>& row_stage, const RowStep* first_step, const RowStep* last_step)
-      : stage(row_stage), first(first_step), last(last_step), guide(&heaviest(stage.operands)), rows(stage.shape, outer_axes), columns(endless_row, all_axes) {
+      : stage(row_stage),
+        first(first_step),
+        last(last_step),
+        guide(&heaviest(stage.operands)),
+        rows(stage.shape, outer_axes),
+        columns(endless_row, all_axes) {
     rows.follow(*guide);
     rows.merge(stage.operands, stage.targets);
     for (const RowStep* step = first; step <= last; ++step) longest = larger(longest, length_of(*step));
     const bool rows_are_nearest = rows.stride(*guide, 0) == 1 && rows.extent(0) >= map_lanes && longest <= 4096;
     across = rows_are_nearest || (longest < fold_lanes && rows.turns() * 3 >= longest);
-    if (across || guide->source != Source::memory || guide->strides[last_axis] != 1 || guide->element_size != sizeof(float) ||
-        distinct_count(*guide) < (1 << 20) || longest > 16384) {
+    if (across || guide->source != Source::memory || guide->strides[last_axis] != 1 ||
+        guide->element_size != sizeof(float) || distinct_count(*guide) < (1 << 20) || longest > 16384) {
       return;
     }
     for (const RowStep* step = first; step <= last && prefetching == nullptr; ++step) {

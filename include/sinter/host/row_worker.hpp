@@ -10,7 +10,10 @@ inline namespace SINTER_HOST_LOOPS {
 class RowWorker {
  public:
   [[gnu::noinline]] RowWorker(const RowPlan& plan, const Side& rows)
-      : plan_(plan), operands_(plan.stage.operands), tables_(table_bytes(plan)), buffers_(static_cast<std::size_t>(lay_out(rows))) {}
+      : plan_(plan),
+        operands_(plan.stage.operands),
+        tables_(table_bytes(plan)),
+        buffers_(static_cast<std::size_t>(lay_out(rows))) {}
 
   [[gnu::noinline]] void run(const Side& rows) {
     for (Pass* pass = passes_; pass != passes_end_; ++pass) {
@@ -63,8 +66,11 @@ class RowWorker {
 
   static std::size_t table_bytes(const RowPlan& plan) {
     auto links = static_cast<std::size_t>(plan.stage.targets.count);
-    for (const RowStep* step = plan.first; step <= plan.last; ++step) links += static_cast<std::size_t>(step->input_count());
-    return static_cast<std::size_t>(plan.stage.operands.count + 1) * (sizeof(Value) + sizeof(Pass) + 4 * sizeof(Stream)) + links * (sizeof(Link) + 2 * sizeof(Stream));
+    for (const RowStep* step = plan.first; step <= plan.last; ++step)
+      links += static_cast<std::size_t>(step->input_count());
+    return static_cast<std::size_t>(plan.stage.operands.count + 1) *
+               (sizeof(Value) + sizeof(Pass) + 4 * sizeof(Stream)) +
+           links * (sizeof(Link) + 2 * sizeof(Stream));
   }
 
   char* buffer(Index offset) const { return static_cast<char*>(buffers_.data()) + offset; }
@@ -97,22 +103,28 @@ class RowWorker {
       for (int i = 0; i < links; ++i) link(pass, i);
       values_[step->slot].per_row = per_row;
       if (step->role == Role::fold) pass.states = reserve(step->fold.states_bytes);
-      if (!is_last && !pass.is_alias) pass.result = reserve((per_row ? fold_lanes : pass.tile.rows.count * pitch_for(pass.tile.columns.count)) * step->result_size);
+      if (!is_last && !pass.is_alias)
+        pass.result = reserve((per_row ? fold_lanes : pass.tile.rows.count * pitch_for(pass.tile.columns.count)) *
+                              step->result_size);
     }
     return reserved_;
   }
 
   void link(const Pass& pass, int i) {
-    const Operand& operand = i < pass.inputs ? operands_[pass.step->input_slot(i)] : plan_.stage.targets[i - pass.inputs];
+    const Operand& operand =
+        i < pass.inputs ? operands_[pass.step->input_slot(i)] : plan_.stage.targets[i - pass.inputs];
     if (operand.source == Source::step) {
       const Value& value = values_[operand.same_as >= 0 ? operand.same_as : pass.step->input_slot(i)];
       const bool repeats = value.per_row && !pass.across && (i >= 64 || (pass.step->scalars >> i & 1U) == 0);
-      pass.links[i] = {repeats ? Route::repeated : Route::earlier, nullptr, &value, repeats ? reserve(pass.tile.rows.count * fold_lanes * Index{sizeof(Index)}) : 0};
+      pass.links[i] = {repeats ? Route::repeated : Route::earlier, nullptr, &value,
+                       repeats ? reserve(pass.tile.rows.count * fold_lanes * Index{sizeof(Index)}) : 0};
       return;
     }
     const Stager stager(pass.tile, pass.lanes);
-    pass.links[i] = {stager.is_direct(operand) ? Route::in_place : Route::staged, &operand, nullptr, reserve(stager.buffer_bytes(operand))};
-    pass.streams[i < pass.inputs ? i : i + 2] = {nullptr, operand.element_size, pass.tile.rows.stride(operand) * operand.element_size};
+    pass.links[i] = {stager.is_direct(operand) ? Route::in_place : Route::staged, &operand, nullptr,
+                     reserve(stager.buffer_bytes(operand))};
+    pass.streams[i < pass.inputs ? i : i + 2] = {nullptr, operand.element_size,
+                                                 pass.tile.rows.stride(operand) * operand.element_size};
   }
 
   void open(const Pass& pass, const Link& link, Stream& stream, const Side& rows) const {
@@ -121,7 +133,8 @@ class RowWorker {
       case Route::in_place: stream.data = link.operand->address() + rows.offset(*link.operand) * stream.step; return;
       case Route::earlier: stream = link.value->stream; return;
       case Route::staged: stream = Stager(pass.tile, pass.lanes).open(*link.operand, room); return;
-      case Route::repeated: stream = splat(link.value->stream.data, 1, rows.count, static_cast<int>(link.value->stream.step), room);
+      case Route::repeated:
+        stream = splat(link.value->stream.data, 1, rows.count, static_cast<int>(link.value->stream.step), room);
     }
   }
 
@@ -129,7 +142,8 @@ class RowWorker {
   void aim_prefetch(Stream* streams, const Side& rows) const {
     const auto aim = [&](const Operand& operand, Index first) {
       const Side ahead{rows.loops, 0, smaller(first, plan_.rows.turns() - 1), 1};
-      return Stream{operand.address() + ahead.offset(operand) * operand.element_size, 0, ahead.stride(operand) * operand.element_size};
+      return Stream{operand.address() + ahead.offset(operand) * operand.element_size, 0,
+                    ahead.stride(operand) * operand.element_size};
     };
     streams[0] = aim(plan_.stage.targets[0], rows.first);
     streams[1] = aim(*plan_.guide, rows.first + rows.count);
@@ -137,7 +151,8 @@ class RowWorker {
 
   void map(const Pass& pass, const Stream* outputs) const {
     const RowStep& step = *pass.step;
-    (pass.across ? step.map.function : step.map_along)(step.map.tree, pass.streams, outputs, pass.tile.rows.count, larger(pass.tile.columns.count, map_lanes));
+    (pass.across ? step.map.function : step.map_along)(step.map.tree, pass.streams, outputs, pass.tile.rows.count,
+                                                       larger(pass.tile.columns.count, map_lanes));
   }
 
   void keep(const Pass& pass) const {
@@ -180,7 +195,8 @@ class RowWorker {
         streams[input].data += i * piece * (across ? streams[input].row_step : is_scalar ? 0 : streams[input].step);
       }
       const Index turns = i + 1 == pieces ? length - i * piece : piece;
-      (across ? kernel.function : pass.step->fold_along)(kernel.tree, streams, into, across ? turns : count, across ? count : turns, across);
+      (across ? kernel.function : pass.step->fold_along)(kernel.tree, streams, into, across ? turns : count,
+                                                         across ? count : turns, across);
     });
     char* results = buffer(pass.result);
     states.finish(length, results);
@@ -190,7 +206,8 @@ class RowWorker {
 
   /// Fills the spare lanes of short rows with real values. Those of the first group serve all.
   static void pad(char* data, Index rows, Index columns, int size) {
-    if (columns < fold_lanes) copy_grid({data + columns * size, fold_lanes, 1}, {data, fold_lanes, 0}, rows, fold_lanes - columns, size);
+    if (columns < fold_lanes)
+      copy_grid({data + columns * size, fold_lanes, 1}, {data, fold_lanes, 0}, rows, fold_lanes - columns, size);
   }
 
   const RowPlan& plan_;

@@ -106,8 +106,7 @@ inline int thread_count() {
 /// Calls `body(task)` for each task below `tasks`, in any order. If one throws, so does this, once the rest stop.
 template <class F>
 void parallel_for(Index tasks, const F& body) {
-  run_tasks(
-      tasks, [](const void* erased, Index task) { (*static_cast<const F*>(erased))(task); }, &body);
+  run_tasks(tasks, [](const void* erased, Index task) { (*static_cast<const F*>(erased))(task); }, &body);
 }
 
 #ifdef _OPENMP

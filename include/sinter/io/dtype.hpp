@@ -45,7 +45,7 @@ constexpr const DtypeFacts& facts(Dtype dtype) { return dtype_table[static_cast<
 constexpr bool is_real(Dtype dtype) { return dtype >= Dtype::f16; }
 
 /// The type that one column of the table spells so: `find_dtype(&DtypeFacts::npy, "f4")`.
-constexpr std::optional<Dtype> find_dtype(std::string_view DtypeFacts::*column, std::string_view spelling) {
+constexpr std::optional<Dtype> find_dtype(std::string_view DtypeFacts::* column, std::string_view spelling) {
   for (const DtypeFacts& row : dtype_table) {
     if (!spelling.empty() && row.*column == spelling) return row.dtype;
   }

@@ -143,8 +143,7 @@ auto bind(Binder<Device>& binder, const N& node) {
   } else if constexpr (N::kind == Kind::map) {
     return [&]<int... I>(Ints<I...>) {
       return apply_to(node, InOrder{detail::bind(binder, at<I>(node.children))...}.all);
-    }
-    (CountTo<N::arity>{});
+    }(CountTo<N::arity>{});
   } else if constexpr (N::kind == Kind::view) {
     Operand* first = binder.next;
     const auto tree = detail::bind(binder, at<0>(node.children));
@@ -172,9 +171,8 @@ auto bind_around_head(Binder<Device>& binder, const N& node) {
   } else if constexpr (N::kind == Kind::map) {
     return [&]<int... I>(Ints<I...>) {
       constexpr int way = way_to_head<IsHead, E, N>;
-      return apply_to(node, InOrder{bind_around_head<IsHead, E, I == way>(binder, at<I>(node.children))...}.all);
-    }
-    (CountTo<N::arity>{});
+      return apply_to(node, InOrder{bind_around_head < IsHead, E, I == way > (binder, at<I>(node.children))...}.all);
+    }(CountTo<N::arity>{});
   } else if constexpr (N::kind == Kind::reduce) {
     Operand* first = binder.next;
     const auto tree = fold<typename N::op_type::reducer>(detail::bind(binder, at<0>(node.children)));

@@ -67,8 +67,7 @@ template <class Tree, class Device>
 void add_program_steps(Binder<Device>& binder, Index length) {
   [&]<int... I>(Ints<I...>) {
     (set_step(*binder.next++, ArgumentOf<I, Tree>::role == Role::per_row ? 1 : length), ...);
-  }
-  (CountTo<arity_of<Tree> - 1>{});
+  }(CountTo<arity_of<Tree> - 1>{});
 }
 
 /// Binds a reduction or a named row operation.
@@ -82,8 +81,7 @@ auto bind_row_operation(Binder<Device>& binder, const N& node) {
       add_program_steps<Tree>(binder, length);
       [[maybe_unused]] const InOrder parameters{row, detail::bind(binder, at<I + 1>(node.children))...};
       return node.op.over_row(row, at<I + 1>(parameters.all)...);
-    }
-    (CountTo<N::arity - 1>{});
+    }(CountTo<N::arity - 1>{});
   } else if constexpr (requires { N::op_type::reducer::over_row(row); }) {
     add_program_steps<decltype(N::op_type::reducer::over_row(row))>(binder, length);
     return N::op_type::reducer::over_row(row);
@@ -98,8 +96,7 @@ auto bind_in_row(Binder<Device>& binder, const N& node) {
   if constexpr (N::kind == Kind::map) {
     return [&]<int... I>(Ints<I...>) {
       return apply_to(node, InOrder{bind_row_operand<Root, Rank, N>(binder, at<I>(node.children))...}.all);
-    }
-    (CountTo<N::arity>{});
+    }(CountTo<N::arity>{});
   } else if constexpr (JoinsRow<N, Rank>) {
     return bind_row_operation<Root, Rank>(binder, node);
   } else {
@@ -113,8 +110,7 @@ auto bind_row_end(Binder<Device>& binder, const N& node) {
   if constexpr (N::kind == Kind::map) {
     return [&]<int... I>(Ints<I...>) {
       return apply_to(node, InOrder{bind_row_end<Root>(binder, at<I>(node.children))...}.all);
-    }
-    (CountTo<N::arity>{});
+    }(CountTo<N::arity>{});
   } else if constexpr (EndsRow<N, Root::rank + 1>) {
     return bind_row_operation<Root, Root::rank + 1>(binder, node);
   } else {

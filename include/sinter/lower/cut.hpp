@@ -10,24 +10,23 @@ namespace sinter::detail {
 
 template <class N, class Test>
 constexpr int total_over_children(Test test) {
-  return [&]<int... I>(Ints<I...>) { return (0 + ... + test(std::type_identity<ChildOf<I, N>>{})); }
-  (CountTo<N::arity>{});
+  return
+      [&]<int... I>(Ints<I...>) { return (0 + ... + test(std::type_identity<ChildOf<I, N>>{})); }(CountTo<N::arity>{});
 }
 
 /// The sum of Measure<node, Context>::value over the top of N.
 template <template <class, class> class Measure, class Context, class N>
 inline constexpr int over_top = Measure<N, Context>::value;
 template <template <class, class> class Measure, class Context, class Op, class T, int Rank, class D, class... Children>
-requires(kind_of<Op>() ==
-         Kind::map) inline constexpr int over_top<Measure, Context, Expression<Op, T, Rank, D, Children...>> =
+  requires(kind_of<Op>() == Kind::map)
+inline constexpr int over_top<Measure, Context, Expression<Op, T, Rank, D, Children...>> =
     (0 + ... + over_top<Measure, Context, Children>);
 
 /// The axes along which a value can vary: bit 0 for the last.
 template <class N>
 constexpr unsigned varying_axes() {
   if constexpr (N::kind == Kind::map) {
-    return []<int... I>(Ints<I...>) { return (varying_axes<ChildOf<I, N>>() | ...); }
-    (CountTo<N::arity>{});
+    return []<int... I>(Ints<I...>) { return (varying_axes<ChildOf<I, N>>() | ...); }(CountTo<N::arity>{});
   } else {
     unsigned axes = (1U << N::rank) - 1;
     if constexpr (N::kind == Kind::reduce) {
@@ -93,7 +92,7 @@ constexpr bool holds_computed_layout() {
   }
 }
 template <class N>
-concept OpaqueReshape = NodeWith<N, Reshape> &&(over_top<HasComputedLayout, void, ChildOf<0, N>> > 0);
+concept OpaqueReshape = NodeWith<N, Reshape> && (over_top<HasComputedLayout, void, ChildOf<0, N>> > 0);
 
 enum class StageKind { map, reduce, row, row_end, gemm, gemm_then_map, attention, concat, into_view };
 
@@ -130,8 +129,7 @@ inline constexpr int way_to_head = []<int... I>(Ints<I...>) {
   int way = -1;
   ((way = way < 0 && over_top<IsHead, E, ChildOf<I, N>> > 0 ? I : way), ...);
   return way;
-}
-(CountTo<N::arity>{});
+}(CountTo<N::arity>{});
 
 template <template <class, class> class IsHead, class E, class N>
 const auto& head_in(const N& node) {

@@ -53,7 +53,8 @@ auto together(const Xs&... xs) {
 
 /// Whether some values can be the results of one kernel, if their shapes agree.
 template <class X, class... Xs>
-inline constexpr bool can_run_together = ((rank_of<Xs> == rank_of<X> && std::same_as<DeviceOf<Xs>, DeviceOf<X>>)&&...);
+inline constexpr bool can_run_together =
+    ((rank_of<Xs> == rank_of<X> && std::same_as<DeviceOf<Xs>, DeviceOf<X>>) && ...);
 
 template <class X, class... Xs>
 bool same_place_and_shape(const X& x, const Xs&... xs) {
@@ -141,8 +142,7 @@ void assign(const std::tuple<Targets...>& targets, const Xs&... values) {
                 "sinter: the targets of assign must be tensors");
   [&]<int... I>(detail::Ints<I...> positions) {
     detail::assign_all(targets, positions, detail::assignable("assign", std::get<I>(targets), values)...);
-  }
-  (detail::CountTo<sizeof...(Xs)>{});
+  }(detail::CountTo<sizeof...(Xs)>{});
 }
 
 /// A row-major copy with storage of its own.
@@ -167,9 +167,8 @@ bool allclose(const A& a, const B& b, double rtol = 1e-5, double atol = 1e-8) {
 /// The stages that an expression's type is cut into: 0 for a tensor. Overlap, strides or cuBLASLt can add launches, and
 /// equal stages run once.
 template <detail::TensorLike X>
-inline constexpr int stage_count = detail::NodeOf<X>::kind == detail::Kind::leaf
-                                       ? 0
-                                       : detail::count_stages<detail::NodeOf<X>>();
+inline constexpr int stage_count =
+    detail::NodeOf<X>::kind == detail::Kind::leaf ? 0 : detail::count_stages<detail::NodeOf<X>>();
 
 /// Each stage that `eval(x)` would run, with what it fuses, the path that it takes and its bytes. Runs nothing.
 template <detail::TensorLike X>

@@ -219,8 +219,8 @@ class GemmStage {
 
 template <class T, Activation Act = Activation::none, class Device>
 GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, Dims shape, unsigned missing, Index k) {
-  GemmStage<Device> stage(evaluation, &Stages<Device>::template gemm<T>,
-                          &finish_product<T, Act == Activation::gelu_tanh, Device>, shape, missing, k);
+  GemmStage<Device> stage(evaluation, &Stages<Device>::template gemm<T>, &finish_product < T,
+                          Act == Activation::gelu_tanh, Device >, shape, missing, k);
   stage.activation = Act;
   return stage;
 }

@@ -40,10 +40,9 @@ bool same_value(const N& a, const N& b) {
   } else if constexpr (N::kind == Kind::constant) {
     return same_bytes(a.value, b.value);
   } else {
-    return a.shape() == b.shape() && same_operation(a.op, b.op)&& [&]<int... I>(Ints<I...>) {
+    return a.shape() == b.shape() && same_operation(a.op, b.op) && [&]<int... I>(Ints<I...>) {
       return (same_value(at<I>(a.children), at<I>(b.children)) && ...);
-    }
-    (CountTo<N::arity>{});
+    }(CountTo<N::arity>{});
   }
 }
 
@@ -51,8 +50,7 @@ bool same_value(const N& a, const N& b) {
 template <class N, class Visit>
 void for_each_child(const N& node, Visit visit) {
   if constexpr (N::kind != Kind::leaf && N::kind != Kind::constant) {
-    [&]<int... I>(Ints<I...>) { (visit(at<I>(node.children)), ...); }
-    (CountTo<N::arity>{});
+    [&]<int... I>(Ints<I...>) { (visit(at<I>(node.children)), ...); }(CountTo<N::arity>{});
   }
 }
 

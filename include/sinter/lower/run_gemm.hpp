@@ -7,8 +7,8 @@ namespace sinter::detail {
 
 /// The axes that a product lacks because an operand is a vector.
 template <class Product>
-inline constexpr unsigned missing_axes = (ChildOf<0, Product>::rank == 1 ? 1U << row_axis : 0) |
-                                         (ChildOf<1, Product>::rank == 1 ? 1U << last_axis : 0);
+inline constexpr unsigned missing_axes =
+    (ChildOf<0, Product>::rank == 1 ? 1U << row_axis : 0) | (ChildOf<1, Product>::rank == 1 ? 1U << last_axis : 0);
 
 template <Activation Act, class Device, class Product>
 GemmStage<Device> gemm_stage_of(Evaluation<Device>& evaluation, const Product& node) {

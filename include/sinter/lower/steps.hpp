@@ -12,8 +12,7 @@ constexpr bool is_closed() {
   if constexpr (IsStep<Tree>) {
     return is_closed<typename Tree::tree_type>();
   } else if constexpr (IsApply<Tree> && !IsProgram<Tree>) {
-    return []<int... I>(Ints<I...>) { return (is_closed<ArgumentOf<I, Tree>>() && ...); }
-    (CountTo<arity_of<Tree>>{});
+    return []<int... I>(Ints<I...>) { return (is_closed<ArgumentOf<I, Tree>>() && ...); }(CountTo<arity_of<Tree>>{});
   } else {
     return !IsBack<Tree>;
   }
@@ -29,15 +28,12 @@ inline constexpr int twin_of = []<int... I>(Ints<I...>) {
   int twin = Slot;
   ((twin = twin == Slot && std::same_as<NodeAt<From + I, Tree>, NodeAt<Slot, Tree>> ? From + I : twin), ...);
   return twin;
-}
-(CountTo<Slot - From>{});
+}(CountTo<Slot - From>{});
 
 /// The slot of the one fold in a reduce stage's tree.
 template <class Tree>
-inline constexpr int fold_slot = []<int... I>(Ints<I...>) {
-  return ((IsStep<NodeAt<I, Tree>> ? I : 0) + ...);
-}
-(CountTo<Tree::slots>{});
+inline constexpr int fold_slot =
+    []<int... I>(Ints<I...>) { return ((IsStep<NodeAt<I, Tree>> ? I : 0) + ...); }(CountTo<Tree::slots>{});
 
 /// Whether two trees hold the same numbers and functors.
 template <class Tree>
@@ -45,10 +41,9 @@ bool same_state(const Tree& a, const Tree& b) {
   if constexpr (IsStep<Tree>) {
     return same_state(a.tree, b.tree);
   } else if constexpr (IsApply<Tree>) {
-    return same_operation(a.op, b.op)&& [&]<int... I>(Ints<I...>) {
+    return same_operation(a.op, b.op) && [&]<int... I>(Ints<I...>) {
       return (same_state(at<I>(a.arguments), at<I>(b.arguments)) && ...);
-    }
-    (CountTo<arity_of<Tree>>{});
+    }(CountTo<arity_of<Tree>>{});
   } else {
     return same_bytes(a, b);
   }
@@ -83,8 +78,7 @@ void match_step(const Tree& tree, Operand* operands) {
 /// Sets `same_as` for every step that equals an earlier one, so that it need not run.
 template <class Tree>
 void match_steps(const Tree& tree, Operand* operands) {
-  [&]<int... Slot>(Ints<Slot...>) { (match_step<Slot>(tree, operands), ...); }
-  (CountTo<Tree::slots>{});
+  [&]<int... Slot>(Ints<Slot...>) { (match_step<Slot>(tree, operands), ...); }(CountTo<Tree::slots>{});
 }
 
 /// The slots that a tree reads itself, in order and counted from its first: those of leaves, and the results of steps.
@@ -99,8 +93,9 @@ constexpr void list_inputs(SlotList<Capacity>& list, int first) {
   if constexpr (IsProgram<Tree>) {
     list_inputs<typename Tree::result_tree>(list, first + Tree::template first_slot<arity_of<Tree> - 1>);
   } else if constexpr (IsApply<Tree>) {
-    [&]<int... I>(Ints<I...>) { (list_inputs<ArgumentOf<I, Tree>>(list, first + Tree::template first_slot<I>), ...); }
-    (CountTo<arity_of<Tree>>{});
+    [&]<int... I>(Ints<I...>) {
+      (list_inputs<ArgumentOf<I, Tree>>(list, first + Tree::template first_slot<I>), ...);
+    }(CountTo<arity_of<Tree>>{});
   } else if constexpr (!IsLiteral<Tree>) {
     int slot = first + Tree::slots - 1;
     if constexpr (IsBack<Tree>) slot = first - Tree::distance;

@@ -24,9 +24,7 @@ template <class X>
 concept IsState = is_parameter<std::remove_cvref_t<X>> || is_tensor<std::remove_cvref_t<X>>;
 
 template <class X>
-concept IsList = !IsModule<X> && requires(X & list) {
-  list.begin() != list.end();
-};
+concept IsList = !IsModule<X> && requires(X& list) { list.begin() != list.end(); };
 
 /// Calls `visitor(name, member)` for what a module visits, or for each element of a list under its position.
 template <class Whole, class Visitor>

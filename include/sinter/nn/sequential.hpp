@@ -37,8 +37,9 @@ class Sequential : public Module<Sequential<Modules...>> {
   }
 
   void visit(auto& visitor) {
-    [&]<int... I>(detail::Ints<I...>) { (visitor(detail::text({I}), detail::at<I>(modules_)), ...); }
-    (detail::CountTo<sizeof...(Modules)>{});
+    [&]<int... I>(detail::Ints<I...>) {
+      (visitor(detail::text({I}), detail::at<I>(modules_)), ...);
+    }(detail::CountTo<sizeof...(Modules)>{});
   }
 
  private:

@@ -89,22 +89,26 @@ constexpr void require_signed_arithmetic() {
 }  // namespace detail
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator+(A&& a, B&& b) { return detail::apply(detail::Add{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator+(A&& a, B&& b) {
+  return detail::apply(detail::Add{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
+  requires detail::Operands<A, B>
 auto operator-(A&& a, B&& b) {
   detail::require_signed_arithmetic<detail::ElementOf<A, B>>();
   return detail::apply(detail::Subtract{}, std::forward<A>(a), std::forward<B>(b));
 }
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator*(A&& a, B&& b) { return detail::apply(detail::Multiply{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator*(A&& a, B&& b) {
+  return detail::apply(detail::Multiply{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
+  requires detail::Operands<A, B>
 auto operator/(A&& a, B&& b) {
   static_assert(detail::Real<detail::ElementOf<A, B>>,
                 "sinter: / needs floating-point elements; convert with cast<float>(x)");

@@ -96,38 +96,52 @@ auto compare(Op op, A&& a, B&& b) {
 }  // namespace detail
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator==(A&& a, B&& b) { return detail::compare(detail::Equal{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator==(A&& a, B&& b) {
+  return detail::compare(detail::Equal{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator!=(A&& a, B&& b) { return detail::compare(detail::NotEqual{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator!=(A&& a, B&& b) {
+  return detail::compare(detail::NotEqual{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator<(A&& a, B&& b) { return detail::compare(detail::Less{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator<(A&& a, B&& b) {
+  return detail::compare(detail::Less{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator<=(A&& a, B&& b) { return detail::compare(detail::LessEqual{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator<=(A&& a, B&& b) {
+  return detail::compare(detail::LessEqual{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator>(A&& a, B&& b) { return detail::compare(detail::Greater{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator>(A&& a, B&& b) {
+  return detail::compare(detail::Greater{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
+  requires detail::Operands<A, B>
 auto operator>=(A&& a, B&& b) {
   return detail::compare(detail::GreaterEqual{}, std::forward<A>(a), std::forward<B>(b));
 }
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator&&(A&& a, B&& b) { return detail::compare(detail::And{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator&&(A&& a, B&& b) {
+  return detail::compare(detail::And{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <class A, class B>
-requires detail::Operands<A, B>
-auto operator||(A&& a, B&& b) { return detail::compare(detail::Or{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto operator||(A&& a, B&& b) {
+  return detail::compare(detail::Or{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 template <detail::TensorLike X>
 auto operator!(X&& x) {

@@ -41,7 +41,7 @@ using ElementOf = typename FirstElement<Xs...>::type;
 
 template <class T, class... Xs>
 constexpr void require_elements() {
-  static_assert(((Number<Xs> || std::same_as<ElementOf<Xs>, T>)&&...),
+  static_assert(((Number<Xs> || std::same_as<ElementOf<Xs>, T>) && ...),
                 "sinter: these operands have different element types; convert one with cast<T>(x)");
 }
 
@@ -147,7 +147,7 @@ auto cast(X&& x) {
 
 /// Applies the user's functor, whose call operator is marked SINTER_FN, to broadcast operands.
 template <class Functor, class... Xs>
-requires detail::Operands<Xs...>
+  requires detail::Operands<Xs...>
 auto elementwise(Functor functor, Xs&&... xs) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
   using T = ElementOf<Xs...>;

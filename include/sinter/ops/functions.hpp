@@ -235,7 +235,7 @@ auto rsqrt(X&& x) {
 
 /// Either operand may be a number. For squares, square(x) is much faster.
 template <class A, class B>
-requires detail::Operands<A, B>
+  requires detail::Operands<A, B>
 auto pow(A&& base, B&& exponent) {
   return detail::apply_real(detail::Pow{}, std::forward<A>(base), std::forward<B>(exponent));
 }

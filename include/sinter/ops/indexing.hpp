@@ -68,7 +68,7 @@ inline void concat_shape(const char* operation, int axis, Index* result, std::in
 
 template <class X, class... Xs>
 constexpr void require_same_rank() {
-  static_assert(((rank_of<X> == rank_of<Xs>)&&...), "sinter: these operands must have one rank; use unsqueeze");
+  static_assert(((rank_of<X> == rank_of<Xs>) && ...), "sinter: these operands must have one rank; use unsqueeze");
 }
 
 }  // namespace detail

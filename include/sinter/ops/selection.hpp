@@ -77,13 +77,17 @@ auto where(C&& condition, A&& a, B&& b) {
 
 /// The larger of the two; NaN if either is.
 template <class A, class B>
-requires detail::Operands<A, B>
-auto maximum(A&& a, B&& b) { return detail::apply(detail::Extremum<true>{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto maximum(A&& a, B&& b) {
+  return detail::apply(detail::Extremum<true>{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 /// The smaller of the two; NaN if either is.
 template <class A, class B>
-requires detail::Operands<A, B>
-auto minimum(A&& a, B&& b) { return detail::apply(detail::Extremum<false>{}, std::forward<A>(a), std::forward<B>(b)); }
+  requires detail::Operands<A, B>
+auto minimum(A&& a, B&& b) {
+  return detail::apply(detail::Extremum<false>{}, std::forward<A>(a), std::forward<B>(b));
+}
 
 /// minimum(maximum(x, low), high).
 template <detail::TensorLike X, detail::TensorOrNumber Low, detail::TensorOrNumber High>

@@ -178,8 +178,9 @@ template <int Axis, int Count, detail::TensorLike X>
 auto chunk(const X& x) {
   static_assert(Count >= 1, "sinter: chunk<Axis, Count> needs a Count of at least 1");
   const Index size = (x.shape().values[detail::checked_axis<Axis, X::rank>()] + Count - 1) / Count;
-  return [&]<int... I>(detail::Ints<I...>) { return std::array{sinter::slice<Axis>(x, I * size, (I + 1) * size)...}; }
-  (detail::CountTo<Count>{});
+  return [&]<int... I>(detail::Ints<I...>) {
+    return std::array{sinter::slice<Axis>(x, I * size, (I + 1) * size)...};
+  }(detail::CountTo<Count>{});
 }
 
 }  // namespace sinter

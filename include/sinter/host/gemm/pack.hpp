@@ -42,8 +42,8 @@ struct Square {
   }
 
   template <int Span, int Run, int Start, int Lane>
-  static constexpr int source = Lane / Run % 2 * Side + Lane / Span* Span + Start + Lane % Span / (2 * Run) * Run
-                                + Lane % Run;
+  static constexpr int source =
+      Lane / Run % 2 * Side + Lane / Span * Span + Start + Lane % Span / (2 * Run) * Run + Lane % Run;
 
   template <int Span, int Run, int Start, int... Lane>
   SINTER_HOST_FN static void interleave(Vector& mixed, const Vector& x, const Vector& y,
