@@ -2,13 +2,19 @@
 
 #include <Eigen/Dense>
 #include <cstdio>
+#include <random>
 
 int main() {
   using Eigen::MatrixXf;
-  const MatrixXf x = MatrixXf::Random(64, 1000);
-  const MatrixXf y = MatrixXf::Random(64, 10);
-  MatrixXf w1 = MatrixXf::Random(1000, 100);
-  MatrixXf w2 = MatrixXf::Random(100, 10);
+  std::mt19937 generator;
+  std::normal_distribution<float> normal;
+  const auto randn = [&](int rows, int columns) -> MatrixXf {
+    return MatrixXf::NullaryExpr(rows, columns, [&] { return normal(generator); });
+  };
+  const MatrixXf x = randn(64, 1000);
+  const MatrixXf y = randn(64, 10);
+  MatrixXf w1 = randn(1000, 100);
+  MatrixXf w2 = randn(100, 10);
   float loss = 0;
   for (int step = 0; step < 500; ++step) {
     const MatrixXf h = (x * w1).cwiseMax(0.0F);

@@ -72,6 +72,14 @@ TEST_CASE("empty tensors") {
   CHECK_NOTHROW(synchronize(device));
 }
 
+TEST_CASE("a factor of zero or infinity on a product's operand keeps its NaNs") {
+  const Tensor a = from_vector<float>({1, 0, 1, 2}, {2, 2}, device);
+  const Tensor b = from_vector<float>({1, 1, 1, inf}, {2, 2}, device);
+  const auto scaled = [&](double factor) { return matmul(factor * a, b); };
+  check_equal(scaled(inf), {not_a_number, not_a_number, inf, inf});
+  check_equal(scaled(0), {0, not_a_number, 0, not_a_number});
+}
+
 TEST_CASE("a product over nothing writes zeros") {
   const Tensor c = full<float>({2, 2, 3}, not_a_number, device);
   check_equal(c.assign(matmul(ones<float>({2, 2, 0}, device), ones<float>({2, 0, 3}, device))), Values(12, 0));

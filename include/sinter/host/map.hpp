@@ -30,7 +30,7 @@ void for_each_piece(Index count, Index size, const Work& work) {
 /// Scratch memory for a kernel's streams, followed by their buffers.
 class StreamScratch {
  public:
-  StreamScratch(int count, Index buffer_bytes)
+  [[gnu::noinline]] StreamScratch(int count, Index buffer_bytes)
       : scratch_(static_cast<std::size_t>(table_bytes(count) + buffer_bytes)),
         streams(static_cast<Stream*>(scratch_.data())),
         buffer(static_cast<char*>(scratch_.data()) + table_bytes(count)) {}
@@ -110,7 +110,7 @@ inline bool try_small_dense_map(const MapKernel& kernel, OperandList operands, O
 }
 
 /// Whether a kernel can read or write all of these without a buffer, given long enough runs of this loop.
-inline bool are_packed_along(const Loops& loops, OperandList operands) {
+[[gnu::noinline]] inline bool are_packed_along(const Loops& loops, OperandList operands) {
   bool packed = true;
   for (const Operand& operand : operands) {
     const Index stride = loops.stride(operand, 0);

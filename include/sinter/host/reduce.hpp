@@ -23,10 +23,10 @@ class States {
   }
   void* data() const { return data_; }
 
-  void clear() const {
+  [[gnu::noinline]] void clear() const {
     for (Index block = 0; block < blocks(); ++block) kernel_.clear(at(block));
   }
-  void merge(const States& other) const {
+  [[gnu::noinline]] void merge(const States& other) const {
     for (Index block = 0; block < blocks(); ++block) kernel_.merge(at(block), other.at(block), lanes());
   }
 
@@ -56,7 +56,7 @@ class States {
   char* at(Index block) const { return data_ + block * kernel_.states_bytes; }
 
   template <class Fold>
-  void halve(Index first, Index last, const Fold& fold, char* spare) const {
+  [[gnu::noinline]] void halve(Index first, Index last, const Fold& fold, char* spare) const {
     if (last - first == 1) {
       clear();
       return fold(first, data_);

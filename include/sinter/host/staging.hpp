@@ -24,7 +24,7 @@ inline Index gathered_offset(const Operand& source, Index index) {
   return (index < 0 ? index + source.length : index) * source.gather_stride;
 }
 
-inline Grid grid_of(const Operand& operand, const Tile& tile) {
+[[gnu::noinline]] inline Grid grid_of(const Operand& operand, const Tile& tile) {
   return {operand.address() + tile.offset(operand) * operand.element_size, tile.rows.stride(operand),
           tile.columns.stride(operand)};
 }
@@ -148,7 +148,7 @@ inline Stream splat(char* values, Index stride, Index rows, int size, char* buff
 /// Opens operands on one tile, for a kernel with some number of lanes.
 class Stager {
  public:
-  Stager(const Tile& tile, int lanes)
+  [[gnu::noinline]] Stager(const Tile& tile, int lanes)
       : tile_(tile),
         lanes_(lanes),
         columns_(tile.kernel_columns()),
@@ -162,27 +162,27 @@ class Stager {
   }
 
   /// At least the bytes that `open` takes.
-  Index buffer_bytes(const Operand& operand) const {
+  [[gnu::noinline]] Index buffer_bytes(const Operand& operand) const {
     if (is_direct(operand)) return 0;
     return tile_.kernel_rows() * (is_uniform(operand) ? fold_lanes : pitch_for(columns_)) *
            larger(operand.element_size, sizeof(Index));
   }
 
   /// Takes what it needs of `buffer`, and moves that on.
-  Stream open(const Operand& operand, char*& buffer) const {
+  [[gnu::noinline]] Stream open(const Operand& operand, char*& buffer) const {
     if (is_direct(operand)) return in_place(operand);
     const Stream stream = staged(operand, buffer);
     buffer += buffer_bytes(operand);
     return stream;
   }
 
-  Stream open_target(const Operand& target, char*& buffer) const {
+  [[gnu::noinline]] Stream open_target(const Operand& target, char*& buffer) const {
     if (is_direct(target)) return in_place(target);
     return {std::exchange(buffer, buffer + buffer_bytes(target)), target.element_size,
             pitch_for(columns_) * target.element_size};
   }
 
-  void close_target(const Operand& target, const Stream& stream) const {
+  [[gnu::noinline]] void close_target(const Operand& target, const Stream& stream) const {
     if (!is_direct(target))
       write_tile(target, tile_, stream.data, tile_.is_packed ? tile_.columns.count : pitch_for(columns_));
   }
@@ -198,7 +198,7 @@ class Stager {
            (!tile_.is_packed || (tile_.rows.stride(operand) == 0 && tile_.columns.count > 1));
   }
 
-  [[gnu::noinline]] Stream staged(const Operand& operand, char* buffer) const {
+  Stream staged(const Operand& operand, char* buffer) const {
     const int size = operand.element_size;
     if (is_uniform(operand)) {
       const Grid grid = grid_of(operand, tile_);

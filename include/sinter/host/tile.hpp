@@ -18,7 +18,7 @@ struct Side {
   }
 
   /// The part from its `skipped`th turn up to where the innermost loop starts over: one stride walks that.
-  Side run(Index skipped = 0) const {
+  [[gnu::noinline]] Side run(Index skipped = 0) const {
     const Index extent = loops->extent(loop);
     const Index start = first + skipped;
     return {loops, loop, start, smaller(count - skipped, extent - (start < extent ? start : start % extent))};
@@ -42,7 +42,7 @@ struct Tile {
 /// is one run; otherwise sides go on across its ends.
 class Sides {
  public:
-  Sides(const Loops& loops, int loop, Index limit, Index long_run)
+  [[gnu::noinline]] Sides(const Loops& loops, int loop, Index limit, Index long_run)
       : loops_(&loops),
         loop_(loop),
         limit_(limit),
@@ -53,7 +53,7 @@ class Sides {
   }
 
   Index count() const { return count_; }
-  Side operator[](Index i) const {
+  [[gnu::noinline]] Side operator[](Index i) const {
     const Index span = i < per_span_ ? 0 : i / per_span_;
     const Index start = (i - span * per_span_) * limit_;
     return {loops_, loop_, span * span_ + start, smaller(limit_, span_ - start)};

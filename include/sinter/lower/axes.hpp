@@ -26,7 +26,7 @@ struct Loops {
   int axes[max_rank];
 
   /// One loop for each axis in `mask` that is longer than 1.
-  Loops(const FullShape& shape, unsigned mask) {
+  [[gnu::noinline]] Loops(const FullShape& shape, unsigned mask) {
     for (int axis = last_axis; axis >= 0; --axis) {
       if (shape[axis] == 1 || (mask >> axis & 1U) == 0) continue;
       extents[count] = shape[axis];

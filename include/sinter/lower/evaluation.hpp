@@ -73,7 +73,7 @@ class Evaluation {
   bool must_protect(const Operand& target) const { return target.storage == protected_; }
 
   /// The entry that all nodes equal to this one share, or null if there are no others.
-  Repeated* shared(const void* node) {
+  [[gnu::noinline]] Repeated* shared(const void* node) {
     for (const Repeated& entry : repeats_) {
       if (entry.node == node) return repeats_[entry.first].is_shared ? &repeats_[entry.first] : nullptr;
     }
@@ -86,10 +86,10 @@ class Evaluation {
     hold(is_dry_run() ? pretend_storage() : Runtime<Device>::allocate(device_, bytes));
     return dense_operand(temporaries_.back().get(), temporaries_.back()->data, shape, element_size);
   }
-  void hold(StorageRef storage) { temporaries_.push_back(std::move(storage)); }
+  [[gnu::noinline]] void hold(StorageRef storage) { temporaries_.push_back(std::move(storage)); }
 
   /// `from` broadcasts to `to`, and does not overlap it.
-  [[gnu::noinline]] void copy(Operand to, Operand from, const char* why) {
+  [[gnu::cold, gnu::noinline]] void copy(Operand to, Operand from, const char* why) {
     if (to.shape.count() == 0) return;
     Stage<Device> stage{{why}, &Stages<Device>::copy, nullptr, {&from, 1}, {&to, 1}, to.shape};
     launch(stage);
@@ -120,7 +120,7 @@ class Evaluation {
   }
 
   /// Runs a stage as it stands.
-  void launch(Stage<Device>& stage) {
+  [[gnu::noinline]] void launch(Stage<Device>& stage) {
     stage.device = device_;
     touch(stage.operands, Access::read);
     touch(stage.targets, Access::write);
@@ -131,7 +131,8 @@ class Evaluation {
   bool is_reporting() const { return is_dry_run() || is_tracing(); }
   Reporting reporting(std::string& note) const { return {is_reporting() ? &note : nullptr, is_dry_run()}; }
 
-  [[gnu::cold]] void report(const std::string& work, const std::string& note, Index read, Index written) {
+  [[gnu::cold, gnu::noinline]] void report(const std::string& work, const std::string& note, Index read,
+                                           Index written) {
     const std::string line = text({work, "\n   ", note, "; reads ", read, " bytes, writes ", written, "\n"});
     if (is_dry_run()) {
       *plan_ += text({++lines_, ". ", line});
@@ -147,7 +148,7 @@ class Evaluation {
     return detour;
   }
 
-  [[gnu::cold]] void run_with_detours(Stage<Device>& stage) {
+  [[gnu::cold, gnu::noinline]] void run_with_detours(Stage<Device>& stage) {
     const OperandList targets = stage.targets;
     std::vector<Operand> written(targets.begin(), targets.end());
     for (Operand& target : written) {
@@ -161,7 +162,7 @@ class Evaluation {
     stage.targets = targets;
   }
 
-  [[gnu::cold]] void launch_and_report(Stage<Device>& stage) {
+  [[gnu::cold, gnu::noinline]] void launch_and_report(Stage<Device>& stage) {
     std::string note;
     stage.reporting = reporting(note);
     stage.launch(stage);
@@ -169,7 +170,7 @@ class Evaluation {
   }
 
   /// Stands in for an allocation in a dry run: aligned as a real one, and apart from all others.
-  StorageRef pretend_storage() const {
+  [[gnu::cold]] StorageRef pretend_storage() const {
     StorageRef storage(new Storage);
     const std::uintptr_t address = (std::uintptr_t{1} << 56U) + (std::uintptr_t{temporaries_.size()} << 44U);
     storage->data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)

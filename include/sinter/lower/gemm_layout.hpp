@@ -21,7 +21,7 @@ inline bool has_forward_batches(const Operand& x) {
   return forward;
 }
 
-inline bool is_gemm_output(const Operand& x, Index rows, Index columns) {
+[[gnu::noinline]] inline bool is_gemm_output(const Operand& x, Index rows, Index columns) {
   return has_forward_batches(x) && is_row_major_matrix(rows, columns, x.strides[row_axis], x.strides[last_axis]);
 }
 

@@ -28,14 +28,14 @@ class GemmStage {
   Term bias;
   Activation activation = Activation::none;
 
-  /// Runs `scale` times the product, with the terms, whose axes are still the expression's as the target's are.
+  /// Runs `factor` times the product, with the terms, whose axes are still the expression's as the target's are.
   /// An equal product may have run already, or may want this one's result.
-  [[gnu::noinline]] void run_pattern(Operand& target, double scale, Repeated* shared) {
+  [[gnu::noinline]] void run_pattern(Operand& target, double factor, Repeated* shared) {
     spread(target, missing_);
     if (bias.present) spread(bias.operand, missing_);
     if (addend.present) spread(addend.operand, missing_);
-    if (shared != nullptr) return finish(target, true, scale, shared_product(*shared), true, true);
-    alpha *= scale;
+    if (shared != nullptr) return finish(target, true, factor, shared_product(*shared), true, true);
+    alpha *= factor;
     run(target);
   }
 
@@ -91,6 +91,17 @@ class GemmStage {
       run(product);
       evaluation_.run(map);
     }
+  }
+
+  /// Takes an operand's scale factor into alpha. One that is not finite would give other NaNs there, so it is applied.
+  [[gnu::noinline]] void scale(Operand& operand, double factor) {
+    if (math::isfinite(factor)) {
+      alpha *= factor;
+      return;
+    }
+    const Term term{true, factor, operand};
+    Operand scaled = operand = evaluation_.temporary(operand.shape, operand.element_size);
+    finish_(evaluation_, scaled, {&term, nullptr, nullptr}, Activation::none);
   }
 
   // For a caller that prepares several products together. The sizes are not 0, and alpha is usable.

@@ -24,7 +24,7 @@ struct FullShape {
 
 inline constexpr FullShape single_element{{1, 1, 1, 1, 1, 1, 1, 1}};
 
-inline FullShape full_shape(Dims shape) {
+[[gnu::noinline]] inline FullShape full_shape(Dims shape) {
   FullShape full = single_element;
   for (int axis = 0; axis < shape.rank; ++axis) full[max_rank - shape.rank + axis] = shape.values[axis];
   return full;
@@ -176,7 +176,7 @@ inline Operand narrowed(Operand operand, int axis, Index begin, Index size) {
 }
 
 /// How many elements an operand has that are not repeats of others.
-inline Index distinct_count(const Operand& operand) {
+[[gnu::noinline]] inline Index distinct_count(const Operand& operand) {
   Index count = 1;
   for (int axis = 0; axis < max_rank; ++axis) {
     if (operand.strides[axis] != 0 || operand.shape[axis] == 0) count *= operand.shape[axis];

@@ -23,8 +23,11 @@ template <class Device, class Product>
 Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage, const Product& node) {
   Repeated* shared = evaluation.shared(&node);
   if (shared != nullptr && shared->is_done) return shared;
-  store(evaluation, unscaled(at<0>(node.children), stage.alpha), stage.a);
-  store(evaluation, unscaled(at<1>(node.children), stage.alpha), stage.b);
+  double factors[] = {1, 1};
+  store(evaluation, unscaled(at<0>(node.children), factors[0]), stage.a);
+  store(evaluation, unscaled(at<1>(node.children), factors[1]), stage.b);
+  if (factors[0] != 1) stage.scale(stage.a, factors[0]);
+  if (factors[1] != 1) stage.scale(stage.b, factors[1]);
   if (ChildOf<1, Product>::rank == 1) spread(stage.b, 1U << last_axis);
   return shared;
 }

@@ -15,7 +15,7 @@ struct Reporting {
   bool dry_run = false;
 
   /// True where the work is only to be described.
-  bool say(std::initializer_list<Phrase> words) const {
+  [[gnu::noinline]] bool say(std::initializer_list<Phrase> words) const {
     if (note != nullptr) *note += text(words);
     return dry_run;
   }
