@@ -43,7 +43,7 @@ void reduce_to(const Pack<Wide<Ts, Device>...>& targets, const N& node, Finish f
   [&]<int... I>(Ints<I...>) {
     Operand written[] = {operand_of(at<I>(targets))...};
     Stage<Device> stage{{"reduce", &Tree::formula},
-                        &Stages<Device>::template reduce<Tree, Pack<Ts...>>,
+                        &Stages<Device>::template reduce<Tree, Pack<Ts...>, false>,
                         &tree,
                         {operands, Tree::slots},
                         {written, sizeof...(Ts)},

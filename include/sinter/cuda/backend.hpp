@@ -14,7 +14,7 @@ struct Stages<Cuda> {
     cuda::launch_map<Tree, Outputs>(stage);
   }
 
-  template <class Tree, class Outputs>
+  template <class Tree, class Outputs, bool OverAllAxes>
   static void reduce(const Stage<Cuda>& stage) {
     cuda::launch_reduce<Tree, Outputs>(stage);
   }

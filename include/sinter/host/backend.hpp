@@ -16,10 +16,10 @@ struct Stages<Host> {
     host::run_map(kernel, stage.operands, stage.targets, stage.shape, stage.reporting);
   }
 
-  template <class Tree, class Outputs>
+  template <class Tree, class Outputs, bool OverAllAxes>
   static void reduce(const Stage<Host>& stage) {
     const Tree& tree = *static_cast<const Tree*>(stage.tree);
-    const host::FoldKernel fold = host::fold_kernel(node_at<fold_slot<Tree>>(tree));
+    const host::FoldKernel fold = host::fold_kernel<!OverAllAxes, true>(node_at<fold_slot<Tree>>(tree));
     if constexpr (IsStep<Tree> && std::same_as<Outputs, Pack<typename Tree::type>>) {
       host::run_reduce(stage, fold, nullptr);
     } else {

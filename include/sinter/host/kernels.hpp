@@ -9,6 +9,9 @@
 
 namespace sinter::detail::host {
 
+/// A lane adds at most about this many values in a row, so that float sums stay accurate.
+inline constexpr Index short_sum = 32;
+
 template <class T, int Lanes>
 struct LaneArray {
   alignas(64) T lanes[Lanes];
@@ -44,6 +47,7 @@ struct MapLoop<Tree, Pack<Outputs...>, Mask, Ints<I...>> {
             const auto value = reader[lane];
             ((at<I>(to)[lane] = static_cast<Raw<Outputs>>(output_value<I>(value))), ...);
           }
+          if constexpr (Mask == 0 && is_costly<Tree>) reader.prefetch();
           reader.advance();
           ((at<I>(to) += map_lanes), ...);
         }
@@ -81,13 +85,13 @@ struct LaneStates<Reducer, Pack<Fields...>, Ints<I...>> {
     return identity;
   }
 
-  SINTER_HOST_FN void clear_outside(int first, int last) {
+  SINTER_HOST_FN void keep_first(int count) {
     const Pack<Fields...> identity = Reducer::identity();
     SINTER_SIMD_LOOP
     SINTER_UNROLL_VECTORS(8)
     for (int lane = 0; lane < fold_lanes; ++lane) {
       const Pack<Fields...> state = get(lane);
-      set(lane, {{{math::select((lane >= first) & (lane < last), at<I>(state), at<I>(identity))}...}});
+      set(lane, {{{math::select(lane < count, at<I>(state), at<I>(identity))}...}});
     }
   }
 
@@ -107,48 +111,66 @@ struct LaneStates<Reducer, Pack<Fields...>, Ints<I...>> {
   Pack<LaneArray<Raw<Fields>, fold_lanes>...> fields;
 };
 
-/// Along: reduces each of at most `fold_lanes` rows, and sets that lane of one LaneStates.
-/// Down: adds all rows to one LaneStates for each strip of columns. A ragged last strip overlaps the one before.
-template <class Reducer, class Tree, Scalars Mask>
-struct FoldLoop {
-  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns,
-                                 bool down) {
-    if (Mask != 0) down = false;
+template <class Reducer, class Reader>
+SINTER_HOST_FN void add_block(LaneStates<Reducer>& states, Reader& reader) {
+  SINTER_SIMD_LOOP
+  SINTER_UNROLL_VECTORS(8)
+  for (int lane = 0; lane < fold_lanes; ++lane) states.set(lane, Reducer::add(states.get(lane), reader[lane]));
+  reader.advance();
+}
+
+/// Reduces each of at most `fold_lanes` rows, and sets that lane of one LaneStates. What does not fill a block is taken
+/// first, from a block whose other lanes are then cleared. With MayBeLong, sums have a second level.
+template <class Reducer, class Tree, Scalars Mask, bool MayBeLong>
+struct FoldAlongLoop {
+  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns) {
     const Tree tree = *static_cast<const Tree*>(erased);
-    auto* results = static_cast<LaneStates<Reducer>*>(states);
-    const Index last_block = larger(columns - fold_lanes, 0);
-    const auto ragged = static_cast<int>(down ? 0 : columns % fold_lanes);
-    const Index lines = down ? divide_up(columns, fold_lanes) : rows;
+    const auto ragged = static_cast<int>(columns % fold_lanes);
+    const bool is_long = MayBeLong && columns > short_sum * fold_lanes;
     const auto identity = LaneStates<Reducer>::opaque_identity();
-    for (Index line = 0; line < lines; ++line) {
+    for (int row = 0; row < rows; ++row) {
       LaneStates<Reducer> partial;
-      LaneStates<Reducer> whole;
-      for (int pass = 0; pass < (ragged != 0 ? 2 : 1); ++pass) {
-        if (pass == 1) whole.fill(identity), whole.merge(partial);
-        partial.fill(identity);
-        Cursor cursor = down ? Cursor{inputs, 0, smaller(line * fold_lanes, last_block), 0, 1}
-                             : Cursor{inputs, line, pass == 1 ? last_block : 0, fold_lanes, 0};
+      LaneStates<Reducer> earlier;
+      partial.fill(identity);
+      if (is_long) earlier.fill(identity);
+      for (int pass = ragged != 0 ? 0 : 1; pass < 2; ++pass) {
+        Cursor cursor{inputs, row, pass == 0 ? 0 : ragged, fold_lanes, 0};
         auto reader = reader_of<Mask>(tree, cursor);
         Prefetcher<Mask != 0> prefetcher(cursor);
-        for (Index blocks = down ? rows : pass == 1 ? 1 : columns / fold_lanes; blocks > 0; --blocks) {
+        for (Index blocks = pass == 0 ? 1 : columns / fold_lanes; blocks > 0; --blocks) {
+          if (is_long && blocks % short_sum == 0) {
+            earlier.merge(partial);
+            partial.fill(identity);
+          }
           prefetcher.template advance<fold_lanes>();
-          SINTER_SIMD_LOOP
-          SINTER_UNROLL_VECTORS(8)
-          for (int lane = 0; lane < fold_lanes; ++lane)
-            partial.set(lane, Reducer::add(partial.get(lane), reader[lane]));
-          reader.advance();
+          add_block<Reducer>(partial, reader);
         }
+        if (pass == 0) partial.keep_first(ragged);
       }
-      if (ragged != 0) {
-        const int first = columns < fold_lanes ? 0 : fold_lanes - ragged;
-        partial.clear_outside(first, first + ragged);
-        partial.merge(whole);
-      }
-      if (down) {
-        results[line].merge(partial);
-      } else {
-        results->set(static_cast<int>(line), partial.total());
-      }
+      if (is_long) partial.merge(earlier);
+      static_cast<LaneStates<Reducer>*>(states)->set(row, partial.total());
+    }
+  }
+};
+
+/// Adds one or more rows to one LaneStates for each strip of columns. A ragged last strip overlaps the one before.
+template <class Reducer, class Tree>
+struct FoldDownLoop {
+  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns) {
+    const Tree tree = *static_cast<const Tree*>(erased);
+    const Index last_strip = larger(columns - fold_lanes, 0);
+    const auto identity = LaneStates<Reducer>::opaque_identity();
+    auto* results = static_cast<LaneStates<Reducer>*>(states);
+    for (Index column = 0; column < columns; column += fold_lanes) {
+      LaneStates<Reducer> partial;
+      partial.fill(identity);
+      Cursor cursor{inputs, 0, smaller(column, last_strip), 0, 1};
+      auto reader = reader_of<0>(tree, cursor);
+      Index left = rows;
+      do {
+        add_block<Reducer>(partial, reader);
+      } while (--left > 0);
+      results++->merge(partial);
     }
   }
 };
@@ -193,7 +215,10 @@ struct Kernel {
 
 using MapKernel = Kernel<void (*)(const void*, const Stream*, const Stream*, Index, Index)>;
 
-struct FoldKernel : Kernel<void (*)(const void*, const Stream*, void*, Index, Index, bool)> {
+/// Its function goes along the rows.
+struct FoldKernel : Kernel<void (*)(const void*, const Stream*, void*, Index, Index)> {
+  /// Null where there is only one result.
+  decltype(function) down;
   Index states_bytes;
   int result_size;
   void (*clear)(void* states);
@@ -209,16 +234,21 @@ MapKernel map_kernel(const Tree& tree) {
           inputs_of<Tree>.slots, inputs_of<Tree>.count};
 }
 
-template <Scalars Mask = 0, class Tree, class Reducer>
+template <bool MayGoDown, bool MayBeLong, Scalars Mask = 0, class Tree, class Reducer>
 FoldKernel fold_kernel(const Step<Role::fold, Tree, Reducer>& step) {
   using Loops = StateLoops<Reducer>;
-  return {{best_clone<FoldLoop<Reducer, Tree, Mask>, const void*, const Stream*, void*, Index, Index, bool>(),
-           &step.tree, inputs_of<Tree>.slots, inputs_of<Tree>.count},
-          sizeof(LaneStates<Reducer>),
-          sizeof(typename Reducer::type),
-          &Loops::clear,
-          &Loops::merge,
-          &Loops::finish};
+  FoldKernel kernel{
+      {best_clone<FoldAlongLoop<Reducer, Tree, Mask, MayBeLong>, const void*, const Stream*, void*, Index, Index>(),
+       &step.tree, inputs_of<Tree>.slots, inputs_of<Tree>.count},
+      nullptr,
+      sizeof(LaneStates<Reducer>),
+      sizeof(typename Reducer::type),
+      &Loops::clear,
+      &Loops::merge,
+      &Loops::finish};
+  if constexpr (MayGoDown)
+    kernel.down = best_clone<FoldDownLoop<Reducer, Tree>, const void*, const Stream*, void*, Index, Index>();
+  return kernel;
 }
 
 }  // namespace SINTER_HOST_LOOPS

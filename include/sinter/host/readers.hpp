@@ -34,6 +34,13 @@ using Scalars = std::uint64_t;
 template <class T>
 using Raw = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
 
+/// Whether a tree holds more than operators. Its work then fills the processor's window, and loads start too late.
+template <class Tree>
+inline constexpr bool is_costly = false;
+template <class Result, class Op, class... Arguments>
+inline constexpr bool is_costly<Apply<Result, Op, Arguments...>> =
+    (name_of<Op>()[0] >= 'a' && name_of<Op>()[0] <= 'z') || (is_costly<Arguments> || ...);
+
 template <class Tree>
 using CalledAs = decltype(Tree::op);
 
@@ -88,6 +95,12 @@ struct StreamReader {
     return static_cast<Computed<T>>(reinterpret_cast<const Raw<T>*>(block)[lane]);
   }
   SINTER_HOST_FN void advance() { block += step; }
+  SINTER_HOST_FN void prefetch() const {
+    const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(block) + static_cast<std::uintptr_t>(8 * step);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
+    if (sizeof(T) > 2)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + 64));  // NOLINT(performance-no-int-to-ptr)
+  }
 
   const char* block;
   Index step;
@@ -97,6 +110,7 @@ template <class T>
 struct LiteralReader {
   SINTER_HOST_FN T operator[](int /*lane*/) const { return value; }
   SINTER_HOST_FN void advance() {}
+  SINTER_HOST_FN void prefetch() const {}
 
   T value;
 };
@@ -113,6 +127,7 @@ struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
     }
   }
   SINTER_HOST_FN void advance() { (at<I>(readers).advance(), ...); }
+  SINTER_HOST_FN void prefetch() const { (at<I>(readers).prefetch(), ...); }
 
   Op op;
   Pack<Readers...> readers;

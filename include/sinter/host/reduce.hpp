@@ -7,8 +7,9 @@
 
 namespace sinter::detail::host {
 
-/// Each lane then adds up at most 256 values.
-inline constexpr Index piece_turns = 256;
+/// The rows of a piece that a kernel goes down, and the columns of one that it goes along.
+inline constexpr Index piece_rows = 4 * short_sum;
+inline constexpr Index piece_columns = short_sum * short_sum * fold_lanes;
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -88,19 +89,21 @@ class Reduction {
     reduced_.follow(guide);
     reduced_.merge(operands_, {});
     const bool reduces_nearest = magnitude(reduced_.stride(guide, 0)) == 1 && reduced_.extent(0) >= fold_lanes * 3 / 4;
-    down_ = !reduces_nearest && kept_.turns() >= 8;
+    down_ = kernel.down != nullptr && !reduces_nearest && kept_.turns() >= 8;
     const Loops& along = down_ ? kept_ : reduced_;
     is_direct_ = along.extent(0) >= fold_lanes && are_packed_along(along, operands_);
+    is_in_place_ = is_direct_ && kernel.input_count <= most_in_place;
+    for (int i = 0; i < kernel.input_count; ++i) is_in_place_ &= along.stride(operands_[kernel.inputs[i]], 0) == 1;
   }
 
   const char* description() const { return down_ ? "SIMD across the results" : "SIMD along the reduced axis"; }
 
   [[gnu::noinline]] void run() const {
-    const Index length = smaller(larger(reduced_.turns(), 1), is_direct_ ? piece_turns * fold_lanes : staged_elements);
+    const Index length = smaller(larger(reduced_.turns(), 1), is_direct_ ? piece_columns : staged_elements);
     const Index results = down_ ? (is_direct_ ? 2048 : fold_lanes)
-                                : smaller(fold_lanes, (is_direct_ ? task_elements : 2 * staged_elements) / length);
+                                : smaller(fold_lanes, (is_direct_ ? piece_columns : 2 * staged_elements) / length);
     const Sides groups(kept_, 0, results, down_ ? fold_lanes : 1);
-    const Sides pieces(reduced_, 0, down_ ? piece_turns : length, down_ ? 1 : fold_lanes);
+    const Sides pieces(reduced_, 0, down_ ? piece_rows : length, down_ ? 1 : fold_lanes);
     const Index work = groups[0].count * reduced_.turns();
     const Index parts =
         groups.count() >= 16 ? 1 : larger(smaller(smaller(pieces.count(), 16), work / task_elements), 1);
@@ -127,22 +130,30 @@ class Reduction {
 
   [[gnu::noinline]] void fold_piece(const Side& group, const Side& piece, void* states) const {
     const Tile tile = down_ ? Tile{piece, group} : Tile{group, piece};
+    if (Stream streams[most_in_place]; is_in_place_ && tile.columns.count >= fold_lanes) {
+      for (int i = 0; i < kernel_.input_count; ++i) streams[i] = stream_in_place(operands_[kernel_.inputs[i]], tile);
+      return fold_streams(streams, tile, states);
+    }
     const Stager stager(tile, fold_lanes);
     Index bytes = 0;
     for (int i = 0; i < kernel_.input_count; ++i) bytes += stager.buffer_bytes(operands_[kernel_.inputs[i]]);
     StreamScratch scratch(kernel_.input_count, bytes);
     for (int i = 0; i < kernel_.input_count; ++i)
       scratch.streams[i] = stager.open(operands_[kernel_.inputs[i]], scratch.buffer);
+    fold_streams(scratch.streams, tile, states);
+  }
 
-    // Going down wide rows, take only as many at a time as the prefetcher can follow.
-    const Index at_once = down_ && tile.columns.count > 2 * fold_lanes ? 16 : tile.rows.count;
+  [[gnu::noinline]] void fold_streams(Stream* streams, const Tile& tile, void* states) const {
+    // Going down wide rows, take only as many at a time as the prefetcher and the cache's ways can follow.
+    const Index at_once = !down_ ? tile.rows.count : tile.columns.count > 2 * fold_lanes ? 4 : short_sum;
     for (Index row = 0; row < tile.rows.count; row += at_once) {
-      for (int i = 0; row > 0 && i < kernel_.input_count; ++i)
-        scratch.streams[i].data += at_once * scratch.streams[i].row_step;
-      kernel_.function(kernel_.tree, scratch.streams, states, smaller(at_once, tile.rows.count - row),
-                       tile.columns.count, down_);
+      for (int i = 0; row > 0 && i < kernel_.input_count; ++i) streams[i].data += at_once * streams[i].row_step;
+      (down_ ? kernel_.down : kernel_.function)(kernel_.tree, streams, states, smaller(at_once, tile.rows.count - row),
+                                                tile.columns.count);
     }
   }
+
+  static constexpr int most_in_place = 8;
 
   const FoldKernel& kernel_;
   OperandList operands_;
@@ -152,6 +163,8 @@ class Reduction {
   /// Lanes go across the results, and the kernel down the reduced axes.
   bool down_;
   bool is_direct_;
+  /// No operand needs a buffer, not even to be repeated.
+  bool is_in_place_;
 };
 
 /// Without a map after it, the fold writes the target. With one, it writes scratch memory, which that map reads.

@@ -58,10 +58,9 @@ void add_step(RowStep*& next, const Tree& tree) {
     using Part = typename Node::tree_type;
     constexpr int first = first_slot_of_step<Slot, Tree>;
     const Node& node = node_at<Slot>(tree);
-    RowStep& step = *next++ = {Slot, first, Node::role, sizeof(typename Node::type), false, {}, {}, {}, {}, 0};
+    RowStep& step = *next++ = {Slot, first, Node::role, sizeof(typename Node::type), false, {}, {}, {}, 0};
     if constexpr (Node::role == Role::fold) {
-      step.fold = fold_kernel(node);
-      step.fold_along = fold_kernel<scalars_of<Part, first, Tree>>(node).function;
+      step.fold = fold_kernel<true, false, scalars_of<Part, first, Tree>>(node);
       step.scalars = scalars_of<Part, first, Tree>;
     } else {
       set_maps<Node::role, Pack<typename Node::type>, first, Tree>(step, node.tree);
@@ -77,7 +76,7 @@ void run_row(const Stage<Host>& stage) {
   RowStep* last = steps;
   [&]<int... Slot>(Ints<Slot...>) { (add_step<Slot>(last, tree), ...); }(CountTo<Tree::slots>{});
   constexpr Role role = Ends ? Role::per_row : Role::keep;
-  *last = {Tree::slots, 0, role, 0, false, {}, {}, {}, {}, 0};
+  *last = {Tree::slots, 0, role, 0, false, {}, {}, {}, 0};
   set_maps<role, Outputs, 0, Tree>(*last, tree);
   run_rows(RowPlan(stage, steps, last));
 }

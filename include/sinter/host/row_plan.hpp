@@ -13,12 +13,11 @@ struct RowStep {
   int result_size;
   /// Its tree is one leaf of the computed type, so its result can be that leaf's stream.
   bool is_copy;
-  /// For lanes across the rows; a fold has the second.
-  MapKernel map;
   FoldKernel fold;
-  /// For lanes along a row, and the inputs that these take as scalars.
+  /// Of any other step: for lanes across the rows, and for lanes along a row.
+  MapKernel map;
   decltype(MapKernel::function) map_along;
-  decltype(FoldKernel::function) fold_along;
+  /// The inputs that are taken as scalars along a row.
   Scalars scalars;
 
   int input_count() const { return role == Role::fold ? fold.input_count : map.input_count; }

@@ -182,7 +182,7 @@ class RowWorker {
     const FoldKernel& kernel = pass.step->fold;
     const bool across = pass.across;
     const Index length = across ? pass.tile.rows.count : pass.tile.columns.count;
-    const Index piece = across ? piece_turns : piece_turns * fold_lanes;
+    const Index piece = across ? piece_rows : piece_rows * fold_lanes;
     // The last piece takes the remainder too, so that none is shorter than a block.
     const Index pieces = length < 2 * piece ? smaller(length, 1) : length / piece;
     const States states(kernel, count, buffer(pass.states));
@@ -195,8 +195,8 @@ class RowWorker {
         streams[input].data += i * piece * (across ? streams[input].row_step : is_scalar ? 0 : streams[input].step);
       }
       const Index turns = i + 1 == pieces ? length - i * piece : piece;
-      (across ? kernel.function : pass.step->fold_along)(kernel.tree, streams, into, across ? turns : count,
-                                                         across ? count : turns, across);
+      (across ? kernel.down : kernel.function)(kernel.tree, streams, into, across ? turns : count,
+                                               across ? count : turns);
     });
     char* results = buffer(pass.result);
     states.finish(length, results);

@@ -29,6 +29,11 @@ inline Index gathered_offset(const Operand& source, Index index) {
           tile.columns.stride(operand)};
 }
 
+inline Stream stream_in_place(const Operand& operand, const Tile& tile) {
+  const Grid grid = grid_of(operand, tile);
+  return {grid.data, operand.element_size, grid.row_stride * operand.element_size};
+}
+
 /// Calls `visit(part, offset)` for each part of a tile that two strides walk, with its offset in a buffer.
 template <class Visit>
 void for_each_run(const Tile& tile, Index pitch, const Visit& visit) {
@@ -170,14 +175,14 @@ class Stager {
 
   /// Takes what it needs of `buffer`, and moves that on.
   [[gnu::noinline]] Stream open(const Operand& operand, char*& buffer) const {
-    if (is_direct(operand)) return in_place(operand);
+    if (is_direct(operand)) return stream_in_place(operand, tile_);
     const Stream stream = staged(operand, buffer);
     buffer += buffer_bytes(operand);
     return stream;
   }
 
   [[gnu::noinline]] Stream open_target(const Operand& target, char*& buffer) const {
-    if (is_direct(target)) return in_place(target);
+    if (is_direct(target)) return stream_in_place(target, tile_);
     return {std::exchange(buffer, buffer + buffer_bytes(target)), target.element_size,
             pitch_for(columns_) * target.element_size};
   }
@@ -188,11 +193,6 @@ class Stager {
   }
 
  private:
-  Stream in_place(const Operand& operand) const {
-    const Grid grid = grid_of(operand, tile_);
-    return {grid.data, operand.element_size, grid.row_stride * operand.element_size};
-  }
-
   bool is_uniform(const Operand& operand) const {
     return is_regular_ && columns_ > 1 && operand.source == Source::memory && tile_.columns.stride(operand) == 0 &&
            (!tile_.is_packed || (tile_.rows.stride(operand) == 0 && tile_.columns.count > 1));

@@ -76,9 +76,10 @@ void run_reduce(Evaluation<Device>& evaluation, OperandList targets, const E& ex
   Operand operands[Tree::slots];
   Binder<Device> binder{evaluation, operands};
   const Tree tree = bind_around_head<IsFoldHead, E>(binder, expression);
+  constexpr bool over_all_axes = Head::op_type::axes + 1 == 1U << ChildOf<0, Head>::rank;
   constexpr unsigned axes = Head::op_type::axes << (max_rank - ChildOf<0, Head>::rank);
   Stage<Device> stage{{"reduce", &Tree::formula},
-                      &Stages<Device>::template reduce<Tree, AsPack<ValueOf<E>>>,
+                      &Stages<Device>::template reduce<Tree, AsPack<ValueOf<E>>, over_all_axes>,
                       &tree,
                       {operands, Tree::slots},
                       targets,

@@ -44,7 +44,7 @@ struct Stage {
 /// The five stages on one device. Each back end specialises it, with:
 ///
 ///   template <class Tree, class Outputs> void map(const Stage&)      Outputs is a Pack of the targets' element types
-///   template <class Tree, class Outputs> void reduce(const Stage&)   the tree holds one fold
+///   template <class Tree, class Outputs, bool OverAllAxes> void reduce(const Stage&)      the tree holds one fold
 ///   template <class Tree, class Outputs, bool Ends> void row(const Stage&)      Ends: one result for each row
 ///   template <class T> GemmRemainder gemm(Device, const GemmCall&, Reporting, const Stage* epilogue)
 ///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)      notes any launch
