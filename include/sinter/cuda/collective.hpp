@@ -6,6 +6,9 @@
 
 namespace sinter::detail::cuda {
 
+/// In bytes: three doubles.
+inline constexpr int largest_state = 24;
+
 template <class T>
 SINTER_DEVICE_FN T exchange_field(T value, int distance) {
   if constexpr (sizeof(T) < 4) {
@@ -20,9 +23,17 @@ SINTER_DEVICE_FN Pack<Fields...> exchange_fields(const Pack<Fields...>& state, i
   return {{{exchange_field(at<I>(state), distance)}...}};
 }
 
+/// One array for all reducers: a kernel has 48 KiB, and a row stage may have many.
+template <int Bytes>
+SINTER_DEVICE_FN void* shared_room() {
+  __shared__ uint4 room[(Bytes + 15) / 16];
+  return room;
+}
+
 /// Merges the states of threads whose numbers differ only in the bits from `low` up to before `high`, and gives each
 /// of them the result. Every thread of a warp calls it, and beyond bit 5 every thread of the block.
-template <class Reducer, int MostThreads, class State>
+/// WholeWarps: by then the threads of a warp hold one state, so the block may have any size.
+template <class Reducer, bool WholeWarps, class State>
 SINTER_DEVICE_FN State merge_threads(State state, int thread, int low, int high) {
 #pragma unroll
   for (int bit = 0; bit < 5; ++bit) {
@@ -30,15 +41,18 @@ SINTER_DEVICE_FN State merge_threads(State state, int thread, int low, int high)
       state = Reducer::merge(state, exchange_fields(state, 1 << bit, CountTo<State::size>{}));
   }
   if (high <= 5 || high <= low) return state;
-  __shared__ State shared[MostThreads];
+  static_assert(sizeof(State) <= largest_state);
+  constexpr int shift = WholeWarps ? 5 : 0;
+  auto* shared = static_cast<State*>(shared_room<(WholeWarps ? warp_size : block_threads) * largest_state>());
   __syncthreads();  // for the readers of an earlier call
-  shared[thread] = state;
+  if (!WholeWarps || thread % warp_size == 0) shared[thread >> shift] = state;
   __syncthreads();
   const int step = 1 << (low > 5 ? low : 5);
   const int first = thread & ~((1 << high) - step);
-  state = shared[first];
+  state = shared[first >> shift];
 #pragma unroll 1
-  for (int other = step; other < 1 << high; other += step) state = Reducer::merge(state, shared[first + other]);
+  for (int other = step; other < 1 << high; other += step)
+    state = Reducer::merge(state, shared[(first + other) >> shift]);
   return state;
 }
 

@@ -48,8 +48,8 @@ SINTER_DEVICE_FN void merge_block(State (&states)[Width], const ReducePlan& plan
 #pragma unroll
   for (int lane = 0; lane < Width; ++lane) {
     if (lane > 0 && !plan.keeps_columns) break;
-    states[lane] = merge_threads<Reducer, block_threads>(states[lane], static_cast<int>(threadIdx.x),
-                                                         plan.keeps_columns ? plan.column_bits : 0, plan.group_bits);
+    states[lane] = merge_threads<Reducer, false>(states[lane], static_cast<int>(threadIdx.x),
+                                                 plan.keeps_columns ? plan.column_bits : 0, plan.group_bits);
   }
 }
 

@@ -204,10 +204,10 @@ class Row {
       }
     });
     if constexpr (InRegisters) {
-      state = merge_threads<Reducer, 1>(state, thread_, 0, 5);
-      if (blockDim.x > warp_size) state = merge_threads<Reducer, block_threads>(state, thread_, 5, parameters_.shift);
+      state = merge_threads<Reducer, true>(state, thread_, 0, 5);
+      if (blockDim.x > warp_size) state = merge_threads<Reducer, true>(state, thread_, 5, parameters_.shift);
     } else {
-      state = merge_threads<Reducer, most_row_threads>(Reducer::merge(earlier, state), thread_, 0, parameters_.shift);
+      state = merge_threads<Reducer, true>(Reducer::merge(earlier, state), thread_, 0, parameters_.shift);
     }
     return Reducer::finish(state, length);
   }
