@@ -277,6 +277,9 @@ TEST_CASE("a refused body runs nothing, leaks nothing, and leaves the stream usa
   check_throws<ValueError>(recording([] { synchronize(device); }), {"capture: the body waits"});
   check_throws<ValueError>(recording([] { current_stream(device).synchronize(); }), {"capture: the body waits"});
   check_throws<ValueError>(recording([&] { x = x + 1; }), {"rebinds", "x += 1"});
+  Vector other = pair(0, 0);
+  check_throws<ValueError>(recording([&] { other.assign(x + 1), std::swap(x, other); }), {"rebinds"});
+  other = {};
   check_throws<ValueError>(recording(increment), {"replays another graph"});
   check_throws<ValueError>(recording([] { (void)capture(device, [] {}); }), {"another capture"});
   check_throws<ValueError>(recording([] { const StreamScope scope(nullptr); }), {"would run once"});

@@ -13,6 +13,7 @@ inline thread_local std::uint32_t current_capture = 0;
 /// rebound, so each remembers the capture that it was made in.
 template <class Device>
 struct RebindGuard {
+  static constexpr bool is_outside() { return false; }
   void check(const Storage* /*storage*/) const {}
 };
 
@@ -24,8 +25,11 @@ class RebindGuard<Cuda> {
   RebindGuard& operator=(const RebindGuard&) = delete;
   ~RebindGuard() = default;
 
+  /// Whether this thread is recording a capture that began after the handle was made.
+  bool is_outside() const { return current_capture != 0 && made_in_ != current_capture; }
+
   void check(const Storage* storage) const {
-    if (current_capture == 0 || made_in_ == current_capture || storage == nullptr) return;
+    if (!is_outside() || storage == nullptr) return;
     if (storage->read_by_capture.load(std::memory_order_relaxed) != current_capture) return;
     fail<ValueError>(
         {"capture: the body rebinds an outside tensor that it reads, so every replay would read the old "

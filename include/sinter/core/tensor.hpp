@@ -60,12 +60,20 @@ class Tensor {
   /// A handle to nothing, to be bound later.
   Tensor() = default;
   Tensor(const Tensor&) = default;
+  /// Under capture it copies an outside handle, so that rebinding that one, as `std::swap` does, is still refused.
   Tensor(Tensor&& other) noexcept
       : storage_(std::move(other.storage_)),
-        data_(std::exchange(other.data_, nullptr)),
-        shape_(std::exchange(other.shape_, {})),
+        data_(other.data_),
+        shape_(other.shape_),
         strides_(other.strides_),
-        device_(other.device_) {}
+        device_(other.device_) {
+    if (other.guard_.is_outside()) {
+      other.storage_ = storage_;
+    } else {
+      other.data_ = nullptr;
+      other.shape_ = {};
+    }
+  }
   ~Tensor() = default;
 
   /// Runs an expression.
