@@ -72,12 +72,14 @@ TEST_CASE("empty tensors") {
   CHECK_NOTHROW(synchronize(device));
 }
 
-TEST_CASE("a factor of zero or infinity on a product's operand keeps its NaNs") {
+TEST_CASE("an extreme factor on a product's operand neither loses a NaN nor overflows") {
   const Tensor a = from_vector<float>({1, 0, 1, 2}, {2, 2}, device);
   const Tensor b = from_vector<float>({1, 1, 1, inf}, {2, 2}, device);
   const auto scaled = [&](double factor) { return matmul(factor * a, b); };
   check_equal(scaled(inf), {not_a_number, not_a_number, inf, inf});
   check_equal(scaled(0), {0, not_a_number, 0, not_a_number});
+  const Tensor big = full<float>({2, 2}, 1e20F, device);
+  check_close(matmul(1e-20 * big, big), {2e20, 2e20, 2e20, 2e20});
 }
 
 TEST_CASE("a product over nothing writes zeros") {

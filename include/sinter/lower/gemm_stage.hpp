@@ -93,9 +93,9 @@ class GemmStage {
     }
   }
 
-  /// Takes an operand's scale factor into alpha. One that is not finite would give other NaNs there, so it is applied.
+  /// Takes an operand's scale factor into alpha. An extreme one is applied instead: without it the sums could overflow.
   [[gnu::noinline]] void scale(Operand& operand, double factor) {
-    if (math::isfinite(factor)) {
+    if (math::abs(factor) >= 0x1p-30 && math::abs(factor) <= 0x1p30) {
       alpha *= factor;
       return;
     }
