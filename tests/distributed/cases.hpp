@@ -206,6 +206,7 @@ inline void check_weighting(const Group& group) {
   set_gradient(model.wide, gradient);
   set_gradient(model.narrow, gradient);
   if (group.rank() == group.size() - 1) set_gradient(model.rare, 6);
+  if (group.rank() == 0) set_gradient(model.unused, 7);  // left over from an earlier step
   group.average_gradients(model, 1000 * group.rank());
 
   const double means[] = {0, 100, 500 / 3.0};

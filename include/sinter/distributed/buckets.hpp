@@ -91,7 +91,10 @@ class BucketOf final : public Bucket<Device> {
   void unpack(const std::vector<char>& wanted, double factor) override {
     std::vector<ListEntry> copied;
     for (const Part& part : parts_) {
-      if (wanted[part.position] == 0) continue;
+      if (wanted[part.position] == 0) {
+        part.parameter->clear_gradient();  // A rank without rows may still hold an old one.
+        continue;
+      }
       part.parameter->mark_gradient();
       copy(part.parameter->flat_gradient(), place_of(part), factor, copied);
     }
