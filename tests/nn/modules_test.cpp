@@ -159,6 +159,9 @@ TEST_CASE("Dropout acts only in training") {
   CHECK(is_close(kept / 4096, 0.75, 0.02));
   layer.eval();
   CHECK_EQ(layer(x).data(), x.data());
+  nn::Sequential holder{layer, nn::ReLU{}};
+  holder.train();
+  CHECK(layer.is_training());  // a copy shares the mode
   check_throws<ValueError>([] { nn::Dropout(1.5); }, {"probability", "1.5"});
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -13,7 +14,13 @@ namespace detail {
 
 /// What all modules share, whatever their type.
 struct ModuleBase {
-  bool is_in_training = true;
+  ModuleBase() = default;
+  // No moves, which would leave a module without a mode.
+  ModuleBase(const ModuleBase&) = default;
+  ModuleBase& operator=(const ModuleBase&) = default;
+
+  /// Copies share it, as they do their weights and running statistics.
+  std::shared_ptr<bool> is_in_training = std::make_shared<bool>(true);
 };
 
 template <class M>
@@ -73,7 +80,7 @@ struct SetTraining {
 
   template <class Member>
   void operator()(std::string_view /*name*/, Member& member) const {
-    if constexpr (IsModule<Member>) member.is_in_training = mode;
+    if constexpr (IsModule<Member>) *member.is_in_training = mode;
     if constexpr (!IsState<Member>) visit_members(member, *this);
   }
 };
@@ -112,7 +119,7 @@ class Module : public detail::ModuleBase {
   /// Sets the mode of this module and of all that it visits. A new module is in training.
   void train(bool mode = true) { detail::SetTraining{mode}("", static_cast<Derived&>(*this)); }
   void eval() { train(false); }
-  bool is_training() const { return is_in_training; }
+  bool is_training() const { return *is_in_training; }
 
  protected:
   /// Within a module, the member above would hide sinter::eval.
