@@ -16,7 +16,7 @@ namespace sinter {
 /// On Cuda the tensor is ready for work on the current stream. `to_dlpack<DLManagedTensor>` suits older consumers.
 template <detail::ManagedTensor Managed = DLManagedTensorVersioned, detail::TensorLike X>
 [[nodiscard]] Managed* to_dlpack(const X& x) {
-  const detail::TensorOf<X> tensor(x);
+  const detail::TensorOf<X> tensor = detail::plain_value(x);
   const detail::StorageRef& storage = tensor.storage();
   if (!storage) detail::fail<ValueError>({"to_dlpack: this tensor is not bound to any storage. Give it a value first"});
   detail::Runtime<detail::DeviceOf<X>>::touch(tensor.device(), *storage.get(), detail::Access::write);

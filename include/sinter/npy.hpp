@@ -31,7 +31,7 @@ template <detail::TensorLike X>
 void save_npy(const std::filesystem::path& path, const X& x) {
   static_assert(!std::same_as<detail::ValueOf<X>, bfloat16>,
                 "sinter: an .npy file cannot hold bfloat16; save cast<float>(x), or use save_safetensors");
-  const detail::AnyTensor tensor{detail::TensorOf<X>(x)};
+  const detail::AnyTensor tensor{detail::plain_value(x)};
   detail::ReplacementFile file(detail::file_subject("save_npy", path), path);
   file.write(detail::npy_header(tensor.dtype(), tensor.shape()));
   tensor.write_to(file);

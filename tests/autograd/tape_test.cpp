@@ -147,7 +147,7 @@ TEST_CASE("empty tensors pass zeros") {
 
 TEST_CASE("a gradient passes casts, 16-bit elements and a change of device") {
   const Variable w = parameter(from_vector<float>({1, -2, 3}, {1, 3}));
-  const Variable half = cast<float16>(w.to(device));
+  const Variable half = cast<float16>(w.to(device)).to(device);
   const Variable squares = matmul(half, half.t());
   squares.backward();
   check_equal(w.grad(), {2, -4, 6});

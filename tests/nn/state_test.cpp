@@ -209,3 +209,12 @@ TEST_CASE("a captured step goes on from a loaded state") {
   CHECK(all_values(model) == expected);
 }
 #endif
+
+TEST_CASE("a Variable is saved as its value") {
+  const Folder folder;
+  const Variable w = parameter(from_vector<float>({1, 2}, {2}, device));
+  save_safetensors(folder / "w.safetensors", {{"w", w}, {"twice", w + w}});
+  const Safetensors file(folder / "w.safetensors");
+  check_equal(file.get<float, 1>("w"), {1, 2});
+  check_equal(file.get<float, 1>("twice"), {2, 4});
+}

@@ -152,7 +152,7 @@ TEST_CASE("a braced list may mix ranks, and a step follows a real backward pass"
   check_equal(b, {1.5});
   check_throws<StaleError>([&] { eval(before); }, {});
 
-  optimizer.set_lr(2);
+  optim::set_lr(optimizer, 2);
   optimizer.step();
   check_equal(b, {-4.5});
   CHECK_EQ(optimizer.lr(), 2);

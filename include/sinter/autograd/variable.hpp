@@ -26,10 +26,6 @@ inline constexpr bool is_variable = false;
 template <class T, int Rank, class Device>
 inline constexpr bool is_variable<Variable<T, Rank, Device>> = true;
 
-/// A Variable, or an expression that holds one.
-template <class X>
-concept Tracked = TensorLike<X> && NodeOf<const std::remove_cvref_t<X>&>::tracked;
-
 template <class X>
 using VariableOf = Variable<ValueOf<X>, rank_of<X>, DeviceOf<X>>;
 

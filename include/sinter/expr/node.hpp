@@ -89,8 +89,12 @@ struct Expression {
   T item() const { return Engine<Device>::item(*this); }
   std::vector<T> to_vector() const { return Engine<Device>::to_vector(*this); }
   template <DeviceTag Other>
-  Tensor<T, Rank, Other> to(Other other) const {
-    return Engine<Device>::move_to(*this, other);
+  auto to(Other other) const {
+    if constexpr (tracked) {
+      return Engine<Device>::record(*this).to(other);
+    } else {
+      return Engine<Device>::move_to(*this, other);
+    }
   }
   void backward() const {
     static_assert(never<Op>, "sinter: backward() needs a Variable; write `Variable loss = ...;` from tracked inputs");
@@ -127,6 +131,10 @@ decltype(auto) as_node(X&& x) {
 
 template <class X>
 using NodeOf = std::remove_cvref_t<decltype(as_node(std::declval<X>()))>;
+
+/// A Variable, or an expression that holds one.
+template <class X>
+concept Tracked = TensorLike<X> && NodeOf<const std::remove_cvref_t<X>&>::tracked;
 
 template <class... Xs>
 struct FirstDevice {

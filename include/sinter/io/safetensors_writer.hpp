@@ -9,13 +9,14 @@
 
 #include "sinter/io/any_tensor.hpp"
 #include "sinter/io/safetensors_header.hpp"
+#include "sinter/lower/eval.hpp"
 
 namespace sinter {
 
 /// One entry of a file to be saved: a tensor of any type, rank and device. An expression runs at once.
 struct NamedTensor {
   template <detail::TensorLike X>
-  NamedTensor(std::string entry_name, const X& x) : name(std::move(entry_name)), tensor(detail::TensorOf<X>(x)) {}
+  NamedTensor(std::string entry_name, const X& x) : name(std::move(entry_name)), tensor(detail::plain_value(x)) {}
 
   std::string name;
   /// For the library.

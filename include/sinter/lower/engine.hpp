@@ -116,7 +116,7 @@ struct Engine {
   /// With Op a Gather, which may also be take_along's.
   template <class Op, class X, class I, class V>
   static auto index_add(Op op, const X& target, I&& indices, V&& values) {
-    if constexpr (NodeOf<const X&>::tracked || NodeOf<I>::tracked || is_tracked<V>()) {
+    if constexpr (Tracked<X> || Tracked<I> || Tracked<V>) {
       return Recorder<Device>::index_add(op, target, std::forward<I>(indices), std::forward<V>(values));
     } else {
       static_assert(is_tensor<X>, "sinter: index_add writes in place, so its target must be a tensor; use eval first");
@@ -138,6 +138,11 @@ struct Engine {
       target.storage()->count_write();
       return target;
     }
+  }
+
+  template <class E>
+  static auto record(const E& expression) {
+    return Recorder<Device>::evaluate(expression);
   }
 
   template <class E>
@@ -191,15 +196,6 @@ struct Engine {
   }
 
  private:
-  template <class X>
-  static constexpr bool is_tracked() {
-    if constexpr (TensorLike<X>) {
-      return NodeOf<X>::tracked;
-    } else {
-      return false;
-    }
-  }
-
   template <class T, int Rank, class N>
   static void write(const Tensor<T, Rank, Device>& target, const N& value) {
     Operand operand = checked_target(target, value);

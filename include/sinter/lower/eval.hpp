@@ -91,6 +91,18 @@ void assign_all(const std::tuple<Targets...>& targets, Ints<I...> /*positions*/,
   (std::get<I>(targets).assign(std::get<I>(results)), ...);
 }
 
+/// The value of a tensor, a Variable or an expression, with nothing recorded.
+template <class X>
+TensorOf<X> plain_value(const X& x) {
+  if constexpr (is_tensor<X>) {
+    return x;
+  } else if constexpr (Node<X>) {
+    return Engine<DeviceOf<X>>::evaluate(x);
+  } else {
+    return x.value();
+  }
+}
+
 template <class Device, class N>
 std::string plan_of(Device device, const Operand* target, const N& node) {
   std::string plan;

@@ -48,6 +48,13 @@ auto gather(Op op, X&& x, I&& indices) {
   return make_node<ValueOf<X>>(Op::name, op, shape, as_node(std::forward<X>(x)), as_node(std::forward<I>(indices)));
 }
 
+template <int Axis, class X, class I, class V>
+auto add_at(const X& target, I&& indices, V&& values) {
+  require_indices<I>();
+  return Engine<DeviceOf<X>>::index_add(Gather<checked_axis<Axis, X::rank>(), false>{}, target,
+                                        std::forward<I>(indices), std::forward<V>(values));
+}
+
 template <int Axis>
 struct Concat {
   static constexpr Kind kind = Kind::concat;
@@ -89,12 +96,18 @@ auto take_along(X&& x, I&& indices) {
 }
 
 /// Adds the values, broadcast, to the elements that `take<Axis>(target, indices)` reads. Repeated indices add up.
-/// It writes in place and returns the target; with a Variable among its operands it returns a new Variable instead.
+/// It writes in place and returns the target.
 template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOrNumber V>
 auto index_add(const X& target, I&& indices, V&& values) {
-  detail::require_indices<I>();
-  return detail::Engine<detail::DeviceOf<X>>::index_add(detail::Gather<detail::checked_axis<Axis, X::rank>(), false>{},
-                                                        target, std::forward<I>(indices), std::forward<V>(values));
+  return detail::add_at<Axis>(target, std::forward<I>(indices), std::forward<V>(values));
+}
+
+/// With a Variable among its operands it returns a new Variable instead.
+template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOrNumber V>
+  requires(detail::Tracked<X> || detail::Tracked<I> || detail::Tracked<V>)
+[[nodiscard("sinter: with a Variable, index_add leaves its target as it is; write y = index_add<A>(y, ...)")]]
+auto index_add(const X& target, I&& indices, V&& values) {
+  return detail::add_at<Axis>(target, std::forward<I>(indices), std::forward<V>(values));
 }
 
 /// Joins its operands along an axis that they have.

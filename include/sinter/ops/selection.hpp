@@ -95,4 +95,10 @@ auto clamp(X&& x, Low&& low, High&& high) {
   return detail::apply(detail::Clamp{}, std::forward<X>(x), std::forward<Low>(low), std::forward<High>(high));
 }
 
+/// Or else std::clamp would be the better match, wherever that is in scope.
+template <class T, int Rank, class Device>
+auto clamp(const Tensor<T, Rank, Device>& x, const Tensor<T, Rank, Device>& low, const Tensor<T, Rank, Device>& high) {
+  return detail::apply(detail::Clamp{}, x, low, high);
+}
+
 }  // namespace sinter

@@ -110,6 +110,8 @@ class OptimizerWith : public Optimizer {
 
 namespace optim {
 
+inline void set_lr(const detail::Optimizer& optimizer, double lr) { optimizer.set_lr(lr); }
+
 inline detail::GradientNorm clip_grad_norm(const detail::Optimizer& optimizer, double max_norm) {
   return optimizer.clip_grad_norm(max_norm);
 }
