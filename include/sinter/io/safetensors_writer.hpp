@@ -47,8 +47,8 @@ inline std::vector<const NamedTensor*> in_file_order(const std::string& subject,
     if (order[i]->name != order[i - 1]->name) continue;
     fail<ValueError>({subject, ": the name '", excerpt(order[i]->name), "' is given twice. Rename one"});
   }
-  std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
-    return facts(a->tensor.dtype()).size > facts(b->tensor.dtype()).size;
+  std::sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
+    return std::pair(facts(b->tensor.dtype()).size, a) < std::pair(facts(a->tensor.dtype()).size, b);
   });
   return order;
 }
