@@ -48,7 +48,7 @@ Sequences<Device> make_sequences(Index count, bool held_out, std::mt19937& rando
 
 // The model writes one token at a time, each from those that it wrote before.
 auto generate(auto& model, const auto& source) {
-  const Tensor written = full<std::int64_t>({source.shape()[0], longest + 2}, start, source.device());
+  Tensor written = full<std::int64_t>({source.shape()[0], longest + 2}, start, source.device());
   for (Index length = 1; length < longest + 2; ++length) {
     const Tensor scores = model(source, slice<1>(written, 0, length));  // plain tensors in: nothing is recorded
     select<1>(written, length).assign(argmax<1>(select<1>(scores, -1)));

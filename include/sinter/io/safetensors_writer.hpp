@@ -48,7 +48,9 @@ inline std::vector<const NamedTensor*> in_file_order(const std::string& subject,
     fail<ValueError>({subject, ": the name '", excerpt(order[i]->name), "' is given twice. Rename one"});
   }
   std::sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
-    return std::pair(facts(b->tensor.dtype()).size, a) < std::pair(facts(a->tensor.dtype()).size, b);
+    const auto a_size = facts(a->tensor.dtype()).size;
+    const auto b_size = facts(b->tensor.dtype()).size;
+    return a_size != b_size ? a_size > b_size : a->name < b->name;
   });
   return order;
 }
