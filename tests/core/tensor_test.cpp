@@ -188,7 +188,7 @@ TEST_CASE("refusals give the operation, the rule and the values") {
   value_error([&] { dropout(x, 1.5); }, "dropout: p is a probability, from 0 to 1, not 1.5");
   value_error([&] { rms_norm(y.t(), v, -1); }, "rms_norm: eps cannot be negative");
   value_error([&] { allclose(x, x, -1); }, "allclose: tolerances cannot be negative");
-  value_error([&] { cast<std::uint8_t>(x) < 256; }, "<: 256 does not fit uint8_t");
+  value_error([&] { return cast<std::uint8_t>(x) < 256; }, "<: 256 does not fit uint8_t");
   value_error([&] { (x > 0) * 2; }, "*: 2 does not fit bool");
   value_error([&] { full<std::int32_t>({1}, UINT64_MAX, device); }, "full: 18446744073709551615 does not fit int32_t");
   value_error([&] { from_vector<std::uint8_t>({-1}, {1}, device); }, "from_vector: -1 does not fit uint8_t");

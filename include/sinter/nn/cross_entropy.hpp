@@ -111,7 +111,7 @@ auto cross_entropy(const X& logits, const L& labels, detail::CrossEntropyOptions
   const auto classes = sinter::eval(sinter::detach(labels));
   CrossEntropy<T, ValueOf<L>, Device> loss{sinter::log_softmax(widened(sinter::detach(scores))),
                                            widened(sinter::unsqueeze<-1>(classes)), options.ignore_index};
-  const auto value = [&] {
+  auto value = [&] {
     if constexpr (Reduces) {
       return with_rank<0>(loss.mean());
     } else {
