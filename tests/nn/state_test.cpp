@@ -129,7 +129,7 @@ TEST_CASE("training that is saved and resumed goes on bit for bit") {
   manual_seed(1);
   const data::TensorDataset dataset(randn<float>({10, 3}, device), randn<float>({10, 4}, device));
   const auto train_epoch = [&](auto& model, const detail::Optimizer& optimizer) {
-    for (auto [x, y] : data::DataLoader(dataset, {.batch_size = 4, .shuffle = true, .workers = 2})) {
+    for (const auto& [x, y] : data::DataLoader(dataset, {.batch_size = 4, .shuffle = true, .workers = 2})) {
       const Variable loss = mse_loss(model(track(x)), y);
       optimizer.zero_grad();
       loss.backward();
