@@ -44,8 +44,9 @@ foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
 
-# Three models each, which would take far longer to optimise than to run.
-set_source_files_properties(nn/pytorch_test.cpp nn/pytorch_float_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# These hold so many expressions that they would take far longer to optimise than to run. The examples train optimised.
+set_source_files_properties(autograd/derivatives_test.cpp autograd/tape_test.cpp nn/modules_test.cpp nn/state_test.cpp
+  nn/pytorch_test.cpp nn/pytorch_float_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The rest are found by name: ops/views_test.cpp becomes ops.views.host and ops.views.cuda.
 get_property(taken GLOBAL PROPERTY SINTER_BUILT_SOURCES)

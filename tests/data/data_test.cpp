@@ -79,8 +79,8 @@ TEST_CASE("a TensorDataset gives matching rows of its tensors, on their own devi
   const Tensor ys = from_vector<Index>({0, 1, 2, 3, 4}, {5});
   for (const int workers : {0, 2}) {
     Sizes seen;
-    for (const auto& [x, y] :
-         DataLoader(TensorDataset(xs, ys), {.batch_size = 2, .shuffle = true, .workers = workers})) {
+    // NOLINTNEXTLINE(performance-for-range-copy): the spelling that users write
+    for (auto [x, y] : DataLoader(TensorDataset(xs, ys), {.batch_size = 2, .shuffle = true, .workers = workers})) {
       static_assert(std::same_as<decltype(x), Tensor<float, 2, Device>> && std::same_as<decltype(y), Tensor<Index, 1>>);
       Values expected;
       for (const double label : values(y)) expected.insert(expected.end(), {label, label + 10});
