@@ -110,7 +110,7 @@ std::vector<float> values(int seed, std::int64_t count, float scale) {
 }  // namespace bench
 
 int main(int argc, char** argv) {
-  std::string defaults[] = {"--benchmark_enable_random_interleaving=true", "--benchmark_repetitions=25",
+  std::string defaults[] = {"--benchmark_enable_random_interleaving=true", "--benchmark_repetitions=75",
                             "--benchmark_min_time=0.005"};
   std::vector<char*> arguments{argv[0]};
   for (std::string& flag : defaults) arguments.push_back(flag.data());
