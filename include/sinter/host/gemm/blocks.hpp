@@ -1,5 +1,7 @@
 #pragma once
 
+// The cache blocking of a matrix product: the loops that pack the operands and call the micro-kernels.
+
 #include "sinter/host/gemm/kernels.hpp"
 #include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/plan.hpp"
@@ -8,17 +10,20 @@
 namespace sinter::detail::host::dense {
 inline namespace SINTER_HOST_LOOPS {
 
-/// Tall tiles, then as many short ones as waste the fewest rows: 32 rows are 4 x 6 + 2 x 4.
+/// Covers the rows with tall tiles, and then with as many short ones as waste the fewest rows: 32 rows are 4 x 6 + 2 x
+/// 4.
 template <class R>
 void multiply(const TileKernels<R>& tiles, Index rows, const TileProduct<R>& product) {
-  Index spare = tiles.low != nullptr ? rows % tiles.tall_rows : 0;
-  if (spare > short_tile_rows) spare = 0;
-  if (spare > 0 && spare < rows && spare + tiles.tall_rows <= 2 * short_tile_rows) spare += tiles.tall_rows;
-  if (spare < rows) tiles.tall(product, 0, rows - spare);
-  if (spare > 0) tiles.low(product, rows - spare, rows);
+  Index short_rows = tiles.short_tiles != nullptr ? rows % tiles.tall_rows : 0;
+  if (short_rows > short_tile_rows) short_rows = 0;
+  if (short_rows > 0 && short_rows < rows && short_rows + tiles.tall_rows <= 2 * short_tile_rows)
+    short_rows += tiles.tall_rows;
+  if (short_rows < rows) tiles.tall_tiles(product, 0, rows - short_rows);
+  if (short_rows > 0) tiles.short_tiles(product, rows - short_rows, rows);
 }
 
-/// A small product of whole vectors that needs no buffer, with little to do around the micro-kernels.
+/// Runs a small product whose rows are whole vectors. It needs no packing or buffer, so it calls the micro-kernels
+/// directly.
 template <class T>
 void multiply_in_place(const Kernels<T>& kernels, const Part<T>& part) {
   const Block& block = part.block;
@@ -60,23 +65,26 @@ class BlockedProduct {
         group_rows_(part.block.rows),
         block_rows_(part.block.rows),
         block_columns_(part.block.columns) {
-    if (group_rows_ * slab_columns_ > group_elements) {
-      group_rows_ = smaller(group_rows_, round_up(divide_up(group_elements, slab_columns_), row_granule));
+    if (group_rows_ * slab_columns_ > tuning::group_elements) {
+      group_rows_ =
+          smaller(group_rows_, round_up(divide_up(tuning::group_elements, slab_columns_), tuning::row_granule));
     }
-    const bool needs_room_per_row = plan.packs_left || keeps_sums_;
-    block_rows_ = even_part(block_rows_, needs_room_per_row ? 512 : 2048, row_granule);
+    const bool buffers_each_row = plan.packs_left || keeps_sums_;
+    block_rows_ = even_part(block_rows_, buffers_each_row ? tuning::buffered_block_rows : tuning::block_rows,
+                            tuning::row_granule);
     group_rows_ = smaller(group_rows_, block_rows_);
-    if (keeps_sums_) block_columns_ = even_part(block_columns_, 1024, slab_columns_);
-    sums_stride_ = pad_to(keeps_sums_ ? block_columns_ : slab_columns_, line);
-    left_stride_ = pad_to(plan.pass_depth, 2 * line) + line;  // an odd number of lines spreads over the cache
+    if (keeps_sums_) block_columns_ = even_part(block_columns_, tuning::buffered_block_columns, slab_columns_);
+    sums_stride_ = pad_to(keeps_sums_ ? block_columns_ : slab_columns_, line_elements);
+    // Rows that are an odd number of cache lines apart spread over all the sets of the cache.
+    left_stride_ = pad_to(plan.pass_depth, 2 * line_elements) + line_elements;
   }
 
   void run() {
     const Index packed_columns = plan_.packs_right ? slab_columns_ + panel_width_ : panel_width_;
-    const Index right_size = pad_to(plan_.pass_depth * packed_columns, line);
+    const Index right_size = pad_to(plan_.pass_depth * packed_columns, line_elements);
     const Index left_size = plan_.packs_left ? block_rows_ * left_stride_ : 0;
     const Index sums_size = buffered_ ? (keeps_sums_ ? block_rows_ : group_rows_) * sums_stride_ : 0;
-    const Index transposed_size = plan_.swapped ? sums_stride_ * pad_to(group_rows_, line) : 0;
+    const Index transposed_size = plan_.swapped ? sums_stride_ * pad_to(group_rows_, line_elements) : 0;
     const Scratch scratch((right_size + left_size + sums_size + transposed_size) * sizeof(R));
     packed_right_ = static_cast<R*>(scratch.data());
     packed_left_ = packed_right_ + right_size;
@@ -93,10 +101,9 @@ class BlockedProduct {
   }
 
  private:
-  static constexpr Index line = 64 / sizeof(R);
-  static constexpr Index group_elements = 4096;
+  static constexpr Index line_elements = cache_line_bytes / sizeof(R);
 
-  /// One part of k, for one block.
+  /// One pass over a block of the result, which adds the products for one range of k.
   struct Pass {
     const Block& block;
     Index done;
@@ -175,7 +182,7 @@ class BlockedProduct {
     if (pass.left.column_stride != 1) return {pass.left.column_stride * bytes, bytes, plan_.prefetches_output};
     // Rows that nearly touch are fetched as one run, spread over the tiles. Otherwise each tile fetches one row.
     if (pass.left.row_stride < 2 * pass.depth) {
-      const Index step = smaller(64, divide_up(strip_bytes, tiles * pass.depth));
+      const Index step = smaller(cache_line_bytes, divide_up(strip_bytes, tiles * pass.depth));
       return {step, step * pass.depth, plan_.prefetches_output};
     }
     return {bytes, pass.left.row_stride * bytes, plan_.prefetches_output};
@@ -186,7 +193,7 @@ class BlockedProduct {
       if (buffered_) kernels_.write_block(sums, sums_stride_, part_.out, group);
       part_.report(group);
     } else if constexpr (!Half<T>) {
-      const Index stride = pad_to(group.rows, line);
+      const Index stride = pad_to(group.rows, line_elements);
       kernels_.pack({sums, 1, sums_stride_}, pad_to(group.columns, lanes_), group.rows, stride, transposed_);
       kernels_.write_block(transposed_, stride, part_.out, group.transposed());
       part_.report(group.transposed());
@@ -199,7 +206,7 @@ class BlockedProduct {
   Index lanes_;
   Index panel_width_;
   bool buffered_;
-  /// The buffer of sums lasts from one pass to the next.
+  /// Whether the buffer of sums must last from one pass to the next.
   bool keeps_sums_;
   Index slab_columns_;
   Index group_rows_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matrix products with too few rows for tiles, which run as matrix-vector products.
+
 #include <cstring>
 
 #include "sinter/host/gemm/kernels.hpp"
@@ -9,51 +11,55 @@
 namespace sinter::detail::host::dense {
 inline namespace SINTER_HOST_LOOPS {
 
-/// The first `count` elements of a row as the kernels read them: where they lie if that will do, or else in `spare`.
+/// Returns the first `count` elements of a row, contiguous and in the type of the sums. They are copied to `row_buffer`
+/// unless they are so already.
 template <class T>
-const Computed<T>* contiguous_row(const Matrix<T>& row, Index count, Computed<T>* spare) {
+const Computed<T>* contiguous_row(const Matrix<T>& row, Index count, Computed<T>* row_buffer) {
   if constexpr (!Half<T>) {
     if (row.column_stride == 1) return row.data;
   }
-  for (Index i = 0; i < count; ++i) spare[i] = row.data[i * row.column_stride];
-  return spare;
+  for (Index i = 0; i < count; ++i) row_buffer[i] = row.data[i * row.column_stride];
+  return row_buffer;
 }
 
-/// A vector, or a few, times a matrix. Its elements are used so seldom that packing them would not pay.
+/// Multiplies a matrix by one vector, or by a few. The matrix's elements are used so seldom that packing them would not
+/// pay.
 template <class T>
 void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T>& part) {
   using R = Computed<T>;
-  constexpr Index room = 2048;
-  alignas(64) R sums[room];
-  alignas(64) R spare[room];
-  alignas(64) R recent[room];
+  constexpr Index buffer_elements = tuning::few_rows_buffer_elements;
+  alignas(cache_line_bytes) R sums[buffer_elements];
+  alignas(cache_line_bytes) R row_buffer[buffer_elements];
+  alignas(cache_line_bytes) R pass_sums[buffer_elements];
   const bool by_columns = part.right.column_stride != 1 || (part.right.row_stride == 1 && part.depth > 1);
   const auto add_product = by_columns ? kernels.dot_columns : kernels.add_rows;
-  // Such a column can be written as if it were a row, in whole vectors.
+  // A contiguous column of the result can be written as if it were a row, in whole vectors.
   const bool is_packed_column = plan.swapped && part.out.d_stride == 1 && part.out.bias == nullptr &&
                                 (part.out.c == nullptr || part.out.c_stride == 1);
   const Index rows = part.block.rows;
-  const Index pass = by_columns && rows == 1 && !Half<T> && part.left.column_stride == 1 ? 8 * room : room;
-  const Index stretch = rows == 1 ? room : room / max_few_rows;
-  // Columns that the first row reads are still in L1 for the others.
-  const Index shared = rows == 1 ? stretch : dots_together * divide_up(256, part.depth);
+  const Index pass = by_columns && rows == 1 && !Half<T> && part.left.column_stride == 1 ? tuning::in_place_dot_depth
+                                                                                         : buffer_elements;
+  const Index block_columns = rows == 1 ? buffer_elements : buffer_elements / tuning::max_few_rows;
+  // Several rows take the columns in small groups, so that what the first row reads is still in L1 for the others.
+  const Index group_columns =
+      rows == 1 ? block_columns : dots_together * divide_up(tuning::shared_dot_depth, part.depth);
 
-  for (Index column = 0; column < part.block.columns; column += stretch) {
-    const Block block = part.block.columns_from(column, stretch);
+  for (Index column = 0; column < part.block.columns; column += block_columns) {
+    const Block block = part.block.columns_from(column, block_columns);
     const Index stride = pad_to(block.columns, dots_together);
     std::memset(sums, 0, rows * stride * sizeof(R));
-    for (Index first = 0; first < block.columns; first += shared) {
+    for (Index first = 0; first < block.columns; first += group_columns) {
       for (Index done = 0; done < part.depth; done += pass) {
         const Index depth = smaller(pass, part.depth - done);
         for (Index row = 0; row < rows; ++row) {
-          const Index count = smaller(shared, block.columns - first);
+          const Index count = smaller(group_columns, block.columns - first);
           R* total = sums + row * stride + first;
           // Scaled rows are added one after another, so each pass starts afresh, or long sums would lose accuracy.
-          const bool starts_afresh = !by_columns && done > 0;
-          if (starts_afresh) std::memset(recent, 0, count * sizeof(R));
-          add_product(contiguous_row(part.left.from(block.row + row, done), depth, spare),
-                      part.right.from(done, block.column + first), depth, count, starts_afresh ? recent : total);
-          for (Index i = 0; starts_afresh && i < count; ++i) total[i] += recent[i];
+          const bool sums_apart = !by_columns && done > 0;
+          if (sums_apart) std::memset(pass_sums, 0, count * sizeof(R));
+          add_product(contiguous_row(part.left.from(block.row + row, done), depth, row_buffer),
+                      part.right.from(done, block.column + first), depth, count, sums_apart ? pass_sums : total);
+          for (Index i = 0; sums_apart && i < count; ++i) total[i] += pass_sums[i];
         }
       }
     }

@@ -1,10 +1,17 @@
 #pragma once
 
+// The two matrix-vector kernels: one for a column-major matrix, and one for a row-major matrix.
+
 #include "sinter/host/gemm/simd.hpp"
 
 namespace sinter::detail::host::dense {
 
+/// This many dot products run at once. They share each load of x, and their additions do not wait for each other.
 inline constexpr int dots_together = 8;
+/// A lane adds at most this many products in a row before it starts a new partial sum, so that long sums stay accurate.
+inline constexpr Index products_per_partial_sum = 64;
+/// This many scaled rows are added for each load and store of the sums.
+inline constexpr int rows_together = 8;
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -18,7 +25,8 @@ struct DotColumns {
     // Each dot product stays within its own share of the columns, and so reads one long run, which prefetchers follow.
     const Index gap = divide_up(columns, dots_together);
     for (Index column = 0; column < gap; ++column) {
-      const T* lines[dots_together];  // the last may repeat a column; `sums` has room for it
+      // The last dot products may repeat a column; `sums` has space for their results.
+      const T* lines[dots_together];
       typename Lane::Vector partial[dots_together];
       SINTER_UNROLL(8)
       for (int i = 0; i < dots_together; ++i) {
@@ -27,8 +35,7 @@ struct DotColumns {
       }
       Index done = 0;
       while (done + Lanes <= depth) {
-        // A lane adds only so many products in a row, so that long sums stay accurate.
-        const Index end = smaller(depth, done + 64 * Lanes);
+        const Index end = smaller(depth, done + products_per_partial_sum * Lanes);
         typename Lane::Vector recent[dots_together];
         SINTER_UNROLL(8)
         for (int i = 0; i < dots_together; ++i) recent[i] = typename Lane::Vector{};
@@ -85,7 +92,9 @@ struct AddRows {
 
   SINTER_HOST_FN static void run(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums) {
     Index done = 0;
-    for (; done + 8 <= depth; done += 8) Band<8>::add(x + done, matrix.from(done, 0), columns, sums);
+    for (; done + rows_together <= depth; done += rows_together) {
+      Band<rows_together>::add(x + done, matrix.from(done, 0), columns, sums);
+    }
     for (; done < depth; ++done) Band<1>::add(x + done, matrix.from(done, 0), columns, sums);
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The table of matrix-product kernels for each instruction set.
+
 #include "sinter/host/gemm/gemv.hpp"
 #include "sinter/host/gemm/output.hpp"
 #include "sinter/host/gemm/pack.hpp"
@@ -8,7 +10,7 @@
 
 namespace sinter::detail::host::dense {
 
-/// The tiles that fill one instruction set's registers.
+/// The shape of the tile whose sums fill one instruction set's registers.
 struct Geometry {
   int vector_bytes;
   int rows;
@@ -26,17 +28,16 @@ inline constexpr Geometry baseline_geometry{16, 4, 2};
 inline constexpr int max_tile_vectors = 3;
 /// The tiles at the right edge are narrower, and so can be this tall.
 inline constexpr int edge_tile_rows = 8;
-/// The tiles that take the rows which the tall ones leave.
+/// The height of the tiles for the rows that are left over after the tall tiles.
 inline constexpr int short_tile_rows = 4;
 
 /// What planning needs to know of the element type and the instruction set.
 struct Machine {
   Index lanes;
-
   Index tile_columns;
-  /// Of a sum.
+  /// The size of one sum, which is a float for 16-bit elements.
   Index element_bytes;
-  /// The elements are 16-bit, so the kernels can neither read nor write them where they lie.
+  /// Whether the elements are 16-bit, so that the kernels must convert them and cannot work on them in place.
   bool converts;
 };
 
@@ -44,13 +45,14 @@ struct Machine {
 template <class R>
 struct TileKernels {
   using Function = void (*)(const TileProduct<R>& product, Index first_row, Index end_row);
-  Function tall = nullptr;
-  /// Null for a single vector, where so few sums would only wait for each other.
-  Function low = nullptr;
+  Function tall_tiles = nullptr;
+  /// The kernel for short tiles. It is null for tiles one vector wide, where so few sums would only wait for each
+  /// other.
+  Function short_tiles = nullptr;
   int tall_rows = 0;
 };
 
-/// All that depends on the instruction set. The loops around these are compiled once.
+/// The kernels that depend on the instruction set. The loops that call them are compiled only once.
 template <class T>
 struct Kernels {
   using R = Computed<T>;
@@ -58,7 +60,7 @@ struct Kernels {
 
   Geometry geometry;
   Machine machine;
-  /// By the number of vectors, less one.
+  /// `tiles[n - 1]` holds the kernels for tiles that are n vectors wide.
   TileKernels<R> tiles[max_tile_vectors];
   void (*pack)(const Matrix<T>& matrix, Index rows, Index columns, Index width, R* panels);
   BlockWriter<T> write_block;
@@ -76,6 +78,7 @@ constexpr void compile_into(void (*&function)(Args...)) {
   } else if constexpr (Target == Isa::avx2) {
     function = &run_avx2<Loop, Args...>;
   } else {
+    static_assert(Target == Isa::baseline, "sinter: this instruction set has no entry point; add it to compile_into");
     function = &run_baseline<Loop, Args...>;
   }
 }
@@ -83,9 +86,9 @@ constexpr void compile_into(void (*&function)(Args...)) {
 template <Isa Target, int Lanes, int Rows, int Vectors, class R>
 constexpr void compile_tiles(TileKernels<R> (&tiles)[max_tile_vectors]) {
   tiles[Vectors - 1].tall_rows = Rows;
-  compile_into<Target, MultiplyTiles<R, Lanes, Rows, Vectors>>(tiles[Vectors - 1].tall);
+  compile_into<Target, MultiplyTiles<R, Lanes, Rows, Vectors>>(tiles[Vectors - 1].tall_tiles);
   if constexpr (Vectors > 1) {
-    compile_into<Target, MultiplyTiles<R, Lanes, short_tile_rows, Vectors>>(tiles[Vectors - 1].low);
+    compile_into<Target, MultiplyTiles<R, Lanes, short_tile_rows, Vectors>>(tiles[Vectors - 1].short_tiles);
     compile_tiles<Target, Lanes, edge_tile_rows, Vectors - 1>(tiles);
   }
 }

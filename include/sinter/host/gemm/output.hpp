@@ -1,5 +1,7 @@
 #pragma once
 
+// The epilogue of a matrix product: scaling, bias, addend and ReLU, applied as the sums are stored.
+
 #include "sinter/host/gemm/simd.hpp"
 
 namespace sinter::detail::host::dense {
@@ -9,17 +11,17 @@ template <class T>
 struct Output {
   T* d;
   Index d_stride;
-  /// Null where there is none, as is the bias.
+  /// `c` and `bias` are null where the product has none.
   const T* c = nullptr;
   Index c_stride = 0;
   const T* bias = nullptr;
   Computed<T> alpha = 1;
   Computed<T> beta = 0;
-  /// There is a bias, or alpha is not 1.
+  /// Whether there is a bias or an alpha other than 1.
   bool affine = false;
   bool relu = false;
 
-  /// For one of several passes along k, whose sums gather in d.
+  /// Returns the epilogue for one of several passes along k, whose sums gather in d.
   SINTER_HOST_FN Output for_pass(bool first, bool last) const {
     if (first) return {d, d_stride, c, c_stride, bias, alpha, beta, affine, relu && last};
     return {d, d_stride, d, d_stride, nullptr, alpha, 1, alpha != 1, relu && last};
@@ -37,7 +39,8 @@ template <int Lanes, int Rows, int Vectors, class T, class Vector>
 SINTER_HOST_FN void write_tile(Vector (&sums)[Rows][Vectors], const Output<T>& out, Index row, Index column) {
   using Lane = Simd<Computed<T>, Lanes>;
   if (out.affine) {
-    // Hidden, or g++ branches on the bias after some of the multiplies, and so leaves those unfused.
+    // The empty asm hides the pointer from g++, which would otherwise branch on the bias after some of the multiplies,
+    // and leave those unfused.
     static constexpr T no_bias[Vectors * Lanes] = {};
     const T* biases = out.bias != nullptr ? out.bias + column : no_bias;
     asm("" : "+r"(biases));

@@ -1,5 +1,7 @@
 #pragma once
 
+// Packing: copying an operand into the layout that the micro-kernels read.
+
 #include "sinter/host/gemm/simd.hpp"
 
 namespace sinter::detail::host::dense {
@@ -23,7 +25,11 @@ struct PackPanels {
   }
 
  private:
-  static constexpr int side = Lanes * sizeof(R) > 32 ? Lanes / 2 : Lanes;
+  /// A square is transposed in vectors of at most this size, which keeps the number of its rows at eight or fewer.
+  static constexpr int max_square_row_bytes = 32;
+  static constexpr int side = Lanes * sizeof(R) > max_square_row_bytes ? Lanes / 2 : Lanes;
+  /// The hardware prefetcher can follow this many rows of the source at once.
+  static constexpr Index band = 8;
 
   struct CopyColumns {
     template <int Width>
@@ -34,9 +40,8 @@ struct PackPanels {
     }
   };
 
-  /// A few rows at a time across all panels, which the hardware prefetcher can follow.
+  /// Packs a row-major source, one band of rows at a time across all panels.
   SINTER_HOST_FN static void copy(const Matrix<T>& source, Index rows, Index columns, Index width, R* panels) {
-    constexpr Index band = 8;
     const typename Simd<R, Lanes>::Vector zero = {};
     for (Index first = 0; first < rows; first += band) {
       const Index end = smaller(first + band, rows);
@@ -45,7 +50,7 @@ struct PackPanels {
         const Index count = smaller(width, columns - column);
         const T* from = source.data + first * source.row_stride + column;
         R* to = panel + first * width;
-        if (count == 2 * Lanes) {  // the usual panel, worth a loop of its own
+        if (count == 2 * Lanes) {  // This is the usual width, so it has a loop of its own.
           for (Index row = first; row < end; ++row, from += source.row_stride, to += width) {
             CopyColumns::template run_columns<Lanes>(0, from, to);
             CopyColumns::template run_columns<Lanes>(Lanes, from, to);
@@ -60,7 +65,8 @@ struct PackPanels {
     }
   }
 
-  /// One panel. The padding repeats the last column, and the last square may overlap the one before.
+  /// Packs one panel of a column-major source. The padding repeats the last column, and the last square may overlap the
+  /// one before.
   SINTER_HOST_FN static void transpose(const Matrix<T>& source, Index rows, Index columns, Index width, R* panel) {
     using Lane = Simd<R, side>;
     for (Index column = 0; column < pad_to(columns, Lanes); column += side) {

@@ -5,8 +5,8 @@
 
 namespace sinter::detail::host {
 
-/// Called exactly once for each finished rectangle of d, while that is in cache, on the thread that made it. Rows are
-/// counted through the batches, and no rectangle crosses from one matrix to the next.
+/// A function that is called exactly once for each finished rectangle of d, while that is in cache, on the thread that
+/// computed it. Rows are counted through the batches, and no rectangle crosses from one matrix to the next.
 struct BlockHook {
   void (*run)(const void* context, Index first_row, Index rows, Index first_column, Index columns) = nullptr;
   const void* context = nullptr;

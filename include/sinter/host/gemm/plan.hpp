@@ -1,6 +1,9 @@
 #pragma once
 
+// Decides how a matrix product is blocked, whether it is transposed, and how it is split among threads.
+
 #include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/tuning.hpp"
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/gemm_call.hpp"
 
@@ -8,7 +11,7 @@ namespace sinter::detail::host::dense {
 
 /// How one matrix of d is computed. It does not depend on the number of threads, and so neither does the result.
 struct Plan {
-  /// Computes the transpose of d, as b.t() @ a.t(). The fields below speak of that product.
+  /// Whether the transpose of d is computed instead, as b.t() @ a.t(). The fields below then describe that product.
   bool swapped = false;
   Index rows = 0;
   Index columns = 0;
@@ -18,7 +21,8 @@ struct Plan {
   bool packs_left = false;
   bool packs_right = false;
   bool prefetches_output = false;
-  /// Too few rows for tiles. Only the fields down to `columns` count then.
+  /// Whether the product has too few rows for tiles, and runs as matrix-vector products. The fields from `pass_depth`
+  /// to `prefetches_output` are then unused.
   bool has_few_rows = false;
 };
 
@@ -32,14 +36,10 @@ struct Split {
   Index tasks = 1;
 };
 
-/// A multiple of every tile's height and of every vector's width.
-inline constexpr Index row_granule = 48;
-
-inline constexpr Index max_few_rows = 8;
-
 inline namespace SINTER_HOST_LOOPS {
 
-/// The size of the fewest equal parts of `total`, each a multiple of `granule`, that are about `limit` at most.
+/// Cuts `total` into the fewest equal parts of about `limit` at most, and returns their size as a multiple of
+/// `granule`.
 inline Index even_part(Index total, Index limit, Index granule) {
   return total <= limit ? total : round_up(divide_up(total, divide_up(total, limit)), granule);
 }
@@ -50,76 +50,82 @@ struct Strides {
 };
 
 inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index columns, Strides left, Strides right) {
-  constexpr Index l1_bytes = 32 << 10;
   const Index bytes = machine.element_bytes;
-  Index slab_bytes = 256 << 10;  // half of a small L2
-  Index pass_depth = even_part(depth, 512, 8);
+  Index slab_bytes = tuning::slab_bytes;
+  Index pass_depth = even_part(depth, tuning::pass_depth, tuning::depth_granule);
   bool packs_right = true;
 
   if (!machine.converts && right.column == 1) {
-    if (pass_depth * right.row * bytes <= l1_bytes) {
-      // Only vectors that straddle cache lines are worth moving, and only for many rows.
-      packs_right = (right.row & (machine.lanes - 1)) != 0 && rows >= 128;
-    } else if (rows <= 12) {
-      // Read where it lies, as many rows at once as the hardware prefetcher can follow.
+    if (pass_depth * right.row * bytes <= tuning::l1_bytes) {
+      // The right operand fits in L1, so packing helps only where its vectors straddle cache lines.
+      packs_right = (right.row & (machine.lanes - 1)) != 0 && rows >= tuning::min_rows_to_realign;
+    } else if (rows <= tuning::max_rows_unpacked) {
+      // The right operand is read in place, as many rows at once as the hardware prefetcher can follow.
       packs_right = false;
-      pass_depth = even_part(depth, 16, 1);
-    } else if (rows <= 32) {
+      pass_depth = even_part(depth, tuning::unpacked_pass_depth, 1);
+    } else if (rows <= tuning::max_rows_shallow) {
       // Packing is much of the work, and goes faster along longer rows.
-      pass_depth = even_part(depth, 128, 8);
+      pass_depth = even_part(depth, tuning::shallow_pass_depth, tuning::depth_granule);
       slab_bytes /= 2;
     }
   }
   const bool fits = pass_depth * columns * bytes <= slab_bytes;
   // A column-major strip takes a cache line for each step, and lines a large power of two apart evict each other.
   const Index step_bytes = left.column * bytes;
-  const Index strip_footprint = pass_depth * larger(64, step_bytes & -step_bytes);
+  const Index strip_footprint = pass_depth * larger(cache_line_bytes, step_bytes & -step_bytes);
   return {.rows = rows,
           .columns = columns,
           .pass_depth = pass_depth,
           .slab_columns = fits ? columns : even_part(columns, slab_bytes / (pass_depth * bytes), machine.tile_columns),
-          .packs_left = machine.converts || (left.column != 1 && strip_footprint > l1_bytes),
+          .packs_left = machine.converts || (left.column != 1 && strip_footprint > tuning::l1_bytes),
           .packs_right = packs_right};
 }
 
-/// Roughly, in tenths of a cycle.
+/// Estimates the time that a plan takes, in tenths of a cycle.
 inline Index cost(const Machine& machine, const Plan& plan, Index depth, Strides right) {
   const Index vectors = pad_to(plan.columns, machine.lanes) >> __builtin_ctzll(machine.lanes);
-  Index step = 5 * larger(pad_to(plan.rows, 2), short_tile_rows) * vectors;
-  if (plan.packs_right) step += right.column == 1 ? 20 * vectors : 4 * plan.columns;
-  if (plan.packs_left) step += 4 * plan.rows;
+  Index step = tuning::multiply_add_cost * larger(pad_to(plan.rows, 2), short_tile_rows) * vectors;
+  if (plan.packs_right)
+    step += right.column == 1 ? tuning::pack_vector_cost * vectors : tuning::pack_element_cost * plan.columns;
+  if (plan.packs_left) step += tuning::pack_element_cost * plan.rows;
   return step * depth;
 }
 
-/// Swapping pays where it spares the transposition of a large b, as in a linear layer, or fills the vectors better.
+/// Plans one matrix of a call. Computing the transpose pays where it avoids transposing a large b, as in a linear
+/// layer, or where it fills the vectors better.
 inline Plan plan_product(const Machine& machine, const GemmCall& call) {
   const Strides a{call.a.row_stride, call.a.column_stride};
   const Strides b{call.b.row_stride, call.b.column_stride};
-  const bool few_long_dots = 2 * call.m <= machine.lanes && a.column == 1 && b.row == 1 && call.k >= 32 * call.m;
-  if (call.m == 1 || (few_long_dots && !machine.converts))
+  const bool few_long_dots =
+      2 * call.m <= machine.lanes && a.column == 1 && b.row == 1 && call.k >= tuning::min_dot_depth_per_row * call.m;
+  if (call.m == 1 || (few_long_dots && !machine.converts)) {
     return {.rows = call.m, .columns = call.n, .has_few_rows = true};
+  }
   if (call.n == 1) return {.swapped = true, .rows = 1, .columns = call.m, .has_few_rows = true};
-  if (call.m * call.n * call.k < 4096) return plan_blocks(machine, call.m, call.k, call.n, a, b);
+  if (call.m * call.n * call.k < tuning::min_work_to_compare_plans)
+    return plan_blocks(machine, call.m, call.k, call.n, a, b);
 
   Plan straight = plan_blocks(machine, call.m, call.k, call.n, a, b);
-  straight.prefetches_output = call.batch_count() * call.m * call.n * machine.element_bytes > 128 << 10;
+  const Index output_bytes = call.batch_count() * call.m * call.n * machine.element_bytes;
+  straight.prefetches_output = output_bytes > tuning::cached_output_bytes;
   if (machine.converts) return straight;
 
   const Strides a_transposed{a.column, a.row};
   Plan swapped = plan_blocks(machine, call.n, call.k, call.m, {b.column, b.row}, a_transposed);
   swapped.swapped = true;
-  const Index transposing_d = 6 * call.m * call.n + 1000;
+  const Index transposing_d = tuning::transpose_element_cost * call.m * call.n + tuning::transpose_setup_cost;
   const bool pays = cost(machine, swapped, call.k, a_transposed) + transposing_d < cost(machine, straight, call.k, b);
   return pays ? swapped : straight;
 }
 
 inline Split split_work(const Machine& machine, const Plan& plan, Index matrices, Index depth) {
-  constexpr double cycles_worth_a_thread = 10'000;
+  using tuning::cycles_worth_a_thread;
   const Index rows = plan.rows;
   const Index columns = plan.columns;
   const Index vectors = pad_to(columns, machine.lanes) >> __builtin_ctzll(machine.lanes);
-  const double cycles =
-      static_cast<double>(matrices * rows * vectors) * static_cast<double>(depth) * (plan.has_few_rows ? 2.5 : 0.5);
+  const double cycles_per_vector =
+      plan.has_few_rows ? tuning::few_rows_cycles_per_vector : tuning::tile_cycles_per_vector;
+  const double cycles = static_cast<double>(matrices * rows * vectors) * static_cast<double>(depth) * cycles_per_vector;
   Split split{matrices, rows, columns};
   if (cycles < 2 * cycles_worth_a_thread) return split;
   Index threads = thread_count();
@@ -128,19 +134,20 @@ inline Split split_work(const Machine& machine, const Plan& plan, Index matrices
   }
   if (threads == 1) return split;
 
-  split.matrices_per_task = divide_up(matrices, (cycles < 1e6 ? 1 : 8) * threads);
+  const Index tasks_per_thread = cycles < tuning::cycles_worth_balancing ? 1 : tuning::balancing_tasks_per_thread;
+  split.matrices_per_task = divide_up(matrices, tasks_per_thread * threads);
   Index parts = 1;
-  while (matrices < 4 * threads && matrices * parts % threads != 0) ++parts;
+  while (matrices < tuning::whole_matrices_per_thread * threads && matrices * parts % threads != 0) ++parts;
 
   // The columns of d are cut between whole vectors, so that each is written by the same instructions in any split.
-  const Index granule_rows = plan.has_few_rows ? rows : plan.swapped ? 16 : short_tile_rows;
-  const Index granule_columns = plan.has_few_rows ? 64 : machine.tile_columns;
+  const Index granule_rows = plan.has_few_rows ? rows : plan.swapped ? tuning::widest_vector_lanes : short_tile_rows;
+  const Index granule_columns = plan.has_few_rows ? tuning::few_rows_column_granule : machine.tile_columns;
   Index least = -1;
   for (Index row_parts = 1; row_parts <= parts; ++row_parts) {
     const Index height = smaller(rows, round_up(divide_up(rows, row_parts), granule_rows));
     const Index width = smaller(columns, round_up(divide_up(columns, parts / row_parts), granule_columns));
-    // Each part also fetches its own operands, and parts that share rows of d take cache lines from each other.
-    const Index work = (height + 8) * (width + (plan.swapped ? 4 : 24));
+    const Index extra_columns = plan.swapped ? tuning::swapped_part_overhead_columns : tuning::part_overhead_columns;
+    const Index work = (height + tuning::part_overhead_rows) * (width + extra_columns);
     if (least >= 0 && work >= least) continue;
     least = work;
     split.rows_per_task = height;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matrices, rectangles and loops over columns, which all the matrix-product kernels share.
+
 #include <cstdint>
 
 #include "sinter/core/attributes.hpp"
@@ -9,11 +11,13 @@
 
 namespace sinter::detail::host::dense {
 
+inline constexpr Index cache_line_bytes = 64;
+
 constexpr Index smaller(Index x, Index y) { return x < y ? x : y; }
 constexpr Index larger(Index x, Index y) { return x < y ? y : x; }
 constexpr Index divide_up(Index x, Index step) { return (x + step - 1) / step; }
 constexpr Index round_up(Index x, Index step) { return divide_up(x, step) * step; }
-/// round_up for a power of two, without the division.
+/// Rounds up to a multiple of a power of two, without the division that `round_up` needs.
 constexpr Index pad_to(Index x, Index power_of_two) { return (x + power_of_two - 1) & -power_of_two; }
 
 /// A matrix with a stride of 1 along one axis.
@@ -56,7 +60,7 @@ SINTER_HOST_FN void cover_remainder(Index first, Index end, const Args&... args)
   if constexpr (Width > 1) cover_remainder<Step, Width / 2>(first, end, args...);
 }
 
-/// The same for any number of columns, in whole vectors as far as they go.
+/// Covers any number of columns as `cover_remainder` does, using whole vectors as far as they go.
 template <class Step, int Lanes, class... Args>
 SINTER_HOST_FN void cover_columns(Index end, const Args&... args) {
   Index first = 0;

@@ -17,7 +17,7 @@ struct Panels {
 
 /// How the tiles of one strip of rows prefetch the next, in bytes.
 struct Lookahead {
-  /// In a: from one step along k to the next, and from one tile to the next.
+  /// How far the prefetched address in a moves from one step along k to the next, and from one tile to the next.
   Index step = 0;
   Index tile = 0;
   bool output = false;
@@ -34,7 +34,7 @@ struct TileProduct {
   /// Where in `out` the product begins.
   Index first_row;
   Index first_column;
-  /// For the tiles that stick out over the edge.
+  /// Writes the tiles that reach past the edge of the result.
   BlockWriter<R> write_block;
   Lookahead lookahead;
 };
@@ -54,7 +54,7 @@ struct MultiplyTiles {
   SINTER_HOST_FN static void run(const TileProduct<R>& product, Index first_row, Index end_row) {
     for (Index row = first_row; row < end_row; row += Rows) {
       const Index rows = smaller(Rows, end_row - row);
-      Index offsets[Rows] = {};  // a short strip repeats its last row
+      Index offsets[Rows] = {};  // A short strip repeats its last row.
       SINTER_UNROLL(8)
       for (int r = 1; r < Rows; ++r) offsets[r] = offsets[r - 1] + (r < rows ? product.a.row_stride : 0);
 
@@ -102,12 +102,12 @@ struct MultiplyTiles {
     std::uintptr_t line = address_of(out.d, (tile.row + Rows) * out.d_stride + tile.column + width - 1);
     for (Index r = 0; r < tile.rows; ++r, line += out.d_stride * sizeof(R)) {
       SINTER_UNROLL(4)
-      for (int back = 0; back < width * int{sizeof(R)}; back += 64) prefetch(line - back);
+      for (int back = 0; back < width * int{sizeof(R)}; back += int{cache_line_bytes}) prefetch(line - back);
     }
   }
 
   SINTER_HOST_FN static void write_partly(const Sums& sums, const TileProduct<R>& product, const Block& tile) {
-    alignas(64) R spilled[Rows * width];
+    alignas(cache_line_bytes) R spilled[Rows * width];
     SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) Lane::store(spilled + i * Lanes, sums[i / Vectors][i % Vectors]);
     product.write_block(spilled, width, *product.out, {tile.row, tile.rows, tile.column, tile.columns});
