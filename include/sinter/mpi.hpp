@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "sinter/distributed.hpp"
-#include "sinter/distributed/mpi_link.hpp"
+#include "sinter/distributed/mpi_communicator.hpp"
 
 #ifdef __CUDACC__
 #include "sinter/distributed/mpi_nccl.hpp"

@@ -159,7 +159,7 @@ TEST_CASE("leaving does not wait for processes that are in MPI calls of their ow
 }
 
 TEST_CASE("what is too long for one call of MPI travels in pieces") {
-  const Group group(device, std::make_shared<detail::ranks::HostMpiLink>(MPI_COMM_WORLD, 24));
+  const Group group(device, std::make_shared<detail::ranks::HostMpiCommunicator>(MPI_COMM_WORLD, 24));
   check_shard_and_gather(group);
   check_all_reduce(group);
   check_broadcast(group);

@@ -16,7 +16,8 @@
 
 namespace sinter::detail::ranks {
 
-/// For ListStages: writes `factor * gradient` to the values. A factor of 0 gives 0, whatever the gradient holds.
+/// An update rule for ListStages that writes `factor * gradient` to the values. A factor of 0 gives 0, whatever the
+/// gradient holds.
 struct ScaledCopy {
   static constexpr const char* name = "copy gradients, scaled";
   static constexpr int states = 0;
@@ -45,14 +46,15 @@ class Bucket {
   Bucket& operator=(const Bucket&) = delete;
   virtual ~Bucket() = default;
 
-  /// Fills it with `factor` times each gradient that `given` marks, and with zeros for the others.
+  /// Fills the bucket with `factor` times each gradient that `given` marks, and with zeros for the others.
   virtual void pack(const std::vector<char>& given, double factor) = 0;
-  virtual void sum(Link& link) = 0;
-  /// Gives each parameter that `wanted` marks `factor` times its part as its gradient.
+  virtual void sum(Communicator& communicator) = 0;
+  /// Sets the gradient of each parameter that `wanted` marks to `factor` times its part of the bucket.
   virtual void unpack(const std::vector<char>& wanted, double factor) = 0;
 };
 
-/// 16-bit gradients travel as float, as their sum would lose too much in their own type.
+/// The bucket for parameters of type T. 16-bit gradients are sent as float, since their sum would lose too much in
+/// their own type.
 template <class T, class Device>
 class BucketOf final : public Bucket<Device> {
   using Wire = Computed<T>;
@@ -60,11 +62,11 @@ class BucketOf final : public Bucket<Device> {
  public:
   explicit BucketOf(Device device) : device_(device) {}
 
-  /// `position` is the parameter's place in the marks of `pack` and `unpack`.
+  /// Adds a parameter. `position` is its index in the `given` and `wanted` arguments of `pack` and `unpack`.
   void add(TrainableRef<T, Device> parameter, std::size_t position) {
     const Index count = element_count(parameter->shape.dims());
     parts_.push_back({std::move(parameter), position, bytes_, count});
-    bytes_ += room_in_bucket(count * sizeof(Wire));
+    bytes_ += padded_bytes(count * sizeof(Wire));
   }
 
   void pack(const std::vector<char>& given, double factor) override {
@@ -83,9 +85,9 @@ class BucketOf final : public Bucket<Device> {
     run(zeroed, 0);
   }
 
-  void sum(Link& link) override {
-    run_transfer(link, device_, *storage_.get(),
-                 {Transfer::Kind::sum, static_cast<char*>(storage_->data), bytes_, summand_of<Wire>});
+  void sum(Communicator& communicator) override {
+    run_collective(communicator, device_, *storage_.get(),
+                   {Collective::Kind::all_reduce, static_cast<char*>(storage_->data), bytes_, data_type_of<Wire>()});
   }
 
   void unpack(const std::vector<char>& wanted, double factor) override {
@@ -113,7 +115,8 @@ class BucketOf final : public Bucket<Device> {
     return {storage_, static_cast<Wire*>(storage_->data) + part.offset / sizeof(Wire), {{part.count}}, {{1}}, device_};
   }
 
-  /// A copy within one type joins the list, which takes one launch. One that converts runs now.
+  /// Copies `factor * from` to `to`. A copy within one type is added to `list`, so that all of those take one launch; a
+  /// copy that converts runs at once.
   template <class To, class From>
   void copy(const Tensor<To, 1, Device>& to, const Tensor<From, 1, Device>& from, double factor,
             std::vector<ListEntry>& list) const {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "sinter/distributed/link.hpp"
+#include "sinter/distributed/communicator.hpp"
 #include "sinter/lower/engine.hpp"
 
 namespace sinter::detail::ranks {
@@ -26,10 +26,10 @@ class TensorList {
 
   Device device() const { return device_; }
   const std::vector<Operand>& operands() const { return operands_; }
-  /// What must be the same on all ranks, a line for each tensor.
+  /// A line of text for each tensor, which must be the same on all ranks.
   const std::string& layout() const { return layout_; }
 
-  /// The same for two ranks that hold the same tensors, and 0 where they hold no elements.
+  /// An address that is equal on two ranks that hold the same tensors. It is 0 where the tensors have no elements.
   std::uint64_t address() const {
     for (const Operand& operand : operands_) {
       if (operand.shape.count() > 0) return reinterpret_cast<std::uintptr_t>(operand.address());
@@ -67,41 +67,46 @@ inline std::size_t bytes_in(const Operand& operand) {
   return static_cast<std::size_t>(operand.shape.count() * operand.element_size);
 }
 
-/// Keeps each tensor of a bucket aligned for vector accesses.
-inline std::size_t room_in_bucket(std::size_t bytes) { return (bytes + 15) / 16 * 16; }
+/// Each tensor in a bucket starts at a multiple of this many bytes, so that kernels can use vector accesses.
+inline constexpr std::size_t bucket_alignment = 16;
 
-/// A row-major tensor like `like`, within a bucket.
+inline std::size_t padded_bytes(std::size_t bytes) {
+  return (bytes + bucket_alignment - 1) / bucket_alignment * bucket_alignment;
+}
+
+/// Returns a row-major tensor with the shape and element size of `like`, at `offset` in a bucket.
 inline Operand place_in(const StorageRef& bucket, std::size_t offset, const Operand& like) {
   return dense_operand(bucket.get(), static_cast<char*>(bucket->data) + offset, like.shape, like.element_size);
 }
 
 template <class Device>
-void run_transfer(Link& link, Device device, Storage& storage, const Transfer& transfer) {
-  if (transfer.bytes == 0) return;
+void run_collective(Communicator& communicator, Device device, Storage& storage, const Collective& collective) {
+  if (collective.bytes == 0) return;
   Runtime<Device>::touch(device, storage, Access::write);
-  link.run(transfer);
+  communicator.run(collective);
 }
 
-inline void refuse_shared_model(const Link& link, const std::vector<Intent>& intents) {
-  for (int later = 1; later < link.size() && link.shares_memory(); ++later) {
+inline void refuse_shared_model(const Communicator& communicator, const std::vector<CallSignature>& signatures) {
+  for (int later = 1; later < communicator.size() && communicator.shares_memory(); ++later) {
     for (int earlier = 0; earlier < later; ++earlier) {
-      if (intents[later].address == 0 || intents[later].address != intents[earlier].address) continue;
-      fail<ValueError>({call_name(intents[0].call), ": ranks ", earlier, " and ", later,
+      if (signatures[later].address == 0 || signatures[later].address != signatures[earlier].address) continue;
+      fail<ValueError>({call_name(signatures[0].call), ": ranks ", earlier, " and ", later,
                         " hold the very same tensors, ",
                         "as copies of a model share them. Build the model inside the body"});
     }
   }
 }
 
-/// Of a list of one tensor, in place.
+/// Replaces the only tensor of `list` with its sum over the ranks.
 template <class Device>
-void sum_over_ranks(Link& link, const TensorList<Device>& list, Summand type) {
+void sum_over_ranks(Communicator& communicator, const TensorList<Device>& list, DataType type) {
   const Operand& x = list.operands().front();
   Evaluation<Device> evaluation(list.device());
   const bool is_packed = is_row_major(x.shape.dims(), x.strides.dims());
   const Operand packed = is_packed ? x : evaluation.compacted(x, x.shape, "copy, to row-major order");
-  link.agree({GroupCall::all_reduce}, list.layout());
-  run_transfer(link, list.device(), *packed.storage, {Transfer::Kind::sum, packed.address(), bytes_in(x), type});
+  communicator.negotiate({GroupCall::all_reduce}, list.layout());
+  run_collective(communicator, list.device(), *packed.storage,
+                 {Collective::Kind::all_reduce, packed.address(), bytes_in(x), type});
   if (!is_packed) evaluation.copy(x, packed, "copy, from row-major order");
   x.storage->count_write();
 }
@@ -111,12 +116,13 @@ struct GatheredRows {
   Index rows = 0;
 };
 
-/// Of a list of one tensor. The ranks' parts travel padded to the longest.
+/// Joins the rows of the only tensor of `list` from all ranks. Each rank's part is sent padded to the longest.
 template <class Device>
-GatheredRows gather_rows(Link& link, const TensorList<Device>& list, int rank_of_tensor) {
+GatheredRows gather_rows(Communicator& communicator, const TensorList<Device>& list, int rank_of_tensor) {
   const Operand& mine = list.operands().front();
   const int axis = max_rank - rank_of_tensor;
-  const std::vector<Intent> intents = link.agree({.call = GroupCall::gather, .rows = mine.shape[axis]}, list.layout());
+  const std::vector<CallSignature> signatures =
+      communicator.negotiate({.call = GroupCall::gather, .rows = mine.shape[axis]}, list.layout());
   const auto with_rows = [&](Index rows) {
     Operand part = mine;
     part.shape[axis] = rows;
@@ -124,32 +130,36 @@ GatheredRows gather_rows(Link& link, const TensorList<Device>& list, int rank_of
   };
   Index rows = 0;
   Index most = 0;
-  for (const Intent& intent : intents) rows += intent.rows, most = std::max(most, intent.rows);
+  for (const CallSignature& signature : signatures) {
+    rows += signature.rows;
+    most = std::max(most, signature.rows);
+  }
 
   const std::size_t slot = bytes_in(with_rows(most));
-  const bool is_even = rows == most * link.size();
-  const StorageRef padded = Runtime<Device>::allocate(list.device(), slot * link.size());
+  const bool is_even = rows == most * communicator.size();
+  const StorageRef padded = Runtime<Device>::allocate(list.device(), slot * communicator.size());
   const StorageRef result = is_even ? padded : Runtime<Device>::allocate(list.device(), bytes_in(with_rows(rows)));
   Evaluation<Device> evaluation(list.device());
-  evaluation.copy(place_in(padded, slot * link.rank(), mine), mine, "copy, to gather");
-  link.agree({GroupCall::gather});  // A rank may have run out of memory since the first meeting.
-  run_transfer(link, list.device(), *padded.get(),
-               {Transfer::Kind::all_gather, static_cast<char*>(padded->data), slot});
+  evaluation.copy(place_in(padded, slot * communicator.rank(), mine), mine, "copy, to gather");
+  // The ranks negotiate again, because one may have run out of memory since the first time.
+  communicator.negotiate({GroupCall::gather});
+  run_collective(communicator, list.device(), *padded.get(),
+                 {Collective::Kind::all_gather, static_cast<char*>(padded->data), slot});
 
   std::size_t offset = 0;
-  for (int other = 0; other < link.size() && !is_even; ++other) {
-    const Operand part = with_rows(intents[other].rows);
+  for (int other = 0; other < communicator.size() && !is_even; ++other) {
+    const Operand part = with_rows(signatures[other].rows);
     evaluation.copy(place_in(result, offset, part), place_in(padded, slot * other, part), "copy, to drop the padding");
     offset += bytes_in(part);
   }
   return {result, rows};
 }
 
-/// All tensors travel as the bytes of one bucket.
+/// Overwrites the tensors of `list` with those of rank `root`. They are all sent as the bytes of one bucket.
 template <class Device>
-void broadcast_list(Link& link, const TensorList<Device>& list, int root, bool is_model) {
+void broadcast_list(Communicator& communicator, const TensorList<Device>& list, int root, bool is_model) {
   std::size_t bytes = 0;
-  for (const Operand& operand : list.operands()) bytes += room_in_bucket(bytes_in(operand));
+  for (const Operand& operand : list.operands()) bytes += padded_bytes(bytes_in(operand));
   const StorageRef bucket = Runtime<Device>::allocate(list.device(), bytes);
   Evaluation<Device> evaluation(list.device());
   const auto copy_all = [&](bool packs) {
@@ -157,22 +167,22 @@ void broadcast_list(Link& link, const TensorList<Device>& list, int root, bool i
     for (const Operand& operand : list.operands()) {
       const Operand place = place_in(bucket, offset, operand);
       evaluation.copy(packs ? place : operand, packs ? operand : place, "copy, to broadcast");
-      offset += room_in_bucket(bytes_in(operand));
+      offset += padded_bytes(bytes_in(operand));
     }
   };
 
-  if (link.rank() == root) copy_all(true);
-  const std::vector<Intent> intents =
-      link.agree({.call = GroupCall::broadcast, .root = root, .address = is_model ? list.address() : 0}, list.layout());
-  for (int other = 1; other < link.size(); ++other) {
-    if (intents[other].root == intents[0].root) continue;
-    fail<ValueError>({"broadcast: the root is ", intents[0].root, " on rank 0, but ", intents[other].root, " on rank ",
-                      other, ". Give all ranks the same"});
+  if (communicator.rank() == root) copy_all(true);
+  const std::vector<CallSignature> signatures = communicator.negotiate(
+      {.call = GroupCall::broadcast, .root = root, .address = is_model ? list.address() : 0}, list.layout());
+  for (int other = 1; other < communicator.size(); ++other) {
+    if (signatures[other].root == signatures[0].root) continue;
+    fail<ValueError>({"broadcast: the root is ", signatures[0].root, " on rank 0, but ", signatures[other].root,
+                      " on rank ", other, ". Give all ranks the same"});
   }
-  refuse_shared_model(link, intents);
-  run_transfer(link, list.device(), *bucket.get(),
-               {Transfer::Kind::broadcast, static_cast<char*>(bucket->data), bytes, Summand::uint8, root});
-  if (link.rank() != root) copy_all(false);
+  refuse_shared_model(communicator, signatures);
+  run_collective(communicator, list.device(), *bucket.get(),
+                 {Collective::Kind::broadcast, static_cast<char*>(bucket->data), bytes, DataType::uint8, root});
+  if (communicator.rank() != root) copy_all(false);
   for (const Operand& operand : list.operands()) operand.storage->count_write();
 }
 

@@ -34,7 +34,7 @@ struct RowRange {
   Index count;
 };
 
-/// The first ranks take a row more where the rows do not divide.
+/// Returns a rank's share of the rows. The first ranks take one more row where the rows do not divide evenly.
 inline RowRange rows_of_rank(Index rows, int rank, int size) {
   const Index longer = rows % size;
   return {rows / size * rank + smaller(rank, longer), rows / size + (rank < longer ? 1 : 0)};
@@ -54,11 +54,12 @@ class Group {
   using Gradients = detail::ranks::GradientSet<Device>;
 
  public:
-  /// For the library. The link is null for a rank that is alone.
-  Group(Device device, std::shared_ptr<detail::ranks::Link> link) : device_(device), link_(std::move(link)) {}
+  /// Only the library calls this constructor. The communicator is null for a rank that is alone.
+  Group(Device device, std::shared_ptr<detail::ranks::Communicator> communicator)
+      : device_(device), communicator_(std::move(communicator)) {}
 
-  int rank() const { return link_ ? link_->rank() : 0; }
-  int size() const { return link_ ? link_->size() : 1; }
+  int rank() const { return communicator_ ? communicator_->rank() : 0; }
+  int size() const { return communicator_ ? communicator_->size() : 1; }
   Device device() const { return device_; }
 
   /// This rank's rows of x, on this rank's device: a view where x is a tensor there already. 31 rows on two ranks give
@@ -76,8 +77,8 @@ class Group {
     static_assert(X::rank > 0, "sinter: gather joins along the first axis, so it needs one; add it with unsqueeze");
     const detail::TensorOf<X> mine = plain(x);
     const auto list = list_of(Call::gather, mine);
-    if (!link_) return sinter::clone(mine);
-    const detail::ranks::GatheredRows all = detail::ranks::gather_rows(*link_, list, X::rank);
+    if (!communicator_) return sinter::clone(mine);
+    const detail::ranks::GatheredRows all = detail::ranks::gather_rows(*communicator_, list, X::rank);
     Shape<X::rank> shape = mine.shape();
     shape.values[0] = all.rows;
     auto* data = static_cast<detail::ValueOf<X>*>(all.storage->data);
@@ -91,11 +92,11 @@ class Group {
     static_assert(!std::same_as<T, bool>, "sinter: all_reduce adds, which bool cannot; count with cast<int32_t>(x)");
     detail::TensorOf<X> total = plain(x);
     const auto list = list_of(Call::all_reduce, total);
-    if (!link_) return total;
+    if (!communicator_) return total;
     if constexpr (detail::Half<T>) {
       total.assign(sinter::cast<T>(all_reduce(sinter::cast<float>(total))));
-    } else {
-      detail::ranks::sum_over_ranks(*link_, list, detail::ranks::summand_of<T>);
+    } else if constexpr (!std::same_as<T, bool>) {
+      detail::ranks::sum_over_ranks(*communicator_, list, detail::ranks::data_type_of<T>());
     }
     return total;
   }
@@ -116,9 +117,9 @@ class Group {
         list.add(name, entry.value());
       }
     });
-    if (!link_) return;
-    detail::ranks::broadcast_list(*link_, list, root, !detail::is_tensor<Model>);
-    if constexpr (!detail::is_tensor<Model>) gradients_of(model, true).trust_weights(*link_);
+    if (!communicator_) return;
+    detail::ranks::broadcast_list(*communicator_, list, root, !detail::is_tensor<Model>);
+    if constexpr (!detail::is_tensor<Model>) gradients_of(model, true).trust_weights(*communicator_);
   }
 
   /// Turns the gradients of each rank's mean loss over its `local_rows` into those of the mean over all ranks' rows,
@@ -126,11 +127,12 @@ class Group {
   template <class Model>
   void average_gradients(const Model& model, detail::Extent local_rows) const {
     static_assert(!detail::is_tensor<Model>, "sinter: a plain tensor has no gradient; add it up with all_reduce");
-    gradients_of(model, false).average(link_.get(), local_rows.value);
+    gradients_of(model, false).average(communicator_.get(), local_rows.value);
   }
 
  private:
-  // These two deduce their results, so that their errors come before any others.
+  // `require_own_kind` and `plain` have deduced return types, so that the compiler reports their assertions before any
+  // other error.
   template <class X>
   static auto require_own_kind() {
     static_assert(std::same_as<detail::DeviceOf<X>, Device>,
@@ -167,7 +169,7 @@ class Group {
   }
 
   Device device_;
-  std::shared_ptr<detail::ranks::Link> link_;
+  std::shared_ptr<detail::ranks::Communicator> communicator_;
 };
 
 }  // namespace distributed

@@ -12,38 +12,40 @@
 
 namespace sinter::detail::ranks {
 
-class HostThreadLink final : public ThreadLink {
+class HostThreadCommunicator final : public ThreadCommunicator {
  public:
-  using ThreadLink::ThreadLink;
+  using ThreadCommunicator::ThreadCommunicator;
 
-  void run(const Transfer& transfer) override {
-    share(&transfer.data, sizeof transfer.data, buffers_.data());
-    if (transfer.kind == Transfer::Kind::sum) {
-      add_own_part(transfer);
-    } else if (transfer.kind == Transfer::Kind::broadcast) {
-      fetch(transfer, transfer.root, 0);
-    } else {
-      for (int other = 0; other < size(); ++other) fetch(transfer, other, transfer.bytes * other);
+  void run(const Collective& collective) override {
+    all_gather_host(&collective.data, sizeof collective.data, buffers_.data());
+    switch (collective.kind) {
+      case Collective::Kind::all_reduce: add_own_part(collective); break;
+      case Collective::Kind::broadcast: fetch(collective, collective.root, 0); break;
+      case Collective::Kind::all_gather:
+        for (int other = 0; other < size(); ++other) fetch(collective, other, collective.bytes * other);
+        break;
     }
-    meet_and_act(nullptr, [](const std::vector<void*>& /*offers*/) {});  // Until then, others use this rank's buffer.
+    // No rank returns until all have finished, because the others use this rank's buffer.
+    arrive_and_act(nullptr, [](const std::vector<void*>& /*offers*/) {});
   }
 
  private:
-  void fetch(const Transfer& transfer, int from, std::size_t offset) const {
-    if (buffers_[from] != transfer.data) std::memcpy(transfer.data + offset, buffers_[from] + offset, transfer.bytes);
+  void fetch(const Collective& collective, int from, std::size_t offset) const {
+    if (buffers_[from] != collective.data)
+      std::memcpy(collective.data + offset, buffers_[from] + offset, collective.bytes);
   }
 
-  /// Integers are added without a sign, so that they wrap.
-  void add_own_part(const Transfer& transfer) const {
-    const std::size_t count = transfer.bytes / transfer.element_size();
+  /// Adds up this rank's share of the elements for all ranks. Integers are added as unsigned, so that overflow wraps.
+  void add_own_part(const Collective& collective) const {
+    const std::size_t count = collective.bytes / collective.element_size();
     const std::size_t begin = count * rank() / size();
     const std::size_t end = count * (rank() + 1) / size();
-    switch (transfer.type) {
-      case Summand::float32: return add<float>(begin, end);
-      case Summand::float64: return add<double>(begin, end);
-      case Summand::int32: return add<std::uint32_t>(begin, end);
-      case Summand::int64: return add<std::uint64_t>(begin, end);
-      case Summand::uint8: return add<std::uint8_t>(begin, end);
+    switch (collective.type) {
+      case DataType::float32: return add<float>(begin, end);
+      case DataType::float64: return add<double>(begin, end);
+      case DataType::int32: return add<std::uint32_t>(begin, end);
+      case DataType::int64: return add<std::uint64_t>(begin, end);
+      case DataType::uint8: return add<std::uint8_t>(begin, end);
     }
   }
 
@@ -71,12 +73,13 @@ class HostThreadLink final : public ThreadLink {
 
 template <>
 struct ThreadTransport<Host> {
-  static ThreadLinks connect(const std::vector<Host>& /*devices*/, const std::shared_ptr<Rendezvous>& rendezvous) {
-    ThreadLinks links;
+  static ThreadCommunicators connect(const std::vector<Host>& /*devices*/,
+                                     const std::shared_ptr<Rendezvous>& rendezvous) {
+    ThreadCommunicators communicators;
     for (int rank = 0; rank < rendezvous->size(); ++rank) {
-      links.push_back(std::make_shared<HostThreadLink>(rendezvous, rank));
+      communicators.push_back(std::make_shared<HostThreadCommunicator>(rendezvous, rank));
     }
-    return links;
+    return communicators;
   }
 
   static Host make_current(Host device) { return device; }

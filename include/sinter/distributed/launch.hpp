@@ -1,5 +1,7 @@
 #pragma once
 
+// `launch`, which runs one thread for each rank.
+
 #include <exception>
 #include <initializer_list>
 #include <memory>
@@ -15,7 +17,8 @@
 namespace sinter {
 namespace detail::ranks {
 
-/// Within a handler: throws a Kind, with the current exception nested in it, if `error` is one.
+/// If `error` is one of `Kinds`, throws that kind with `message`, and with the current exception nested in it. Call it
+/// inside a catch block.
 template <class... Kinds>
 void throw_as_same_kind(const std::exception& error, const std::string& message) {
   ((dynamic_cast<const Kinds*>(&error) != nullptr ? std::throw_with_nested(Kinds(message)) : void()), ...);
@@ -44,7 +47,8 @@ class Launcher {
       : devices_(devices), call_(call), body_(body), failures_(devices.size()) {
     if (devices.empty()) fail<ValueError>({"launch: the list of devices is empty. If it lists GPUs, see diagnose()"});
     if (current_capture != 0) fail<ValueError>({"capture: the body calls launch. Capture inside each rank instead"});
-    links_ = devices.size() > 1 ? ThreadTransport<Device>::connect(devices, rendezvous_) : ThreadLinks(1);
+    communicators_ =
+        devices.size() > 1 ? ThreadTransport<Device>::connect(devices, rendezvous_) : ThreadCommunicators(1);
   }
 
   void run() {
@@ -76,7 +80,7 @@ class Launcher {
     host::sharing_ranks = rendezvous_->size();
     try {
       [[maybe_unused]] const auto current = ThreadTransport<Device>::make_current(devices_[rank]);
-      distributed::Group<Device> group(devices_[rank], links_[rank]);
+      distributed::Group<Device> group(devices_[rank], communicators_[rank]);
       call_(body_, group);
       Runtime<Device>::synchronize(devices_[rank]);
       rendezvous_->leave({rank, false});
@@ -91,13 +95,14 @@ class Launcher {
     rendezvous_->leave({rank, true});
   }
 
-  /// Collectives that are under way end with good results on the other ranks, unless this device cannot go on.
+  /// Waits for a failed rank's device, so that collectives under way end with good results on the other ranks. If the
+  /// device cannot go on, those collectives are aborted.
   void finish_work(int rank) noexcept {
     try {
       Runtime<Device>::synchronize(devices_[rank]);
     } catch (const IndexError&) {  // The device is still usable.
     } catch (...) {
-      if (links_[rank]) links_[rank]->release_others();
+      if (communicators_[rank]) communicators_[rank]->release_others();
     }
   }
 
@@ -106,7 +111,7 @@ class Launcher {
   void* body_;
   std::vector<std::exception_ptr> failures_;
   std::shared_ptr<Rendezvous> rendezvous_ = std::make_shared<Rendezvous>(static_cast<int>(devices_.size()));
-  ThreadLinks links_;
+  ThreadCommunicators communicators_;
   RankGenerator::Start random_{current_generator()};
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// A group's own communicator. A process that leaves takes part in one last meeting, to say so. It does not wait for
-// that meeting, since the others may be in MPI calls of their own, so its channel stays until they have come too.
+// The MPI communicator that a group has to itself. A process that leaves the group takes part in one last negotiation,
+// to say so. It does not wait for that to end, since the others may be in MPI calls of their own, so its channel stays
+// open until they have taken part too.
 
 #include <mpi.h>
 
@@ -12,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "sinter/distributed/link.hpp"
+#include "sinter/distributed/communicator.hpp"
 
 namespace sinter::detail::ranks {
 
@@ -24,7 +25,7 @@ inline void check_mpi(int code, const char* call) {
   fail<Error>({call, " failed: ", std::string_view(words, static_cast<std::size_t>(length))});
 }
 
-/// Throws unless a group can be made of it.
+/// Returns the number of processes in the communicator. Throws unless a group can be made of them.
 inline int checked_size(MPI_Comm communicator) {
   int started = 0;
   int ended = 0;
@@ -53,7 +54,7 @@ struct QueuedWork {
 
 class MpiChannel {
  public:
-  /// Where not null, it is finished before this process leaves.
+  /// If this is set, the work is finished before this process leaves the group.
   QueuedWork* queued_work = nullptr;
 
   static std::shared_ptr<MpiChannel> open(MPI_Comm parent) {
@@ -71,36 +72,38 @@ class MpiChannel {
 
   MPI_Comm communicator() const { return communicator_; }
   int rank() const { return rank_; }
-  int size() const { return static_cast<int>(last_meeting_.size()); }
+  int size() const { return static_cast<int>(last_signatures_.size()); }
 
   /// Throws once any rank is known to have left.
-  void require_whole(GroupCall call) const {
+  void require_all_present(GroupCall call) const {
     if (communicator_ == MPI_COMM_NULL) fail<ValueError>({call_name(call), ": MPI has ended. Call MPI_Finalize last"});
     departure_.throw_if_any(call);
   }
 
-  void note_departures(const Intent* intents) {
+  void note_departures(const CallSignature* signatures) {
     for (int other = size() - 1; other >= 0; --other) {
-      const bool failed = intents[other].call == GroupCall::leave_failing;
-      if (failed || (intents[other].call == GroupCall::leave && !departure_.failed)) departure_ = {other, failed};
+      const bool failed = signatures[other].call == GroupCall::leave_failing;
+      if (failed || (signatures[other].call == GroupCall::leave && !departure_.failed)) departure_ = {other, failed};
     }
   }
 
-  /// After a meeting at which another rank has left, there are no more.
+  /// Tells the other ranks that this one leaves. If another has left already, there are no more negotiations, and
+  /// nothing is sent.
   void leave(bool failed) noexcept {
     if (QueuedWork* work = std::exchange(queued_work, nullptr)) work->finish();
     if (departure_.rank >= 0) return;
     departure_ = {rank_, failed};
-    farewell_.call = failed ? GroupCall::leave_failing : GroupCall::leave;
-    MPI_Iallgather(&farewell_, sizeof(Intent), MPI_BYTE, last_meeting_.data(), sizeof(Intent), MPI_BYTE, communicator_,
-                   &request_);
+    leave_signature_.call = failed ? GroupCall::leave_failing : GroupCall::leave;
+    MPI_Iallgather(&leave_signature_, sizeof(CallSignature), MPI_BYTE, last_signatures_.data(), sizeof(CallSignature),
+                   MPI_BYTE, communicator_, &request_);
   }
 
-  /// After `leave`: waits for the last meeting, and returns whether all ranks left at it, none with an exception.
+  /// Waits for the negotiation that `leave` began. Returns whether all ranks left in it, none of them with an
+  /// exception.
   bool wait_for_all_to_leave() noexcept {
     if (request_ != MPI_REQUEST_NULL) MPI_Wait(&request_, MPI_STATUS_IGNORE);
-    for (const Intent& intent : last_meeting_) {
-      if (intent.call != GroupCall::leave) return false;
+    for (const CallSignature& signature : last_signatures_) {
+      if (signature.call != GroupCall::leave) return false;
     }
     return true;
   }
@@ -112,7 +115,7 @@ class MpiChannel {
     std::vector<std::shared_ptr<MpiChannel>> channels;
   };
 
-  explicit MpiChannel(MPI_Comm parent) : last_meeting_(static_cast<std::size_t>(checked_size(parent))) {
+  explicit MpiChannel(MPI_Comm parent) : last_signatures_(static_cast<std::size_t>(checked_size(parent))) {
     check_mpi(MPI_Comm_dup(parent, &communicator_), "MPI_Comm_dup");
     check_mpi(MPI_Comm_rank(communicator_, &rank_), "MPI_Comm_rank");
   }
@@ -126,7 +129,10 @@ class MpiChannel {
     Registry& all = registry();
     const std::lock_guard lock(all.mutex);
     for (const auto& channel : all.channels) channel->leave(false);
-    for (const auto& channel : all.channels) channel->wait_for_all_to_leave(), channel->close_if_done();
+    for (const auto& channel : all.channels) {
+      channel->wait_for_all_to_leave();
+      channel->close_if_done();
+    }
     all.channels.clear();
     return MPI_Comm_free_keyval(&all.key);
   }
@@ -141,8 +147,8 @@ class MpiChannel {
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;
   Departure departure_;
-  Intent farewell_{};
-  std::vector<Intent> last_meeting_;
+  CallSignature leave_signature_{};
+  std::vector<CallSignature> last_signatures_;
   MPI_Request request_ = MPI_REQUEST_NULL;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// NCCL between processes. MPI only sets it up and holds the meetings, so it need not know about CUDA.
+// NCCL between processes. MPI only sets it up and carries the negotiations, so it need not know about CUDA.
 
 #include <mpi.h>
 
@@ -11,41 +11,41 @@
 #include <memory>
 #include <vector>
 
-#include "sinter/distributed/mpi_link.hpp"
+#include "sinter/distributed/mpi_communicator.hpp"
 #include "sinter/distributed/nccl.hpp"
 
 namespace sinter::detail::ranks {
 
-class NcclMpiLink final : public MpiLink, QueuedWork {
+class NcclMpiCommunicator final : public MpiCommunicator, QueuedWork {
  public:
-  NcclMpiLink(MPI_Comm parent, Cuda device) : MpiLink(parent), device_(device) {
+  NcclMpiCommunicator(MPI_Comm parent, Cuda device) : MpiCommunicator(parent), device_(device) {
     const Member mine = introduce();
     join();
     std::vector<Member> members(static_cast<std::size_t>(size()));
-    share(&mine, sizeof mine, members.data());
+    all_gather_host(&mine, sizeof mine, members.data());
     refuse_shared_gpus(members);
-    or_end_job([&] {
+    run_or_abort_job([&] {
       const cuda::CurrentDevice current(device_);
       ncclComm_t handle = nullptr;
       check_nccl(ncclCommInitRank(&handle, size(), members.front().id, rank()), "mpi_group", "ncclCommInitRank");
-      communicator_.adopt(handle);
+      nccl_.adopt(handle);
     });
     channel().queued_work = this;
   }
-  NcclMpiLink(const NcclMpiLink&) = delete;
-  NcclMpiLink& operator=(const NcclMpiLink&) = delete;
+  NcclMpiCommunicator(const NcclMpiCommunicator&) = delete;
+  NcclMpiCommunicator& operator=(const NcclMpiCommunicator&) = delete;
 
-  /// NCCL wants all ranks to destroy their communicators together. Where they are not all here, it is aborted.
-  ~NcclMpiLink() override {
+  /// NCCL needs all ranks to destroy their communicators together. Unless all are leaving now, this one is aborted
+  /// instead.
+  ~NcclMpiCommunicator() override {
     channel().leave(is_unwinding());
-    if (is_unwinding() || !channel().wait_for_all_to_leave()) communicator_.abort();
+    if (is_unwinding() || !channel().wait_for_all_to_leave()) nccl_.abort();
   }
 
-  void run(const Transfer& transfer) override {
-    or_end_job([&] {
-      cuda::Launch launch(device_, {nccl_name(transfer)});
-      check_nccl(communicator_.enqueue(transfer, rank(), launch.stream()), call_name(current_call()),
-                 nccl_name(transfer));
+  void run(const Collective& collective) override {
+    run_or_abort_job([&] {
+      cuda::Launch launch(device_, {nccl_name(collective)});
+      check_nccl(nccl_.enqueue(collective, rank(), launch.stream()), call_name(current_call()), nccl_name(collective));
       launch.check();
     });
   }
@@ -55,7 +55,7 @@ class NcclMpiLink final : public MpiLink, QueuedWork {
   struct Member {
     char machine[MPI_MAX_PROCESSOR_NAME];
     cudaUUID_t gpu;
-    /// Only that of rank 0 counts.
+    /// NCCL uses only the id of rank 0.
     ncclUniqueId id;
   };
 
@@ -83,19 +83,20 @@ class NcclMpiLink final : public MpiLink, QueuedWork {
   }
 
   void finish() noexcept override {
-    or_end_job([&] { cuda::finish(cuda::gpu_of(device_), cuda::all_queues); });
+    run_or_abort_job([&] { cuda::finish(cuda::gpu_of(device_), cuda::all_queues); });
   }
 
   void watch_device() noexcept override {
-    or_end_job([&] {
+    run_or_abort_job([&] {
       check_for_fault(device_);
-      communicator_.check_health(call_name(current_call()));
+      nccl_.check_health(call_name(current_call()));
     });
   }
 
-  /// For work that other processes may be waiting for inside NCCL, where no message reaches them.
+  /// Runs work that other processes may be waiting for inside NCCL, where no message reaches them. If the work throws,
+  /// the whole job is aborted.
   template <class Work>
-  void or_end_job(const Work& work) noexcept {
+  void run_or_abort_job(const Work& work) noexcept {
     try {
       work();
     } catch (const std::exception& error) {
@@ -106,13 +107,13 @@ class NcclMpiLink final : public MpiLink, QueuedWork {
   }
 
   Cuda device_;
-  Communicator communicator_;
+  NcclHandle nccl_;
 };
 
 template <>
 struct MpiTransport<Cuda> {
-  static std::shared_ptr<Link> connect(MPI_Comm parent, Cuda device) {
-    return std::make_shared<NcclMpiLink>(parent, device);
+  static std::shared_ptr<Communicator> connect(MPI_Comm parent, Cuda device) {
+    return std::make_shared<NcclMpiCommunicator>(parent, device);
   }
 };
 

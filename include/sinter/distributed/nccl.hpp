@@ -1,12 +1,14 @@
 #pragma once
 
+// NCCL's calls and errors, shared by ranks that are threads and ranks that are processes.
+
 #include <nccl.h>
 
 #include <string>
 #include <utility>
 
 #include "sinter/cuda/runtime.hpp"
-#include "sinter/distributed/link.hpp"
+#include "sinter/distributed/communicator.hpp"
 
 namespace sinter::detail::ranks {
 
@@ -24,19 +26,19 @@ inline void check_for_fault(Cuda device) {
   if (!cuda::succeeded(code) && code != cudaErrorNotReady) cuda::fail_with_code(code, "cudaStreamQuery");
 }
 
-/// Owns one rank's communicator. One thread at a time may use it.
-class Communicator {
+/// Owns one rank's ncclComm_t. One thread at a time may use it.
+class NcclHandle {
  public:
-  Communicator() = default;
-  Communicator(const Communicator&) = delete;
-  Communicator& operator=(const Communicator&) = delete;
-  ~Communicator() {
+  NcclHandle() = default;
+  NcclHandle(const NcclHandle&) = delete;
+  NcclHandle& operator=(const NcclHandle&) = delete;
+  ~NcclHandle() {
     if (handle_ != nullptr) ncclCommDestroy(handle_);
   }
 
   void adopt(ncclComm_t handle) { handle_ = handle; }
 
-  /// Also ends its kernels that wait for another rank.
+  /// Destroys the handle at once, which also ends its kernels that are waiting for another rank.
   void abort() noexcept {
     if (handle_ != nullptr) ncclCommAbort(std::exchange(handle_, nullptr));
   }
@@ -47,26 +49,42 @@ class Communicator {
     check_nccl(status, operation, "an earlier collective");
   }
 
-  ncclResult_t enqueue(const Transfer& transfer, int rank, cudaStream_t stream) const noexcept {
-    constexpr ncclDataType_t types[] = {ncclFloat32, ncclFloat64, ncclInt32, ncclInt64, ncclUint8};
-    char* data = transfer.data;
-    if (transfer.kind == Transfer::Kind::sum) {
-      return ncclAllReduce(data, data, transfer.bytes / transfer.element_size(), types[static_cast<int>(transfer.type)],
-                           ncclSum, handle_, stream);
+  ncclResult_t enqueue(const Collective& collective, int rank, cudaStream_t stream) const noexcept {
+    char* data = collective.data;
+    switch (collective.kind) {
+      case Collective::Kind::all_reduce:
+        return ncclAllReduce(data, data, collective.bytes / collective.element_size(), nccl_type(collective.type),
+                             ncclSum, handle_, stream);
+      case Collective::Kind::broadcast:
+        return ncclBroadcast(data, data, collective.bytes, ncclUint8, collective.root, handle_, stream);
+      case Collective::Kind::all_gather:
+        return ncclAllGather(data + collective.bytes * rank, data, collective.bytes, ncclUint8, handle_, stream);
     }
-    if (transfer.kind == Transfer::Kind::broadcast) {
-      return ncclBroadcast(data, data, transfer.bytes, ncclUint8, transfer.root, handle_, stream);
-    }
-    return ncclAllGather(data + transfer.bytes * rank, data, transfer.bytes, ncclUint8, handle_, stream);
+    __builtin_unreachable();
   }
 
  private:
+  static ncclDataType_t nccl_type(DataType type) {
+    switch (type) {
+      case DataType::float32: return ncclFloat32;
+      case DataType::float64: return ncclFloat64;
+      case DataType::int32: return ncclInt32;
+      case DataType::int64: return ncclInt64;
+      case DataType::uint8: return ncclUint8;
+    }
+    __builtin_unreachable();
+  }
+
   ncclComm_t handle_ = nullptr;
 };
 
-inline const char* nccl_name(const Transfer& transfer) {
-  constexpr const char* names[] = {"ncclAllReduce", "ncclBroadcast", "ncclAllGather"};
-  return names[static_cast<int>(transfer.kind)];
+inline const char* nccl_name(const Collective& collective) {
+  switch (collective.kind) {
+    case Collective::Kind::all_reduce: return "ncclAllReduce";
+    case Collective::Kind::broadcast: return "ncclBroadcast";
+    case Collective::Kind::all_gather: return "ncclAllGather";
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace sinter::detail::ranks

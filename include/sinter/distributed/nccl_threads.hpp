@@ -14,21 +14,21 @@
 
 namespace sinter::detail::ranks {
 
-/// The communicators of all ranks.
+/// The NCCL handles of all the ranks in one process.
 class Clique {
  public:
   struct Offer {
-    const Transfer& transfer;
+    const Collective& collective;
     cudaStream_t stream;
   };
 
-  explicit Clique(const std::vector<Cuda>& devices) : communicators_(devices.size()) {
+  explicit Clique(const std::vector<Cuda>& devices) : handles_(devices.size()) {
     std::vector<int> ordinals;
     for (const Cuda device : devices) ordinals.push_back(cuda::gpu_of(device).device.ordinal);
     std::vector<ncclComm_t> handles(devices.size());
     check_nccl(ncclCommInitAll(handles.data(), static_cast<int>(handles.size()), ordinals.data()), "launch",
                "ncclCommInitAll");
-    for (std::size_t rank = 0; rank < handles.size(); ++rank) communicators_[rank].adopt(handles[rank]);
+    for (std::size_t rank = 0; rank < handles.size(); ++rank) handles_[rank].adopt(handles[rank]);
   }
 
   void enqueue(const std::vector<void*>& offers, const char* operation) {
@@ -37,39 +37,40 @@ class Clique {
     check_nccl(status, operation, "ncclGroupStart");
     for (std::size_t rank = 0; rank < offers.size() && status == ncclSuccess; ++rank) {
       const Offer& offer = *static_cast<const Offer*>(offers[rank]);
-      status = communicators_[rank].enqueue(offer.transfer, static_cast<int>(rank), offer.stream);
+      status = handles_[rank].enqueue(offer.collective, static_cast<int>(rank), offer.stream);
     }
     const ncclResult_t at_end = ncclGroupEnd();
     check_nccl(status != ncclSuccess ? status : at_end, operation,
-               nccl_name(static_cast<const Offer*>(offers[0])->transfer));
+               nccl_name(static_cast<const Offer*>(offers[0])->collective));
   }
 
   void check_health(int rank, const char* operation) {
     const std::lock_guard lock(mutex_);
-    communicators_[rank].check_health(operation);
+    handles_[rank].check_health(operation);
   }
 
   void abort() noexcept {
     const std::lock_guard lock(mutex_);
-    for (Communicator& communicator : communicators_) communicator.abort();
+    for (NcclHandle& handle : handles_) handle.abort();
   }
 
  private:
   std::mutex mutex_;
-  std::vector<Communicator> communicators_;
+  std::vector<NcclHandle> handles_;
 };
 
-class NcclThreadLink final : public ThreadLink {
+class NcclThreadCommunicator final : public ThreadCommunicator {
  public:
-  NcclThreadLink(std::shared_ptr<Rendezvous> rendezvous, int rank, Cuda device, std::shared_ptr<Clique> clique)
-      : ThreadLink(std::move(rendezvous), rank), device_(device), clique_(std::move(clique)) {}
+  NcclThreadCommunicator(std::shared_ptr<Rendezvous> rendezvous, int rank, Cuda device, std::shared_ptr<Clique> clique)
+      : ThreadCommunicator(std::move(rendezvous), rank), device_(device), clique_(std::move(clique)) {}
 
-  void run(const Transfer& transfer) override {
+  void run(const Collective& collective) override {
     try {
-      cuda::Launch launch(device_, {nccl_name(transfer)});
-      Clique::Offer offer{transfer, launch.stream()};
-      meet_and_act(&offer, [&](const std::vector<void*>& offers) {
-        is_broken_ = true;  // unless it is queued on all GPUs
+      cuda::Launch launch(device_, {nccl_name(collective)});
+      Clique::Offer offer{collective, launch.stream()};
+      arrive_and_act(&offer, [&](const std::vector<void*>& offers) {
+        // If `enqueue` throws, the collective may be queued on only some of the GPUs.
+        is_broken_ = true;
         clique_->enqueue(offers, call_name(current_call()));
         is_broken_ = false;
       });
@@ -101,7 +102,7 @@ class NcclThreadLink final : public ThreadLink {
 
 template <>
 struct ThreadTransport<Cuda> {
-  static ThreadLinks connect(const std::vector<Cuda>& devices, const std::shared_ptr<Rendezvous>& rendezvous) {
+  static ThreadCommunicators connect(const std::vector<Cuda>& devices, const std::shared_ptr<Rendezvous>& rendezvous) {
     for (std::size_t later = 1; later < devices.size(); ++later) {
       for (std::size_t earlier = 0; earlier < later; ++earlier) {
         if (devices[earlier] != devices[later]) continue;
@@ -110,11 +111,11 @@ struct ThreadTransport<Cuda> {
       }
     }
     const auto clique = std::make_shared<Clique>(devices);
-    ThreadLinks links;
+    ThreadCommunicators communicators;
     for (int rank = 0; rank < rendezvous->size(); ++rank) {
-      links.push_back(std::make_shared<NcclThreadLink>(rendezvous, rank, devices[rank], clique));
+      communicators.push_back(std::make_shared<NcclThreadCommunicator>(rendezvous, rank, devices[rank], clique));
     }
-    return links;
+    return communicators;
   }
 
   static cuda::CurrentDevice make_current(Cuda device) { return cuda::CurrentDevice(cuda::gpu_of(device).device); }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The random numbers of ranks: each draws from its own part of the stream, and rank 0 from the part that it would
-// alone.
+// The random numbers of ranks. Each rank draws from its own part of the sequence, and rank 0 draws what a single
+// process would.
 
 #include <atomic>
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace sinter::detail::ranks {
 
-/// What the ranks' data loaders need in common to cut the same epochs.
+/// The state that the ranks' data loaders must share to shuffle each epoch alike.
 struct CommonRandom {
   std::uint64_t seed;
   std::uint64_t epochs;
@@ -29,7 +29,7 @@ inline void become_rank(Generator& generator, int rank, CommonRandom common) {
 /// launch draws other numbers.
 class RankGenerator {
  public:
-  /// Of the parent, before any rank starts.
+  /// The state of the parent's generator before any rank starts.
   struct Start {
     explicit Start(Generator& from)
         : parent(from),

@@ -1,6 +1,6 @@
 #pragma once
 
-// Where the threads of one `launch` meet.
+// The barrier at which the threads of one `launch` wait for each other and exchange data.
 
 #include <chrono>
 #include <condition_variable>
@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "sinter/distributed/link.hpp"
+#include "sinter/distributed/communicator.hpp"
 
 namespace sinter::detail::ranks {
 
@@ -22,10 +22,10 @@ class Rendezvous {
 
   int size() const { return static_cast<int>(offers_.size()); }
 
-  /// Waits for all ranks. The last to come calls `act` with all their offers, while the others still wait. A rank that
-  /// waits for long calls `watch` now and then; if that throws, the rank has failed.
+  /// Waits for all ranks. The last to arrive calls `act` with every rank's `offer`, while the others still wait. A rank
+  /// that waits for long calls `watch` now and then; if that throws, the rank has failed.
   template <class Act, class Watch>
-  void meet(int rank, GroupCall call, void* offer, const Act& act, const Watch& watch) {
+  void arrive_and_wait(int rank, GroupCall call, void* offer, const Act& act, const Watch& watch) {
     std::unique_lock lock(mutex_);
     departure_.throw_if_any(call);
     offers_[rank] = offer;
@@ -40,7 +40,7 @@ class Rendezvous {
         return;
       }
       const auto is_over = [&] { return round_ != round || departure_.rank >= 0; };
-      while (!changed_.wait_for(lock, std::chrono::milliseconds(100), is_over)) watch();
+      while (!changed_.wait_for(lock, std::chrono::milliseconds(milliseconds_between_watches), is_over)) watch();
     } catch (...) {
       record({rank, true});
       throw;
@@ -48,7 +48,7 @@ class Rendezvous {
     if (round_ == round) departure_.throw_if_any(call);
   }
 
-  /// From now on every meeting throws.
+  /// Records that a rank has left. From now on every call of `arrive_and_wait` throws.
   void leave(Departure departure) {
     const std::lock_guard lock(mutex_);
     record(departure);
@@ -76,18 +76,18 @@ class Rendezvous {
   int first_to_fail_ = -1;
 };
 
-/// A link between threads.
-class ThreadLink : public Link {
+/// A communicator whose ranks are threads of one process.
+class ThreadCommunicator : public Communicator {
  public:
-  ThreadLink(std::shared_ptr<Rendezvous> rendezvous, int rank)
-      : Link(rank, rendezvous->size()), rendezvous_(std::move(rendezvous)) {}
+  ThreadCommunicator(std::shared_ptr<Rendezvous> rendezvous, int rank)
+      : Communicator(rank, rendezvous->size()), rendezvous_(std::move(rendezvous)) {}
 
-  void share(const void* mine, std::size_t bytes, void* all) final {
+  void all_gather_host(const void* mine, std::size_t bytes, void* all) final {
     struct Offer {
       const void* mine;
       void* all;
     } offer{mine, all};
-    meet_and_act(&offer, [&](const std::vector<void*>& offers) {
+    arrive_and_act(&offer, [&](const std::vector<void*>& offers) {
       for (const void* receiver : offers) {
         char* next = static_cast<char*>(static_cast<const Offer*>(receiver)->all);
         for (const void* sender : offers) {
@@ -104,8 +104,8 @@ class ThreadLink : public Link {
 
  protected:
   template <class Act>
-  void meet_and_act(void* offer, const Act& act) {
-    rendezvous_->meet(rank(), current_call(), offer, act, [this] { watch_device(); });
+  void arrive_and_act(void* offer, const Act& act) {
+    rendezvous_->arrive_and_wait(rank(), current_call(), offer, act, [this] { watch_device(); });
   }
   void stop_others() { rendezvous_->leave({rank(), true}); }
 
@@ -116,11 +116,11 @@ class ThreadLink : public Link {
   std::shared_ptr<Rendezvous> rendezvous_;
 };
 
-using ThreadLinks = std::vector<std::shared_ptr<ThreadLink>>;
+using ThreadCommunicators = std::vector<std::shared_ptr<ThreadCommunicator>>;
 
-/// How threads on one kind of device are joined. Each specialisation has:
+/// Connects threads on one kind of device. Each specialisation has:
 ///
-///   ThreadLinks connect(devices, rendezvous)
+///   ThreadCommunicators connect(devices, rendezvous)
 ///   auto make_current(Device)      while the result lives, the user's own kernels on this thread go to the device
 template <class Device>
 struct ThreadTransport : Runtime<Device> {};
