@@ -52,7 +52,8 @@ Tensor<T, Rank, Device> from_dlpack(Managed* managed) {
   try {
     auto tensor = sinter::wrap(static_cast<T*>(first), shape, strides, device, std::move(owner));
     tensor.storage()->read_only = read_only;
-    // Puts later work on any other stream behind this one, which is all that the producer has ordered.
+    // The producer has ordered its work only with the current stream, so this makes later work on any other stream wait
+    // for that one.
     detail::Runtime<Device>::touch(device, *tensor.storage().get(), detail::Access::write);
     return tensor;
   } catch (const ValueError& error) {

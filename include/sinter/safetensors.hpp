@@ -22,10 +22,10 @@ namespace sinter {
 class Safetensors {
  public:
   explicit Safetensors(const std::filesystem::path& path) : Safetensors("Safetensors", path) {}
-  /// For the library: messages name `operation`.
+  /// Only the library calls this constructor, whose errors name `operation`.
   Safetensors(const char* operation, const std::filesystem::path& path)
       : open_(std::make_shared<const OpenFile>(operation, path)) {}
-  // Moving copies too, so that no handle is ever empty.
+  // There are no move operations, so that a moved-from handle is never empty.
   Safetensors(const Safetensors&) = default;
   Safetensors& operator=(const Safetensors&) = default;
 
@@ -42,7 +42,7 @@ class Safetensors {
     return get<T, Rank>(name, Host{}, options);
   }
 
-  /// Sorted.
+  /// The names of all the tensors, sorted.
   std::vector<std::string> names() const {
     std::vector<std::string> all;
     all.reserve(reader().entries().size());
@@ -51,11 +51,11 @@ class Safetensors {
   }
   bool contains(std::string_view name) const { return reader().find(name) != nullptr; }
   std::vector<Index> shape(std::string_view name) const { return reader().at(name).shape; }
-  /// As the file spells it: "F32", "BF16", "I64".
+  /// A tensor's element type as the file spells it, such as "F32", "BF16" or "I64".
   std::string dtype(std::string_view name) const { return reader().at(name).dtype; }
   std::map<std::string, std::string> metadata() const { return reader().metadata(); }
 
-  /// For the library.
+  /// Only the library calls this.
   const detail::SafetensorsReader& reader() const { return open_->reader; }
 
  private:

@@ -36,7 +36,8 @@ class BatchIterator {
   value_type* operator->() const { return &**this; }
 
   BatchIterator& operator++() {
-    epoch_->batch = {};  // so that the next one can have its memory
+    // The old batch is released first, so that the next one can reuse its memory.
+    epoch_->batch = {};
     epoch_->batch = epoch_->prefetcher.next();
     return *this;
   }

@@ -29,7 +29,7 @@ concept Dataset = Sized<D> && (GivesBatches<D> || GivesSamples<D>);
 template <class S>
 concept Sampler = Sized<S> && requires(const S& sampler) { std::vector<Index>(sampler.indices()); };
 
-/// A loader holds a data set itself, or any kind of pointer to one.
+/// Returns the data set that a loader holds, either directly or through any kind of pointer.
 template <class Held>
 const auto& dataset_in(const Held& held) {
   if constexpr (!Sized<Held> && requires { *held; }) {
@@ -43,11 +43,11 @@ const auto& dataset_in(const Held& held) {
 template <class X>
 concept TupleLike = requires { std::tuple_size<X>::value; };
 
-/// Room for `count` samples like this one. Numbers gather on Host.
+/// Allocates a batch for `count` samples like this one. Samples that are plain numbers are gathered on Host.
 template <class Sample>
-auto room_for_batch(const Sample& sample, Index count) {
+auto allocate_batch(const Sample& sample, Index count) {
   if constexpr (TupleLike<Sample>) {
-    return std::apply([&](const auto&... parts) { return std::make_tuple(room_for_batch(parts, count)...); }, sample);
+    return std::apply([&](const auto&... parts) { return std::make_tuple(allocate_batch(parts, count)...); }, sample);
   } else if constexpr (TensorLike<Sample>) {
     Shape<Sample::rank + 1> shape{{count}};
     for (int axis = 0; axis < Sample::rank; ++axis) shape.values[axis + 1] = sample.shape().values[axis];
@@ -86,7 +86,7 @@ auto fetch_batch(const D& dataset, const std::vector<Index>& indices) {
   } else {
     const auto count = static_cast<Index>(indices.size());
     const auto& first = dataset.get(count > 0 ? indices[0] : 0);  // Even an empty batch needs its shapes.
-    auto batch = room_for_batch(first, count);
+    auto batch = allocate_batch(first, count);
     if (count > 0) put_in_batch(batch, 0, first, indices[0]);
     for (Index row = 1; row < count; ++row) put_in_batch(batch, row, dataset.get(indices[row]), indices[row]);
     return batch;

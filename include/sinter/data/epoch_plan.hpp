@@ -11,7 +11,7 @@
 
 namespace sinter::detail {
 
-/// Not a std::optional, since copying an empty one makes GCC warn in the user's code.
+/// A seed that may be absent. It is not a std::optional, since copying an empty one makes GCC warn in the user's code.
 struct OptionalSeed {
   OptionalSeed() = default;
   OptionalSeed(std::uint64_t seed) : value(seed), is_given(true) {}  // NOLINT(google-explicit-constructor)
@@ -21,7 +21,7 @@ struct OptionalSeed {
 };
 
 struct LoaderOptions {
-  /// For each rank.
+  /// The number of samples in a batch, on each rank.
   Index batch_size = 1;
   bool shuffle = false;
   bool drop_last = false;
@@ -31,7 +31,7 @@ struct LoaderOptions {
   /// number of batches, so a rank's last one may be empty.
   int rank = 0;
   int ranks = 1;
-  /// Makes the order depend on this and on how often the loader was iterated, instead of on `manual_seed`.
+  /// If a seed is given, the order depends on it and on how often the loader was iterated, instead of on `manual_seed`.
   OptionalSeed seed = {};
 };
 
@@ -50,7 +50,8 @@ inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t counter) {
   return std::uint64_t{words.word[0]} << 32 | words.word[1];
 }
 
-/// All that is random in an epoch follows from this. Ranks have generators of their own, but one seed in common.
+/// Returns the seed of the next epoch, from which all its random numbers follow. Ranks have their own generators, but
+/// get the same seed here.
 inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t loader_epoch) {
   // Counting down from the top keeps clear of the counters that tensors draw.
   if (options.seed.is_given) return random_bits(options.seed.value, ~loader_epoch);
@@ -60,7 +61,7 @@ inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t
   return random_bits(generator.seed, ~generator.own_epochs++);
 }
 
-/// Every index below `count` once. A shuffle draws from the current generator.
+/// Returns every index below `count` once. A shuffle draws from the current generator.
 inline std::vector<Index> all_indices(Index count, bool shuffle) {
   std::vector<Index> order(static_cast<std::size_t>(count));
   const RandomStream stream = reserve_counters(shuffle ? order.size() : 0);
@@ -103,7 +104,8 @@ struct EpochPlan {
     return {part(options.rank), part(options.rank + 1)};
   }
 
-  /// For what the data set draws while it fetches a batch, whichever thread that is on.
+  /// Returns the seed for what the data set draws while it fetches a batch, so that the result does not depend on the
+  /// thread.
   std::uint64_t seed_of(Index batch) const {
     return random_bits(seed, ~static_cast<std::uint64_t>(batch * options.ranks + options.rank));
   }

@@ -15,7 +15,8 @@
 
 namespace sinter::detail {
 
-/// Only a .cu file knows about streams. Where a program has one, it puts its functions here for all files to use.
+/// Functions that pass streams from one thread to another. Only a .cu file knows about streams, so such a file
+/// registers its functions in `stream_handover` for all files to use.
 struct StreamHandover {
   StorageRef (*list_current)();
   StorageRef (*enter)(const Storage& list);
@@ -23,14 +24,14 @@ struct StreamHandover {
 
 inline constinit std::atomic<const StreamHandover*> stream_handover{nullptr};
 
-/// The streams that were current on the thread that made it.
+/// The streams that were current on the thread that constructed this object.
 class InheritedStreams {
  public:
   InheritedStreams() {
     if (const StreamHandover* handover = stream_handover) list_ = handover->list_current();
   }
 
-  /// They are current on the calling thread too for as long as the result lives.
+  /// Makes those streams current on the calling thread, for as long as the result lives.
   StorageRef enter() const { return list_ ? stream_handover.load()->enter(*list_.get()) : StorageRef(); }
 
  private:
@@ -44,7 +45,7 @@ using StreamList = OwnerStorage<std::vector<Stream>>;
 
 inline StorageRef list_current_streams() {
   std::vector<Stream> streams;
-  for (const ScopeLink* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
+  for (const ActiveScope* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
     streams.push_back(Stream::current(scope->queue->gpu.device));
   }
   return streams.empty() ? StorageRef() : StorageRef(new StreamList(std::move(streams)));

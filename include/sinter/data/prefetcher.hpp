@@ -34,7 +34,7 @@ class Prefetcher {
   }
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
-  /// Waits only for the batches that are being made.
+  /// The destructor waits only for the batches that workers have already begun.
   ~Prefetcher() { stop(); }
 
   /// The next batch, or null after the last. Throws what making that batch threw.
@@ -48,12 +48,13 @@ class Prefetcher {
     Result result = std::exchange(slot, {});
     ++taken_;
     lock.unlock();
-    room_made_.notify_one();
+    slot_freed_.notify_one();
     if (result.failure) std::rethrow_exception(result.failure);
     return std::move(result.batch);
   }
 
  private:
+  /// A worker can begin its next batch while its last one waits for the loop. More would only hold memory.
   static constexpr std::size_t batches_ahead_per_worker = 2;
 
   struct Result {
@@ -70,10 +71,11 @@ class Prefetcher {
   Result& slot_of(Index batch) { return ready_[static_cast<std::size_t>(batch) % ready_.size()]; }
 
   void work() {
-    host::sharing_ranks = INT_MAX;  // A team of threads for each worker would crowd out the loop's own.
+    // A worker's operations use one thread, since a thread team for each worker would crowd out the training loop's.
+    host::sharing_ranks = INT_MAX;
     std::unique_lock lock(mutex_);
     while (true) {
-      room_made_.wait(lock, [&] { return stopping_ || claimed_ < taken_ + static_cast<Index>(ready_.size()); });
+      slot_freed_.wait(lock, [&] { return stopping_ || claimed_ < taken_ + static_cast<Index>(ready_.size()); });
       if (stopping_ || claimed_ == batches_) return;
       const Index batch = claimed_++;
       lock.unlock();
@@ -98,7 +100,7 @@ class Prefetcher {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
     }
-    room_made_.notify_all();
+    slot_freed_.notify_all();
     for (std::thread& worker : workers_) worker.join();
   }
 
@@ -110,7 +112,7 @@ class Prefetcher {
 
   std::mutex mutex_;
   std::condition_variable batch_made_;
-  std::condition_variable room_made_;
+  std::condition_variable slot_freed_;
   std::vector<Result> ready_;
   Index claimed_ = 0;
   Index taken_ = 0;

@@ -17,7 +17,7 @@ struct SamplerOptions {
   bool replacement = true;
 };
 
-/// The elements of a rank-1 tensor or expression on any device. Waits for it.
+/// Returns the elements of a rank-1 tensor or expression on any device. Waits for the device.
 template <class To, class X>
 std::vector<To> one_for_each_sample(const X& x) {
   static_assert(X::rank == 1, "sinter: this takes one number for each sample, in a tensor of rank 1; use reshape");
@@ -27,7 +27,7 @@ std::vector<To> one_for_each_sample(const X& x) {
   return converted;
 }
 
-/// Never 0 or 1.
+/// Draws a uniform number that is never exactly 0 or 1.
 inline double open_uniform(const RandomStream& stream, std::uint64_t offset) {
   const Words words = philox(stream.seed, stream.counter + offset);
   return uniform<double>(words.word[0], words.word[1]) + 0x1p-53;
@@ -74,10 +74,10 @@ class WeightedRandomSampler {
 
   Index size() const { return count_; }
 
-  /// A new draw.
+  /// Draws the samples for one epoch. Each call draws anew.
   std::vector<Index> indices() const { return replacement_ ? draw_with_replacement() : draw_without_replacement(); }
 
-  /// For the library.
+  /// Throws unless there is one weight for each sample. DataLoader calls this.
   void check_fits(Index samples) const {
     if (static_cast<Index>(weights_.size()) == samples) return;
     detail::fail<ShapeError>({"DataLoader: the sampler has ", weights_.size(), " weights for ", samples,
@@ -90,14 +90,15 @@ class WeightedRandomSampler {
   }
 
   std::vector<Index> draw_with_replacement() const {
-    const double largest = *std::max_element(weights_.begin(), weights_.end());  // so that the sum cannot overflow
+    // The weights are divided by the largest, so that their sum cannot overflow.
+    const double largest = *std::max_element(weights_.begin(), weights_.end());
     std::vector<double> sums(weights_.size());
     double total = 0;
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = total += weights_[i] / largest;
     std::vector<Index> drawn(static_cast<std::size_t>(count_));
     const detail::RandomStream stream = detail::reserve_counters(drawn.size());
     for (std::size_t i = 0; i < drawn.size(); ++i) {
-      // The point is above 0, and the first sum to reach it grew there, so its weight is not 0.
+      // The random point is above 0, so the first running sum to reach it belongs to a weight that is not 0.
       drawn[i] = std::lower_bound(sums.begin(), sums.end(), detail::open_uniform(stream, i) * total) - sums.begin();
     }
     return drawn;

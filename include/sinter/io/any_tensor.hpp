@@ -14,6 +14,7 @@ namespace sinter::detail {
 
 template <std::size_t Size>
 void write_strided(ReplacementFile& file, const char* first, Index count, Index stride) {
+  // Elements are gathered this many at a time, so that the cost of a call to `write` is spread over many.
   constexpr Index batch = 512;
   char packed[batch * Size];
   for (Index done = 0; done < count; done += batch) {
@@ -50,10 +51,10 @@ class AnyTensor {
 
   Dtype dtype() const { return dtype_; }
   const std::vector<Index>& shape() const { return shape_; }
-  /// Another shape of as many elements, for a rank that is known only at run time.
+  /// Sets the shape to save, which must have as many elements. It serves tensors whose rank is known only at run time.
   void save_as(const std::vector<Index>& shape) { shape_ = shape; }
   std::size_t bytes() const { return checked_bytes("save", dims_of(shape_), facts(dtype_).size); }
-  /// The elements, packed in row-major order. Waits for the device.
+  /// Writes the elements, packed in row-major order. Waits for the device.
   void write_to(ReplacementFile& file) const { write_(*held_.get(), file); }
 
  private:

@@ -34,7 +34,8 @@ bool holds_exactly(From value) {
   if constexpr (std::is_integral_v<From>) {
     return std::cmp_greater_equal(value, lowest) && std::cmp_less_equal(value, highest);
   } else {
-    constexpr std::int64_t half_of_end = highest / 2 + 1;  // A power of two, so exact in any float, unlike `highest`.
+    // This is a power of two, so every floating type holds it exactly, which is not true of `highest`.
+    constexpr std::int64_t half_of_end = highest / 2 + 1;
     return value >= static_cast<From>(lowest) && value < 2 * static_cast<From>(half_of_end) &&
            static_cast<From>(static_cast<std::int64_t>(value)) == value;
   }
@@ -42,8 +43,11 @@ bool holds_exactly(From value) {
 
 [[noreturn]] inline void fail_to_convert(const std::string& subject, const StoredArray& array, std::size_t position,
                                          long double value, Dtype wanted) {
+  // These many digits tell all doubles apart, and print any 64-bit integer in full.
+  constexpr int real_digits = 17;
+  constexpr int integer_digits = 20;
   char digits[48];
-  std::snprintf(digits, sizeof digits, "%.*Lg", is_real(array.dtype) ? 17 : 20, value);
+  std::snprintf(digits, sizeof digits, "%.*Lg", is_real(array.dtype) ? real_digits : integer_digits, value);
   fail<FormatError>({subject, " holds the ", facts(array.dtype).name, " value ", digits, " (element ", position,
                      " in the file), which ", facts(wanted).element,
                      " cannot hold exactly. Ask for a wider type or for double, or correct the data"});
@@ -60,7 +64,8 @@ void convert_elements(const std::string& subject, const StoredArray& array, std:
       if (!holds_exactly<T>(value)) fail_to_convert(subject, array, first + i, value, dtype_of<T>);
     }
     if constexpr (Half<T> && std::same_as<Stored, long double>) {
-      out[i] = T(static_cast<double>(value));  // Its constructors are for kernels too, which have no long double.
+      // The 16-bit types have no constructor from long double, because kernels have no such type.
+      out[i] = T(static_cast<double>(value));
     } else {
       out[i] = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse): an int8 is a number
     }

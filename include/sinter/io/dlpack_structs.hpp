@@ -61,6 +61,7 @@ Device device_from_dlpack(DLDevice found) {
   if constexpr (std::same_as<Device, Host>) {
     return {};
   } else {
+    static_assert(std::same_as<Device, Cuda>, "sinter: DLPack has no mapping for this device; use Host or Cuda");
     return {found.device_id};  // `wrap` asks CUDA whether the memory is really there.
   }
 }

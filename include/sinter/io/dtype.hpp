@@ -15,36 +15,41 @@ static_assert(std::endian::native == std::endian::little, "sinter: files need a 
 /// The kinds of number that can be read from a file. A tensor holds only some of them.
 enum class Dtype { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, long_double };
 
+enum class NumberKind { boolean, integer, real };
+
 struct DtypeFacts {
   Dtype dtype;
+  NumberKind kind;
   std::size_t size;
   std::string_view name;
-  /// How each format spells it, and the tensor element that equals it. Empty where there is none.
+  /// How each format spells the type, and the name of the tensor element that equals it. Each is empty where there is
+  /// none.
   std::string_view npy, safetensors, element;
 };
 
 inline constexpr DtypeFacts dtype_table[] = {
-    {Dtype::boolean, 1, "bool", "b1", "BOOL", element_name<bool>()},
-    {Dtype::i8, 1, "int8", "i1", "I8", ""},
-    {Dtype::i16, 2, "int16", "i2", "I16", ""},
-    {Dtype::i32, 4, "int32", "i4", "I32", element_name<std::int32_t>()},
-    {Dtype::i64, 8, "int64", "i8", "I64", element_name<std::int64_t>()},
-    {Dtype::u8, 1, "uint8", "u1", "U8", element_name<std::uint8_t>()},
-    {Dtype::u16, 2, "uint16", "u2", "U16", ""},
-    {Dtype::u32, 4, "uint32", "u4", "U32", ""},
-    {Dtype::u64, 8, "uint64", "u8", "U64", ""},
-    {Dtype::f16, 2, "float16", "f2", "F16", element_name<float16>()},
-    {Dtype::bf16, 2, "bfloat16", "", "BF16", element_name<bfloat16>()},
-    {Dtype::f32, 4, "float32", "f4", "F32", element_name<float>()},
-    {Dtype::f64, 8, "float64", "f8", "F64", element_name<double>()},
-    {Dtype::long_double, sizeof(long double), "longdouble", sizeof(long double) == 16 ? "f16" : "", "", ""},
+    {Dtype::boolean, NumberKind::boolean, 1, "bool", "b1", "BOOL", element_name<bool>()},
+    {Dtype::i8, NumberKind::integer, 1, "int8", "i1", "I8", ""},
+    {Dtype::i16, NumberKind::integer, 2, "int16", "i2", "I16", ""},
+    {Dtype::i32, NumberKind::integer, 4, "int32", "i4", "I32", element_name<std::int32_t>()},
+    {Dtype::i64, NumberKind::integer, 8, "int64", "i8", "I64", element_name<std::int64_t>()},
+    {Dtype::u8, NumberKind::integer, 1, "uint8", "u1", "U8", element_name<std::uint8_t>()},
+    {Dtype::u16, NumberKind::integer, 2, "uint16", "u2", "U16", ""},
+    {Dtype::u32, NumberKind::integer, 4, "uint32", "u4", "U32", ""},
+    {Dtype::u64, NumberKind::integer, 8, "uint64", "u8", "U64", ""},
+    {Dtype::f16, NumberKind::real, 2, "float16", "f2", "F16", element_name<float16>()},
+    {Dtype::bf16, NumberKind::real, 2, "bfloat16", "", "BF16", element_name<bfloat16>()},
+    {Dtype::f32, NumberKind::real, 4, "float32", "f4", "F32", element_name<float>()},
+    {Dtype::f64, NumberKind::real, 8, "float64", "f8", "F64", element_name<double>()},
+    {Dtype::long_double, NumberKind::real, sizeof(long double), "longdouble", sizeof(long double) == 16 ? "f16" : "",
+     "", ""},
 };
 
 constexpr const DtypeFacts& facts(Dtype dtype) { return dtype_table[static_cast<std::size_t>(dtype)]; }
 
-constexpr bool is_real(Dtype dtype) { return dtype >= Dtype::f16; }
+constexpr bool is_real(Dtype dtype) { return facts(dtype).kind == NumberKind::real; }
 
-/// The type that one column of the table spells so: `find_dtype(&DtypeFacts::npy, "f4")`.
+/// Finds a type by its spelling in one column of the table, as in `find_dtype(&DtypeFacts::npy, "f4")`.
 constexpr std::optional<Dtype> find_dtype(std::string_view DtypeFacts::* column, std::string_view spelling) {
   for (const DtypeFacts& row : dtype_table) {
     if (!spelling.empty() && row.*column == spelling) return row.dtype;

@@ -15,19 +15,19 @@
 namespace sinter::detail {
 
 /// Owns an open file.
-class Descriptor {
+class FileDescriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor other) noexcept {
+  explicit FileDescriptor(int number = -1) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor other) noexcept {
     std::swap(number_, other.number_);
     return *this;
   }
-  ~Descriptor() { close(); }
+  ~FileDescriptor() { close(); }
 
   int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
-  /// False on failure, which is how a network file system may report a lost write.
+  /// Closes the file. Returns false on failure, which is how a network file system may report a lost write.
   bool close() noexcept { return number_ < 0 || ::close(std::exchange(number_, -1)) == 0; }
 
  private:
@@ -39,7 +39,7 @@ inline std::string file_subject(const char* operation, const std::filesystem::pa
   return text({operation, ": '", path.native(), "'"});
 }
 
-/// Words from a file, made short and safe to print.
+/// Returns text from a file, shortened and without control characters, so that a message can quote it.
 inline std::string excerpt(std::string_view words) {
   constexpr std::size_t longest = 160;
   std::string out;
@@ -70,7 +70,7 @@ inline std::string cure_for_system_error(int code, const std::filesystem::path& 
       {subject, " ", what, ": ", std::generic_category().message(code), cure_for_system_error(code, path)});
 }
 
-/// A directory, pipe or device can be neither mapped nor replaced.
+/// Throws for a directory, pipe or device, which can be neither mapped nor replaced.
 [[noreturn]] inline void fail_as_irregular(const std::string& subject, bool is_directory) {
   if (is_directory) fail<FormatError>({subject, " is a directory. Name a file inside it"});
   fail<FormatError>({subject, " is a pipe, socket or device. Name a regular file"});

@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognises a file by its first bytes, so that an error can say what the file is and what to do with it.
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -12,8 +14,14 @@ namespace sinter::detail {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 inline constexpr std::string_view white_space = " \t\r\n";
+/// A safetensors file starts with the length of its header, in this many bytes.
+inline constexpr std::size_t safetensors_length_bytes = 8;
+/// A file is recognised from this many bytes at its start, which reach the name of a zip archive's first entry.
+inline constexpr std::size_t bytes_to_recognise = 512;
+/// An error about a header quotes this many bytes from the place where it went wrong.
+inline constexpr std::size_t quoted_header_bytes = 24;
 
-/// Both formats start with the length of their header.
+/// Reads an unsigned little-endian number, which is how .npy and safetensors files give the length of their header.
 inline std::uint64_t read_little_endian(std::string_view bytes) {
   std::uint64_t number = 0;
   for (std::size_t i = bytes.size(); i-- > 0;) number = number << 8 | static_cast<unsigned char>(bytes[i]);
@@ -39,10 +47,10 @@ inline bool is_text(std::string_view bytes) {
 
 /// Safetensors has no magic number: it starts with a length, which is not text, and then a JSON object.
 inline bool looks_like_safetensors(std::string_view file) {
-  if (file.size() <= 8) return false;
-  const std::string_view length = file.substr(0, 8);
+  if (file.size() <= safetensors_length_bytes) return false;
+  const std::string_view length = file.substr(0, safetensors_length_bytes);
   if (is_text(length) || length.starts_with(npy_magic)) return false;
-  return skip_space(file.substr(8, read_little_endian(length))).starts_with('{');
+  return skip_space(file.substr(safetensors_length_bytes, read_little_endian(length))).starts_with('{');
 }
 
 inline const char* describe_zip(std::string_view start) {
@@ -54,7 +62,8 @@ inline const char* describe_zip(std::string_view start) {
 }
 
 inline const char* describe_text(std::string_view start) {
-  if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (start.starts_with(byte_order_mark)) start.remove_prefix(byte_order_mark.size());
   start = skip_space(start);
   if (start.starts_with("version https://")) {
     return "is a Git LFS pointer, not the data that it stands for. Run `git lfs pull`, or download the file itself";
@@ -71,18 +80,21 @@ inline const char* describe_text(std::string_view start) {
          "server's message, download the file again";
 }
 
-/// What a file is, going by how it starts, and what to do about it. Null where that is unknown.
+/// Says what a file is, going by how it starts, and what to do about it. Returns null for an unknown kind of file.
 inline const char* describe_file(std::string_view file) {
-  const std::string_view start = file.substr(0, 512);
+  const std::string_view start = file.substr(0, bytes_to_recognise);
   if (start.empty()) return "is empty: a download or a save was cut off. Get the file again";
   if (start.starts_with(npy_magic)) return "is a NumPy .npy file. Read it with load_npy, from <sinter/npy.hpp>";
   if (looks_like_safetensors(file)) {
     return "is a safetensors file. Open it with Safetensors, from <sinter/safetensors.hpp>";
   }
-  if (start.substr(0, 12).find("NUMPY") != std::string_view::npos) {
+  // Copying as text replaces the first byte of the magic string with several, which moves the rest a little.
+  constexpr std::size_t damaged_magic_bytes = 12;
+  if (start.substr(0, damaged_magic_bytes).find("NUMPY") != std::string_view::npos) {
     return "is an .npy file that was damaged by being copied as text. Copy it again, as binary";
   }
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return describe_zip(start);
+  // A pickle starts with the opcode PROTO and a protocol number from 2 to 5.
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
     return "is a Python pickle (.pkl, or an old .pt or .bin), which only Python can read. Load it there, and write it "
            "with numpy.save or safetensors.torch.save_file";
@@ -98,7 +110,7 @@ inline const char* describe_file(std::string_view file) {
   return is_text(start) ? describe_text(start) : nullptr;
 }
 
-/// For a file that does not start as one of the `expected` format does.
+/// Throws for a file that does not start as the `expected` format does.
 [[noreturn]] inline void fail_as_foreign(const std::string& subject, std::string_view file, const char* expected) {
   if (const char* description = describe_file(file)) fail<FormatError>({subject, " ", description});
   fail<FormatError>({subject, " is not ", expected, ", nor any other format known here. Check the path, and the ",

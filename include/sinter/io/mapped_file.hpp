@@ -21,7 +21,7 @@ class MappedFile {
  public:
   MappedFile(std::string subject, const std::filesystem::path& path) : subject_(std::move(subject)) {
     // Without O_NONBLOCK, opening a pipe would wait for its writer.
-    file_ = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    file_ = FileDescriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!file_ || ::fstat(file_.get(), &status_) != 0) fail_with_system_error(subject_, "cannot be read", errno, path);
     if (!S_ISREG(status_.st_mode)) fail_as_irregular(subject_, S_ISDIR(status_.st_mode));
     if (status_.st_size == 0) return;
@@ -58,7 +58,7 @@ class MappedFile {
   }
 
   std::string subject_;
-  Descriptor file_;
+  FileDescriptor file_;
   struct stat status_ = {};
   std::string_view bytes_;
 };

@@ -15,7 +15,7 @@
 
 namespace sinter::detail {
 
-/// NumPy's own limit.
+/// NumPy refuses a longer header too.
 inline constexpr std::size_t max_npy_header_bytes = 10'000;
 
 /// Reads the Python literal `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`. It never recurses.
@@ -23,7 +23,7 @@ class NpyHeaderParser {
  public:
   NpyHeaderParser(const std::string& subject, std::string_view header) : subject_(subject), rest_(header) {}
 
-  /// All but the array's bytes.
+  /// Returns the array that the header describes, with its `bytes` still empty.
   StoredArray parse() && {
     expect("{");
     while (!accept("}")) {
@@ -94,12 +94,12 @@ class NpyHeaderParser {
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
     if (error != std::errc{} || size < 0) fail_expecting("a size that is not negative and fits 63 bits");
     rest_.remove_prefix(static_cast<std::size_t>(end - rest_.data()));
-    accept("L");  // Python 2
+    accept("L");  // Python 2 wrote this after a long integer.
     return size;
   }
 
   std::string_view read_string() {
-    accept("u");  // Python 2
+    accept("u");  // Python 2 wrote this before a Unicode string.
     const std::size_t end = next_is("'") || next_is("\"") ? rest_.find(rest_.front(), 1) : std::string_view::npos;
     if (end == std::string_view::npos) fail_expecting("a quoted string");
     const std::string_view contents = rest_.substr(1, end - 1);
@@ -120,7 +120,8 @@ class NpyHeaderParser {
     if (!accept(token)) fail_expecting(text({"'", token, "'"}));
   }
   [[noreturn]] void fail_expecting(std::string_view expected) const {
-    fail_as_damaged(subject_, "header", {"expected ", expected, " at \"", excerpt(rest_.substr(0, 24)), "\""});
+    fail_as_damaged(subject_, "header",
+                    {"expected ", expected, " at \"", excerpt(rest_.substr(0, quoted_header_bytes)), "\""});
   }
 
   const std::string& subject_;
@@ -154,7 +155,8 @@ inline std::string_view take_npy_header(const std::string& subject, std::string_
   if (file.size() < header_at + length) fail_as_cut_off(subject, "header", header_at + length, file.size());
   const std::string_view header = file.substr(header_at, length);
   file.remove_prefix(header_at + length);
-  if (header.ends_with('\r') && file.starts_with('\n')) {  // Or else every element would be read one byte off.
+  // A header whose newline became two bytes would shift every element by one byte.
+  if (header.ends_with('\r') && file.starts_with('\n')) {
     fail<FormatError>({subject, " had its line ends converted by being copied as text. Copy it again, as binary"});
   }
   return header;
@@ -171,7 +173,7 @@ inline StoredArray parse_npy(const std::string& subject, std::string_view file) 
   return array;
 }
 
-/// All that comes before the data, in version 1.0.
+/// Returns all that comes before the data in an .npy file of version 1.0.
 inline std::string npy_header(Dtype dtype, const std::vector<Index>& shape) {
   constexpr std::size_t data_alignment = 64;
   std::string sizes;

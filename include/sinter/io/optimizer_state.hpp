@@ -63,16 +63,19 @@ inline std::vector<NamedTensor> tensors_of_optimizer(const Optimizer& optimizer)
 inline double stored_lr(const std::string& subject, const StoredArray& array) {
   double lr = 0;
   decode(subject, array, 0, 1, &lr);
-  if (!math::isfinite(lr) || lr < 0)
+  if (!math::isfinite(lr) || lr < 0) {
     fail<FormatError>({subject, " is ", lr, ", which is no learning rate. Correct the file"});
+  }
   return lr;
 }
 
 inline void check_stored_step(const std::string& subject, const StoredArray& array) {
   Index step = 0;
   decode(subject, array, 0, 1, &step);
-  if (step < 0 || step > INT64_MAX / 2)
+  constexpr Index max_step = INT64_MAX / 2;  // Training on from here cannot overflow the count.
+  if (step < 0 || step > max_step) {
     fail<FormatError>({subject, " is ", step, ", which is no count of steps. Correct the file"});
+  }
 }
 
 inline void load_generator(const std::string& subject, const StoredArray& array) {
@@ -81,7 +84,8 @@ inline void load_generator(const std::string& subject, const StoredArray& array)
   for (Index i = 0; i < generator_word_count; ++i) *generator_words()[i] = static_cast<std::uint64_t>(words[i]);
 }
 
-/// PyTorch counts steps in a float, and a file made there has no generator and perhaps no learning rate.
+/// Lists the entries that an optimizer loads. A file from PyTorch counts steps in a float, has no generator and may
+/// have no learning rate, so all of that is accepted.
 inline std::vector<StateEntry> entries_for_optimizer(const Optimizer& optimizer) {
   std::vector<StateEntry> entries;
   for (const auto& group : optimizer.state().groups) {

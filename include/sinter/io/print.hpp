@@ -14,15 +14,18 @@ namespace sinter {
 namespace detail {
 namespace printing {
 
+/// These are NumPy's default `linewidth` and `threshold`. A tensor with more elements is printed as a summary.
 inline constexpr Index line_width = 75;
 inline constexpr Index most_elements = 1000;
 /// How many entries a summary keeps at each end of an axis.
-inline constexpr Index edge = 3;
+inline constexpr Index edge_items = 3;
 
-inline bool is_abridged(Dims shape, int axis) {
-  return shape.values[axis] > 2 * edge && element_count(shape) > most_elements;
+inline bool is_summarised(Dims shape, int axis) {
+  return shape.values[axis] > 2 * edge_items && element_count(shape) > most_elements;
 }
-inline Index shown_size(Dims shape, int axis) { return is_abridged(shape, axis) ? 2 * edge : shape.values[axis]; }
+inline Index shown_size(Dims shape, int axis) {
+  return is_summarised(shape, axis) ? 2 * edge_items : shape.values[axis];
+}
 
 inline Index shown_count(Dims shape) {
   Index count = 1;
@@ -30,24 +33,25 @@ inline Index shown_count(Dims shape) {
   return count;
 }
 
-/// Where, in row-major order, the whole tensor has the element that is shown at `position`.
+/// Returns the row-major position in the whole tensor of the element that is shown at `position`.
 inline Index whole_position(Dims shape, Index position) {
   Index whole = 0;
   Index stride = 1;
   for (int axis = shape.rank - 1; axis >= 0; --axis) {
     const Index shown = shown_size(shape, axis);
     const Index index = position % shown;
-    whole += (index < edge ? index : index + shape.values[axis] - shown) * stride;
+    whole += (index < edge_items ? index : index + shape.values[axis] - shown) * stride;
     position /= shown;
     stride *= shape.values[axis];
   }
   return whole;
 }
 
-/// Sets cells in brackets and lines.
-class Page {
+/// Lays out formatted elements of equal width in nested brackets, and breaks the lines.
+class BracketLayout {
  public:
-  Page(Dims shape, std::string_view cells) : shape_(shape), cells_(cells), width_(length(cells) / shown_count(shape)) {
+  BracketLayout(Dims shape, std::string_view cells)
+      : shape_(shape), cells_(cells), width_(length(cells) / shown_count(shape)) {
     add_block(0);
   }
 
@@ -58,7 +62,7 @@ class Page {
     const bool is_row = axis == shape_.rank - 1;
     contents_ += '[';
     for (Index index = 0; index < shown_size(shape_, axis); ++index) {
-      if (index == edge && is_abridged(shape_, axis)) {
+      if (index == edge_items && is_summarised(shape_, axis)) {
         separate(axis, length("..."));
         contents_ += "...";
       }
@@ -91,19 +95,20 @@ class Page {
   std::string contents_;
 };
 
-/// `shown` holds the elements that a summary keeps, in row-major order.
+/// Formats a tensor of this shape. `shown` holds the elements that a summary keeps, in row-major order.
 template <class T, class Wide>
 std::string format(Dims shape, const std::vector<Wide>& shown) {
   const auto count = static_cast<Index>(shown.size());
   if (count == 0) return "[]";
   if constexpr (Real<T>) {
     if (shape.rank == 0) return real_scalar(shown[0], real_type<T>);
-    return Page(shape, real_cells(shown.data(), count, real_type<T>)).contents();
+    return BracketLayout(shape, real_cells(shown.data(), count, real_type<T>)).contents();
   } else if constexpr (Integer<T>) {
-    return shape.rank == 0 ? text({shown[0]}) : Page(shape, integer_cells(shown.data(), count)).contents();
+    return shape.rank == 0 ? text({shown[0]}) : BracketLayout(shape, integer_cells(shown.data(), count)).contents();
   } else {
+    static_assert(std::same_as<T, bool>, "sinter: this element type cannot be printed; cast it first");
     if (shape.rank == 0) return shown[0] != 0 ? "True" : "False";
-    return Page(shape, bool_cells(shown.data(), count)).contents();
+    return BracketLayout(shape, bool_cells(shown.data(), count)).contents();
   }
 }
 
@@ -115,10 +120,10 @@ Tensor<T, 2 * Rank, Device> corners(const Tensor<T, Rank, Device>& x) {
   for (int axis = 0; axis < Rank; ++axis) {
     const Index size = x.shape().values[axis];
     const Index stride = x.strides().values[axis];
-    const bool abridged = is_abridged(x.shape().dims(), axis);
-    shape.values[2 * axis] = abridged ? 2 : 1;
-    strides.values[2 * axis] = (abridged ? size - edge : size) * stride;
-    shape.values[2 * axis + 1] = abridged ? edge : size;
+    const bool summarised = is_summarised(x.shape().dims(), axis);
+    shape.values[2 * axis] = summarised ? 2 : 1;
+    strides.values[2 * axis] = (summarised ? size - edge_items : size) * stride;
+    shape.values[2 * axis + 1] = summarised ? edge_items : size;
     strides.values[2 * axis + 1] = stride;
   }
   return {x.storage(), x.data(), shape, strides, x.device()};

@@ -1,6 +1,6 @@
 #pragma once
 
-// Spells numbers as NumPy does. Those of one tensor become cells of one width.
+// Formats numbers as NumPy does. The numbers of one tensor become cells: strings that all have the same width.
 
 #include <charconv>
 #include <cstdlib>
@@ -12,8 +12,15 @@
 
 namespace sinter::detail::printing {
 
-/// The most digits after the point.
+// These limits are NumPy's defaults.
+/// The most digits that are printed after the point.
 inline constexpr Index precision = 8;
+/// A magnitude below this is printed in scientific notation.
+inline constexpr double smallest_positional = 1e-4;
+/// A tensor is printed in scientific notation if its largest magnitude is more than this many times its smallest.
+inline constexpr double widest_positional_ratio = 1000;
+/// A double of rank 0 is printed in scientific notation from here on, as Python prints a float.
+inline constexpr double scalar_double_scientific_from = 1e16;
 
 inline Index length(std::string_view words) { return static_cast<Index>(words.size()); }
 inline Index larger(Index a, Index b) { return a > b ? a : b; }
@@ -24,16 +31,28 @@ inline std::string right_aligned(const std::string& word, Index width) { return 
 struct RealType {
   std::size_t size;
   double (*round)(double);
-  /// From here on, a tensor is in scientific notation: the type no longer tells all whole numbers apart.
+  /// A tensor with a magnitude this large is printed in scientific notation, since the type's digits no longer tell all
+  /// whole numbers apart.
   double scientific_from;
 };
 
 template <Real T>
+constexpr double scientific_threshold() {
+  if constexpr (std::same_as<T, double>) {
+    return 1e8;
+  } else if constexpr (std::same_as<T, float>) {
+    return 1e6;
+  } else if constexpr (std::same_as<T, float16>) {
+    return 1e3;
+  } else {
+    static_assert(std::same_as<T, bfloat16>, "sinter: this element type cannot be printed; cast it first");
+    return 1e2;
+  }
+}
+
+template <Real T>
 inline constexpr RealType real_type{sizeof(T), [](double x) { return static_cast<double>(static_cast<T>(x)); },
-                                    sizeof(T) == 8               ? 1e8
-                                    : sizeof(T) == 4             ? 1e6
-                                    : std::is_same_v<T, float16> ? 1e3
-                                                                 : 1e2};
+                                    scientific_threshold<T>()};
 
 /// A magnitude in decimal: the point comes after the first digit.
 struct Decimal {
@@ -41,7 +60,8 @@ struct Decimal {
   Index exponent = 0;
 };
 
-/// Without a number of digits, gives the fewest that read back as the same Value.
+/// Converts a magnitude to decimal. If no number of digits is given, it uses the fewest that read back as the same
+/// Value.
 template <class Value, class... Precision>
 Decimal to_decimal(Value magnitude, Precision... digits_after_point) {
   char buffer[32] = {};
@@ -68,7 +88,8 @@ inline Decimal shortest(double magnitude, const RealType& type) {
   for (Index digits = 1;; ++digits) {
     Decimal candidate = rounded(magnitude, digits);
     if (reads_back(candidate)) return candidate;
-    // A power of two has more room above it than below. After a 9 comes a shorter form, which has been tried.
+    // The values that round to a power of two reach further above it than below, so the next decimal up may read back
+    // where the nearest does not. One that ends in 9 would carry into a shorter form, which has been tried.
     if (candidate.digits.back()++ != '9' && reads_back(candidate)) return candidate;
   }
 }
@@ -109,12 +130,12 @@ inline const char* non_finite_name(double value) {
   return __builtin_isnan(value) != 0 ? "nan" : value < 0 ? "-inf" : "inf";
 }
 
-/// A tensor of rank 0 keeps all its digits.
+/// Formats a tensor of rank 0, which keeps all its digits.
 inline std::string real_scalar(double value, const RealType& type) {
   if (!is_finite(value)) return non_finite_name(value);
   const double magnitude = __builtin_fabs(value);
-  const double scientific_from = type.size == sizeof(double) ? 1e16 : type.scientific_from;
-  const bool scientific = magnitude != 0 && (magnitude < 1e-4 || magnitude >= scientific_from);
+  const double scientific_from = type.size == sizeof(double) ? scalar_double_scientific_from : type.scientific_from;
+  const bool scientific = magnitude != 0 && (magnitude < smallest_positional || magnitude >= scientific_from);
   const Numeral x = numeral(value, shortest(magnitude, type), scientific);
   if (!scientific) return text({x.whole, ".", x.fraction.empty() ? "0" : x.fraction});
   return text({x.whole, x.fraction.empty() ? "" : ".", x.fraction, exponent_suffix(x.exponent)});
@@ -130,7 +151,8 @@ inline bool needs_scientific(const double* values, Index count, const RealType& 
     if (magnitude > largest) largest = magnitude;
   }
   if (largest == 0) return false;
-  return largest >= type.scientific_from || smallest < type.round(1e-4) || type.round(largest / smallest) > 1000;
+  return largest >= type.scientific_from || smallest < type.round(smallest_positional) ||
+         type.round(largest / smallest) > widest_positional_ratio;
 }
 
 /// The values as cells of one width, end to end.
@@ -156,7 +178,7 @@ inline std::string real_cells(const double* values, Index count, const RealType&
     if (!is_finite(value)) return non_finite_name(value);
     Numeral x = brief_numeral(value, type, scientific);
     if (!scientific) return text({x.whole, ".", x.fraction, filler(fraction - length(x.fraction))});
-    // The further digits are the value's own, not zeros.
+    // A short number is padded with further digits of its own value, not with zeros.
     if (length(x.fraction) < fraction) x = numeral(value, rounded(__builtin_fabs(value), 1 + fraction), true);
     return text({x.whole, ".", x.fraction, exponent_suffix(x.exponent, suffix - length("e+"))});
   };

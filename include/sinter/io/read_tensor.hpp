@@ -10,13 +10,16 @@
 
 namespace sinter::detail {
 
+/// Elements are decoded this many bytes at a time, which is little memory and still makes long copies.
+inline constexpr std::size_t decoded_piece_bytes = std::size_t{4} << 20;
+
 /// Calls `write(offset, from, bytes)` until it has had all the elements as T. What needs decoding goes through host
 /// memory piece by piece, so that a large tensor is never held twice.
 template <class T, class Write>
 void decode_in_pieces(const std::string& subject, const StoredArray& array, Write write) {
   const auto total = static_cast<std::size_t>(element_count(dims_of(array.shape)));
   if (has_bits_of<T>(array) && !array.big_endian) return write(0, array.bytes.data(), total * sizeof(T));
-  const std::size_t piece = std::min(total, (std::size_t{4} << 20) / sizeof(T));
+  const std::size_t piece = std::min(total, decoded_piece_bytes / sizeof(T));
   const auto decoded = allocate<T>("load", Shape<1>{{static_cast<Index>(piece)}}, Host{});
   for (std::size_t first = 0; first < total; first += piece) {
     const std::size_t count = std::min(piece, total - first);
@@ -31,7 +34,7 @@ void decode_to_device(const std::string& subject, const StoredArray& array, Devi
     decode(subject, array, 0, static_cast<std::size_t>(element_count(dims_of(array.shape))), static_cast<T*>(to));
   } else {
     decode_in_pieces<T>(subject, array, [&](std::size_t at, const void* from, std::size_t bytes) {
-      // Given no storage to keep alive, it is done with `from` when it returns.
+      // Given no source storage to keep alive, `upload` has finished reading `from` when it returns.
       Runtime<Device>::upload(device, target, static_cast<char*>(to) + at, nullptr, from, bytes);
     });
   }
@@ -43,7 +46,7 @@ Shape<Rank> reversed(Shape<Rank> shape) {
   return shape;
 }
 
-/// A tensor with memory of its own, which no later change to the file can reach.
+/// Reads an array into a tensor with its own memory, which no later change to the file can affect.
 template <class T, int Rank, class Device>
 Tensor<T, Rank, Device> read_tensor(const std::string& subject, const StoredArray& array, Device device,
                                     ReadOptions options) {

@@ -18,7 +18,8 @@
 
 namespace sinter::detail {
 
-/// Writes beside a file, and takes its place only on `commit`. Until then, whatever happens, the old file is whole.
+/// Writes a temporary file beside the target, which replaces the target only on `commit`. Until then the old file stays
+/// whole, whatever happens.
 class ReplacementFile {
  public:
   ReplacementFile(std::string subject, const std::filesystem::path& path)
@@ -49,13 +50,16 @@ class ReplacementFile {
     if (::fsync(file_.get()) != 0 || !file_.close()) fail_to_write(errno);
     if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write(errno);
     temporary_.clear();
-    // Makes the new name survive a power cut. Not every file system can, and the file is in place either way.
-    const Descriptor parent(::open(directory().c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY));
+    // Syncing the directory makes the new name survive a power cut. Not every file system can do that, and the file is
+    // in place either way.
+    const FileDescriptor parent(::open(directory().c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY));
     if (parent) ::fsync(parent.get());
   }
 
  private:
+  /// Small writes are gathered up to this many bytes, to save system calls.
   static constexpr std::size_t batch_size = std::size_t{1} << 18;
+  /// Linux gives up on a chain of symbolic links at this length too.
   static constexpr int max_links = 40;
 
   [[noreturn]] void fail_to_write(int code) const {
@@ -82,27 +86,28 @@ class ReplacementFile {
       return;
     }
     if (!S_ISREG(status.st_mode)) fail_as_irregular(subject_, S_ISDIR(status.st_mode));
-    // A rename would go through where the file is write-protected.
+    // The permission is checked here, because a rename would replace even a write-protected file.
     if (::faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) != 0) fail_to_write(errno);
     old_file_ = status;
   }
 
   void create_temporary() {
     static std::atomic<unsigned> count{0};
-    const mode_t mode = old_file_ ? 0600 : 0666;  // Private until it has the old file's permissions.
+    // A replacement is private until it gets the old file's permissions.
+    const mode_t mode = old_file_ ? 0600 : 0666;
     while (!file_) {
       temporary_ = directory() / text({".sinter-", ::getpid(), "-", count++, ".tmp"});
-      file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+      file_ = FileDescriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
       if (!file_ && errno != EEXIST) fail_to_write(errno);
     }
   }
 
-  /// As far as this user and this file system allow.
+  /// Gives the new file the old one's owner, group and permissions, as far as this user and this file system allow.
   void inherit_permissions(const struct stat& old) const {
     const bool same_group = ::fchown(file_.get(), old.st_uid, old.st_gid) == 0 ||
                             ::fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
-    // Another group gets no more than everyone had.
-    const mode_t allowed = same_group ? 0777 : 0707 | (old.st_mode & 07) << 3;
+    // If the group could not be kept, the new group gets no more access than everyone had.
+    const mode_t allowed = same_group ? 0777 : 0707 | ((old.st_mode & 07) << 3);
     ::fchmod(file_.get(), old.st_mode & allowed);
   }
 
@@ -123,7 +128,7 @@ class ReplacementFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   std::optional<struct stat> old_file_;
-  Descriptor file_;
+  FileDescriptor file_;
   std::string pending_;
 };
 

@@ -19,7 +19,7 @@
 
 namespace sinter::detail {
 
-/// The format's own limit.
+/// The safetensors format allows no longer header.
 inline constexpr std::size_t max_safetensors_header_bytes = 100'000'000;
 /// The format needs three levels. The rest is room for fields that a later version may add.
 inline constexpr int max_safetensors_nesting = 16;
@@ -42,12 +42,13 @@ struct SafetensorsHeader {
   Metadata metadata;
 };
 
-/// Takes the JSON parser's events. It builds no tree, so a header is refused at the first thing out of place.
+/// Builds the header from the JSON parser's SAX events. No tree is built, so a header is refused at the first thing out
+/// of place.
 class SafetensorsHeaderParser {
  public:
   static SafetensorsHeader parse(const std::string& subject, std::string_view json) {
     SafetensorsHeaderParser parser(subject);
-    // The JSON parser would take one for the end, and miss what follows.
+    // The JSON parser would take a zero byte for the end of the text, and miss what follows.
     if (json.find('\0') != std::string_view::npos) parser.refuse({"it holds a zero byte"});
     nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &parser);
     return std::move(parser.header_);
@@ -123,13 +124,15 @@ class SafetensorsHeaderParser {
   bool binary(nlohmann::json::binary_t& /*value*/) const { return expect(false); }
 
   bool parse_error(std::size_t position, const std::string& token, const nlohmann::json::exception& /*error*/) const {
-    const std::string_view last = std::string_view(token).substr(token.size() > 24 ? token.size() - 24 : 0);
+    const std::string_view last =
+        std::string_view(token).substr(token.size() > quoted_header_bytes ? token.size() - quoted_header_bytes : 0);
     refuse({"it is not valid JSON in UTF-8 at its byte ", position, ", near \"", excerpt(last), "\""});
   }
 
  private:
   /// What the value now being read belongs to.
   enum class Field { dtype, shape, offsets, unknown, tensor, metadata };
+  /// One bit for each field that a tensor must have: dtype, shape and offsets.
   static constexpr unsigned all_fields = 0b111;
 
   explicit SafetensorsHeaderParser(const std::string& subject) : subject_(subject) {}
@@ -152,14 +155,22 @@ class SafetensorsHeaderParser {
     return true;
   }
 
-  /// A field that this version does not know may hold anything.
+  /// Refuses the header unless the value just read is `in_place`. A field that this version does not know may hold
+  /// anything.
   bool expect(bool in_place) const {
-    if (in_place || field_ == Field::unknown) return true;
-    if (field_ == Field::metadata) refuse({metadata_key, " must map strings to strings"});
-    if (field_ == Field::tensor) refuse({"'", excerpt(key_), "' must be an object that describes a tensor"});
-    const char* rule = field_ == Field::dtype   ? "a string"
-                       : field_ == Field::shape ? "a list of whole numbers, none negative"
-                                                : "two whole numbers, neither negative";
+    if (in_place) return true;
+    switch (field_) {
+      case Field::metadata: refuse({metadata_key, " must map strings to strings"});
+      case Field::tensor: refuse({"'", excerpt(key_), "' must be an object that describes a tensor"});
+      case Field::dtype: refuse_field("a string");
+      case Field::shape: refuse_field("a list of whole numbers, none negative");
+      case Field::offsets: refuse_field("two whole numbers, neither negative");
+      case Field::unknown: break;
+    }
+    return true;
+  }
+
+  [[noreturn]] void refuse_field(const char* rule) const {
     refuse({"the ", key_, " of '", excerpt(header_.entries.back().name), "' must be ", rule});
   }
 

@@ -23,11 +23,11 @@ class SafetensorsReader {
     check_tiling();
   }
 
-  /// Sorted by name.
+  /// The entries, sorted by name.
   const std::vector<SafetensorsEntry>& entries() const { return header_.entries; }
   const Metadata& metadata() const { return header_.metadata; }
 
-  /// Null where there is none.
+  /// Returns the entry with this name, or null where there is none.
   const SafetensorsEntry* find(std::string_view name) const {
     const auto found = std::partition_point(entries().begin(), entries().end(),
                                             [&](const SafetensorsEntry& entry) { return entry.name < name; });
@@ -46,7 +46,7 @@ class SafetensorsReader {
     return text({subject_, ", tensor '", excerpt(entry.name), "'"});
   }
 
-  /// Nothing for a type that cannot be read.
+  /// Returns an entry's type, or nothing for a type that Sinter cannot read.
   static std::optional<Dtype> dtype_of(const SafetensorsEntry& entry) {
     return find_dtype(&DtypeFacts::safetensors, entry.dtype);
   }
@@ -61,9 +61,9 @@ class SafetensorsReader {
   }
 
  private:
-  /// Leaves only the data in `data_`.
+  /// Takes the header off the front of `data_`, which is left holding only the tensors' bytes.
   std::string_view take_header() {
-    constexpr std::size_t header_at = 8;
+    constexpr std::size_t header_at = safetensors_length_bytes;
     if (!data_.empty() && data_.size() <= header_at) fail_as_cut_off(subject_, "header", header_at + 2, data_.size());
     if (!looks_like_safetensors(data_)) fail_as_foreign(subject_, data_, "a safetensors file");
     const std::uint64_t length = read_little_endian(data_.substr(0, header_at));

@@ -19,7 +19,7 @@ struct NamedTensor {
   NamedTensor(std::string entry_name, const X& x) : name(std::move(entry_name)), tensor(detail::plain_value(x)) {}
 
   std::string name;
-  /// For the library.
+  /// Only the library uses this member.
   detail::AnyTensor tensor;
 };
 
@@ -33,13 +33,15 @@ inline std::string json_string(const std::string& subject, const std::string& wo
   }
 }
 
-/// Wide types first, so that every tensor is aligned, and then by name, so that equal contents give equal files.
+/// Orders the entries with wide types first, so that every tensor is aligned, and then by name, so that equal contents
+/// give equal files.
 inline std::vector<const NamedTensor*> in_file_order(const std::string& subject, const std::vector<NamedTensor>& all) {
   std::vector<const NamedTensor*> order;
   order.reserve(all.size());
   for (const NamedTensor& entry : all) {
-    if (entry.name == metadata_key)
+    if (entry.name == metadata_key) {
       fail<ValueError>({subject, ": the name ", metadata_key, " is reserved. Use another"});
+    }
     order.push_back(&entry);
   }
   std::sort(order.begin(), order.end(), [](const auto* a, const auto* b) { return a->name < b->name; });
@@ -55,7 +57,7 @@ inline std::vector<const NamedTensor*> in_file_order(const std::string& subject,
   return order;
 }
 
-/// All that comes before the data.
+/// Returns all that comes before the data in a safetensors file.
 inline std::string safetensors_header(const std::string& subject, const std::vector<const NamedTensor*>& entries,
                                       const Metadata& metadata) {
   std::string pairs;
@@ -72,12 +74,13 @@ inline std::string safetensors_header(const std::string& subject, const std::vec
     offset += tensor.bytes();
   }
   json += '}';
-  while (json.size() % 8 != 0) json += ' ';
+  constexpr std::size_t data_alignment = 8;  // This is the size of the widest element.
+  while (json.size() % data_alignment != 0) json += ' ';
   if (json.size() > max_safetensors_header_bytes) {
     fail<ValueError>({subject, ": the header would take ", json.size(), " bytes, above the limit of ",
                       max_safetensors_header_bytes, ". Save less metadata, or several files"});
   }
-  return little_endian_bytes(json.size(), 8) + json;
+  return little_endian_bytes(json.size(), safetensors_length_bytes) + json;
 }
 
 inline void write_safetensors(const char* operation, const std::filesystem::path& path,

@@ -15,7 +15,7 @@ inline constexpr const char* state_version_key = "sinter_state_version";
 inline constexpr const char* state_version = "1";
 
 inline void write_state(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors) {
-  // Hugging Face's loaders ask for the first.
+  // Hugging Face's loaders require the metadata entry "format".
   write_safetensors("save_state", path, tensors, {{"format", "pt"}, {state_version_key, state_version}});
 }
 
@@ -65,7 +65,8 @@ void save_state(const std::filesystem::path& path, const Optimizer& optimizer) {
   detail::write_state(path, detail::tensors_of_optimizer(optimizer));
 }
 
-/// Restores all three, so that dropout and data loaders go on as they would have. Other options stay as they are.
+/// Restores the optimizer's state, its learning rate and this thread's random numbers, so that dropout and data loaders
+/// go on as they would have. The optimizer's other options stay as they are.
 template <std::derived_from<detail::Optimizer> Optimizer>
 void load_state(const std::filesystem::path& path, const Optimizer& optimizer, detail::LoadOptions options = {}) {
   detail::read_state(path, "optimizer", detail::entries_for_optimizer(optimizer), options);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Loading a file into memory that is there already, all or nothing.
+// Loads a file into tensors that exist already: either every entry is loaded, or none.
 
 #include <algorithm>
 #include <cstddef>
@@ -81,8 +81,9 @@ class Mismatches {
       }
     }
     for (const SafetensorsEntry& stored : file.entries()) {
-      if (!options.allow_extra && !wanted.contains(stored.name))
+      if (!options.allow_extra && !wanted.contains(stored.name)) {
         extra_ += text({"\n  extra: '", excerpt(stored.name), "'"});
+      }
     }
   }
 
@@ -117,17 +118,19 @@ class Mismatches {
   std::string missing_, misshapen_, mistyped_, extra_;
 };
 
-/// Writes nothing until all that can be refused has been checked.
+/// Loads the entries. It writes nothing until every check that could refuse the file has passed.
 inline void load_entries(const std::string& subject, const SafetensorsReader& file, const char* target,
                          const std::vector<StateEntry>& entries, LoadOptions options) {
   Mismatches(file, entries, options).throw_if_any(subject, target);
   for (const StateEntry& entry : entries) {
-    if (const SafetensorsEntry* stored = file.find(entry.name))
+    if (const SafetensorsEntry* stored = file.find(entry.name)) {
       entry.check(file.subject_of(*stored), file.array(*stored));
+    }
   }
   for (const StateEntry& entry : entries) {
-    if (const SafetensorsEntry* stored = file.find(entry.name))
+    if (const SafetensorsEntry* stored = file.find(entry.name)) {
       entry.load(file.subject_of(*stored), file.array(*stored));
+    }
   }
 }
 

@@ -21,13 +21,13 @@ inline Dims dims_of(const std::vector<Index>& shape) { return {shape.data(), sta
 struct StoredArray {
   Dtype dtype = Dtype::u8;
   std::vector<Index> shape;
-  /// Of any alignment.
+  /// The elements' bytes, which may have any alignment.
   std::string_view bytes;
   bool big_endian = false;
   bool column_major = false;
 };
 
-/// The elements in a shape from a header, or nothing where a size in bytes or a stride could overflow.
+/// Counts the elements of a shape from a header. Returns nothing where a size in bytes or a stride could overflow.
 inline std::optional<std::uint64_t> stored_element_count(const std::vector<Index>& shape) {
   constexpr Index limit = INT64_MAX / sizeof(long double);
   Index product = 1;

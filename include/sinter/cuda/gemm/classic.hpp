@@ -7,7 +7,10 @@
 
 namespace sinter::detail::cuda {
 
-/// A product that is within the limits, in the types and the order that the classic calls take.
+/// GPUs before Ampere have no bfloat16 products.
+inline constexpr int first_bfloat16_architecture = 80;
+
+/// A product that is within GemmLimits, in the types and the order that the classic calls take.
 class ClassicProduct {
  public:
   ClassicProduct(const GemmCall& call, const GemmTypes& types)
@@ -56,7 +59,7 @@ class ClassicProduct {
  private:
   void check(Launch& launch, const char* function, blas::Status status) const {
     const bool refused = status == blas::Status::not_supported || status == blas::Status::arch_mismatch;
-    if (refused && types_.element == CUDA_R_16BF && launch.architecture() < 80) {
+    if (refused && types_.element == CUDA_R_16BF && launch.architecture() < first_bfloat16_architecture) {
       const char* cure = " (this GPU cannot multiply bfloat16 matrices; use float16 or float)";
       launch.fail_in_library(function, text({blas::status_name(status), cure}), false);
     }
@@ -70,13 +73,14 @@ class ClassicProduct {
   int m_, n_, k_, leading_a_, leading_b_, leading_d_;
 };
 
-/// Leaves the whole epilogue, but for an addend that is d itself.
+/// Runs a product through classic cuBLAS. The caller applies the whole epilogue afterwards, except for an addend that
+/// is d itself.
 inline void run_classic(Launch& launch, blas::Handle* handle, GemmCall call, const GemmTypes& types,
                         const GemmLimits& limits = {}) {
   if (has_separate_addend(call)) call.beta = 0;
   const auto workspace = launch.workspace();
   check_blas(launch, "cublasSetStream", blas::set_stream(handle, launch.stream()));
-  // Setting the stream has dropped the workspace.
+  // Setting the stream resets the handle's workspace, so the workspace is set second.
   check_blas(launch, "cublasSetWorkspace", blas::set_workspace(handle, workspace.data, workspace.bytes));
   if (call.prepared != nullptr) return ClassicProduct(call, types).run_from_table(launch, handle, limits.batches);
   for_each_piece(call, types.element_size, limits,

@@ -55,14 +55,15 @@ class BlasContext {
       check_blas(launch, "cublasCreate", blas::create(&created));
       handle_ = created;
     }
-    // Otherwise the partial sums of a split k may be added in 16 bits, and overflow.
+    // Without this mode, cuBLAS may add the partial sums of a split k in 16 bits, where they can overflow.
     check_blas(launch, "cublasSetMathMode",
                blas::set_math_mode(handle_, blas::MathMode::no_reduced_precision_reduction));
     ready_ = true;
   }
 
   static inline std::atomic<BlasContext*> all_{nullptr};
-  /// A plain pointer, so that a product in a destructor that runs after the release still finds a valid list.
+  /// This thread's contexts. It is a plain pointer, so that a product in a destructor that runs after
+  /// ReleaseAtThreadExit still finds a valid list.
   static inline thread_local BlasContext* owned_ = nullptr;
 
   const Cuda device_;

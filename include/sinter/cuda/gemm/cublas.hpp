@@ -38,7 +38,7 @@ enum class PreferenceAttribute : unsigned {
   alignment_of_d = 8,
 };
 
-/// A classic handle, which cuBLASLt takes too.
+/// A handle of classic cuBLAS. cuBLASLt accepts the same handle.
 struct Handle;
 struct Matmul;
 struct Layout;

@@ -25,7 +25,7 @@ inline ColumnMajor column_major(const Matrices& x, Index rows, Index columns, bo
   return {false, columns, rows, rows == 1 ? columns : x.row_stride};
 }
 
-/// A packed vector becomes one column, which cuBLAS can read in wide words.
+/// The layout of a or b. A contiguous vector is described as one column, which cuBLAS can read with wide loads.
 inline ColumnMajor factor_layout(const Matrices& x, Index rows, Index columns) {
   return column_major(x, rows, columns, columns == 1 ? rows > 1 && x.row_stride == 1 : x.column_stride != 1);
 }
@@ -37,7 +37,7 @@ inline ColumnMajor layout_of_d(const GemmCall& call) { return column_major(call.
 
 inline bool has_separate_addend(const GemmCall& call) { return call.beta != 0 && call.c.data != call.d.data; }
 
-/// The step from each matrix of the batch to the next, or 0 where no positive step says it all.
+/// The stride from each matrix of the batch to the next, or 0 where no single positive stride describes the batch.
 inline Index batch_step(const GemmCall& call, const Matrices& x) {
   Index step = 0;
   Index count = 1;

@@ -16,6 +16,7 @@ struct GemmTypes {
   Index element_size;
 
   cudaDataType scale() const { return element == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F; }
+  bool has_16_bit_elements() const { return element == CUDA_R_16F || element == CUDA_R_16BF; }
   friend bool operator==(const GemmTypes&, const GemmTypes&) = default;
 };
 
@@ -26,8 +27,11 @@ GemmTypes gemm_types() {
   } else if constexpr (std::same_as<T, float>) {
     const bool tf32 = tf32_allowed.load(std::memory_order_relaxed);
     return {CUDA_R_32F, tf32 ? blas::Compute::tf32 : blas::Compute::float32, sizeof(T)};
+  } else if constexpr (std::same_as<T, float16>) {
+    return {CUDA_R_16F, blas::Compute::float32, sizeof(T)};
   } else {
-    return {std::same_as<T, float16> ? CUDA_R_16F : CUDA_R_16BF, blas::Compute::float32, sizeof(T)};
+    static_assert(std::same_as<T, bfloat16>, "sinter: this element type has no cuBLAS type; add it to gemm_types");
+    return {CUDA_R_16BF, blas::Compute::float32, sizeof(T)};
   }
 }
 

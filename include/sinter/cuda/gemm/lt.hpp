@@ -1,24 +1,25 @@
 #pragma once
 
-// Finds the cuBLASLt plan that takes in the most of a call's epilogue.
+// Finds the cuBLASLt plan that fuses as much of a call's epilogue as possible.
 
 #include "sinter/cuda/gemm/context.hpp"
 #include "sinter/cuda/gemm/pieces.hpp"
 
 namespace sinter::detail::cuda {
 
+/// A bias is fused only where its address is a multiple of this many bytes, which cuBLASLt's kernels may assume.
 inline constexpr std::uint32_t least_bias_alignment = 16;
 
-/// What is left by a product with no epilogue, which can only add to d itself.
+/// The steps that remain after a product that fuses no epilogue. Such a product can still add to d itself.
 inline GemmRemainder whole_epilogue(const GemmCall& call) {
   return {has_separate_addend(call), call.bias != nullptr, call.activation != Activation::none};
 }
 
 struct LtChoice {
-  /// Null where classic cuBLAS must run the call.
+  /// The plan is null where classic cuBLAS must run the call.
   Plan* plan = nullptr;
   GemmRemainder left;
-  /// Why there is no plan, or why it leaves something.
+  /// Says why there is no plan, or why the plan leaves part of the epilogue unfused.
   const char* obstacle = nullptr;
 };
 
@@ -46,7 +47,7 @@ inline PlanKey plan_key(const GemmCall& call, const GemmTypes& types, GemmRemain
           workspace};
 }
 
-/// The most that cuBLASLt can be asked to fuse.
+/// Chooses the largest epilogue that cuBLASLt can be asked to fuse for this call.
 inline LtChoice first_choice(const GemmCall& call, Index element_size) {
   const GemmRemainder whole = whole_epilogue(call);
   if (whole.addend && !is_strided(call, call.c)) return {nullptr, whole, "the addend has no single batch stride"};
@@ -59,7 +60,7 @@ inline LtChoice first_choice(const GemmCall& call, Index element_size) {
   return {};
 }
 
-/// Gives up the last step of the epilogue that is still fused. False where none is.
+/// Moves the last step of the epilogue that is still fused into `left`. Returns false where no step is fused.
 inline bool leave_more(GemmRemainder& left, GemmRemainder whole) {
   if (whole.activation && !left.activation) return left.activation = true;
   if (whole.bias && !left.bias) return left.bias = true;
@@ -67,8 +68,11 @@ inline bool leave_more(GemmRemainder& left, GemmRemainder whole) {
   return false;
 }
 
-/// True from CUDA 13.3, whose cuBLAS is 13.5. No release is known to have mended it.
-inline bool heuristic_breaks_capture() { return blas::lt_version() >= 130500; }
+/// From cuBLAS 13.5, which comes with CUDA 13.3, asking the heuristic during a capture invalidates the capture. No
+/// later release is known to have mended that.
+inline constexpr std::size_t first_version_that_breaks_capture = 130500;
+
+inline bool heuristic_breaks_capture() { return blas::lt_version() >= first_version_that_breaks_capture; }
 
 inline LtChoice choose_plan(Launch& launch, BlasContext& context, const GemmCall& call, const GemmTypes& types) {
   const GemmRemainder whole = whole_epilogue(call);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts a product that is too much for one cuBLAS call into several.
+// Cuts a product that is too large for one cuBLAS call into several.
 
 #include <climits>
 
@@ -8,16 +8,16 @@
 
 namespace sinter::detail::cuda {
 
-/// The most that one call is given.
+/// The largest sizes that one cuBLAS call is given.
 struct GemmLimits {
   /// Before CUDA 13.2, a leading dimension of 2^31 bytes can give wrong results.
   Index leading_bytes = INT_MAX;
   Index columns = INT_MAX;
-  /// A grid's z extent.
+  /// A batch must fit the z extent of a kernel's grid.
   Index batches = 65535;
 };
 
-/// An axis of a product, and the length of its pieces. Batch axes go by their own numbers.
+/// An axis along which to cut a product, and the length of the pieces. Batch axes are numbered from 0.
 struct Cut {
   enum : int { m = -1, n = -2, k = -3 };
   int axis = 0;
@@ -26,16 +26,19 @@ struct Cut {
   explicit operator bool() const { return length != 0; }
 };
 
-/// Rounds down to a multiple of 256 where it can, so that each piece is as well aligned as the whole.
+/// Rounds a length down to a multiple of `full_alignment` where it can, so that each piece is as well aligned as the
+/// whole.
 constexpr Index piece_length(Index most) { return most < full_alignment ? most : most - most % full_alignment; }
 
-/// For a matrix whose rows run along `row_axis` of the product, and its columns along `column_axis`.
+/// Returns the cut that one matrix needs, if any. Its rows run along `row_axis` of the product, and its columns along
+/// `column_axis`.
 inline Cut matrix_cut(const ColumnMajor& x, int row_axis, int column_axis, Index element_size,
                       const GemmLimits& limits) {
   const int down = x.transposed ? row_axis : column_axis;
   const int across = x.transposed ? column_axis : row_axis;
   if (x.rows * element_size > limits.leading_bytes) return {down, piece_length(limits.leading_bytes / element_size)};
-  // Few columns this far apart fit in memory, and a single one needs no leading dimension.
+  // Columns this far apart are multiplied one at a time, which needs no leading dimension. Only a few of them fit in
+  // memory.
   if (x.leading * element_size > limits.leading_bytes) return {across, 1};
   if (x.columns > limits.columns) return {across, piece_length(limits.columns)};
   return {};
@@ -48,7 +51,7 @@ inline Cut size_cut(const GemmCall& call, Index element_size, const GemmLimits& 
   return matrix_cut(layout_of_d(call), Cut::m, Cut::n, element_size, limits);
 }
 
-/// The cut that brings a batch nearer to one short strided run, if it is not one yet.
+/// Returns the next cut to make, if the batch has no single stride or has too many matrices for one call.
 inline Cut batch_cut(const GemmCall& call, const GemmLimits& limits) {
   if (!needs_pointer_table(call) && call.batch_count() <= limits.batches) return {};
   int shortest = -1;

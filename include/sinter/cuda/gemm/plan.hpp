@@ -6,7 +6,7 @@
 
 namespace sinter::detail::cuda {
 
-/// All that cuBLASLt's choice of algorithm depends on, but the device, which has a cache of its own.
+/// Everything that cuBLASLt's choice of algorithm depends on, except the device: each device has its own cache.
 struct PlanKey {
   struct Matrix {
     ColumnMajor layout;
@@ -20,9 +20,9 @@ struct PlanKey {
   Matrix matrices[4];
   std::int32_t batch_count;
   blas::Epilogue epilogue;
-  /// 0 without a bias.
+  /// The alignment is 0 where there is no bias.
   std::uint32_t bias_alignment;
-  /// The algorithm must work with a C that is not D.
+  /// Whether the algorithm must work with a C that is not D.
   bool separate_addend;
   std::uint64_t workspace_bytes;
 
@@ -85,7 +85,8 @@ class Plan {
   const PlanKey& key() const { return key_; }
   bool usable() const { return usable_; }
 
-  /// False, with nothing done, where cuBLASLt refuses after all. The plan is then never tried again.
+  /// Runs the product. Returns false, with nothing done, where cuBLASLt refuses the algorithm that it chose; the plan
+  /// is then never tried again.
   bool run(Launch& launch, blas::Handle* handle, const GemmCall& call) {
     const bool adds = key_.separate_addend || !has_separate_addend(call);
     const ScaleFactor alpha(call.alpha, key_.types);
@@ -130,8 +131,8 @@ class Plan {
     preference.set(launch, Attribute::alignment_of_b, key_.matrices[1].alignment);
     preference.set(launch, Attribute::alignment_of_c, key_.matrices[2].alignment);
     preference.set(launch, Attribute::alignment_of_d, key_.matrices[3].alignment);
-    // The other schemes add the partial sums of a split k in 16 bits.
-    if (key_.types.element_size == 2) {
+    // The other reduction schemes would add the partial sums of a split k in 16 bits.
+    if (key_.types.has_16_bit_elements()) {
       preference.set(launch, Attribute::reduction_schemes, blas::ReductionScheme::compute_type);
     }
 
@@ -153,7 +154,8 @@ class Plan {
   bool usable_ = false;
 };
 
-/// Keeps the plans used last, refused ones too. A key's hash picks a set, which is in order of last use.
+/// A set-associative cache of the most recently used plans, including those that cuBLASLt refused. A key's hash picks a
+/// set, which is kept in order of last use.
 class PlanCache {
  public:
   static constexpr int set_bits = 6;

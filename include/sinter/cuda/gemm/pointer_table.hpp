@@ -1,21 +1,26 @@
 #pragma once
 
-// The addresses of every matrix of a batch that strides cannot express: first all of a, then of b, then of d.
+// Pointer tables, for batches that strides cannot express. A table holds the address of every matrix of a, then of b,
+// then of d.
 
 #include "sinter/cuda/gemm/pieces.hpp"
 #include "sinter/cuda/runtime.hpp"
 
 namespace sinter::detail::cuda {
 
-/// cuBLAS cannot see the pointers in a table, so it takes them to be as aligned as the columns are, up to 16 bytes.
+/// cuBLAS cannot see the pointers in a table, so it takes them to be as aligned as the columns are, up to this many
+/// bytes.
+inline constexpr std::uint32_t assumed_table_alignment = 16;
+
+/// Whether every matrix of `x` is as well aligned as cuBLAS will assume.
 inline bool suits_pointer_table(const GemmCall& call, const Matrices& x, const ColumnMajor& layout,
                                 Index element_size) {
   const bool packed_row = layout.leading == 1;
   const Index run_bytes = (packed_row ? layout.columns : layout.leading) * element_size;
-  return batch_alignment(call, x, element_size) >= alignment_of(run_bytes, 16);
+  return batch_alignment(call, x, element_size) >= alignment_of(run_bytes, assumed_table_alignment);
 }
 
-/// True where the call needs a table and can take one. One that cannot runs as several strided batches.
+/// True where the call needs a table and can use one. A call that cannot use one runs as several strided batches.
 inline bool uses_pointer_table(const GemmCall& call, std::size_t element_size) {
   const auto size = static_cast<Index>(element_size);
   return needs_pointer_table(call) && call.batch_count() <= INT32_MAX && !size_cut(call, size) &&
@@ -41,12 +46,13 @@ struct PointerRuns {
   PointerRun runs[max_prepared_gemms * pointer_runs_per_gemm];
 };
 
-/// A template, as is all that leads here, so that a file with no matrix product does not compile it.
+/// This kernel and its callers are templates, so that a file with no matrix product does not compile them.
 template <class Runs>
 __global__ void fill_pointer_tables(const __grid_constant__ Runs all) {
   const PointerRun& run = all.runs[blockIdx.y];
   for (Index i = Index{blockIdx.x} * blockDim.x + threadIdx.x; i < run.count; i += Index{gridDim.x} * blockDim.x) {
-    auto rest = static_cast<unsigned>(i);  // a table is never longer, and 64-bit division is slow
+    // A table's length fits 32 bits, and 64-bit division is slow.
+    auto rest = static_cast<unsigned>(i);
     Index offset = 0;
 #pragma unroll 1
     for (int axis = run.rank - 1; axis >= 0; --axis) {
@@ -94,6 +100,7 @@ inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, G
     }
   }
 
+  // Tables are short, so small blocks suffice. The kernel loops over whatever the largest grid does not cover.
   constexpr Index threads = 128;
   constexpr Index most_blocks = 1024;
   const Index blocks = matrices < threads * most_blocks ? (matrices + threads - 1) / threads : most_blocks;
@@ -104,8 +111,9 @@ inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, G
   return storage;
 }
 
-/// Fills, in one launch, the tables of those of at most two calls that use one, and points their `prepared` at them.
-/// Keep the result until the calls are queued. It is null, and nothing is launched, where none uses a table.
+/// Takes at most two calls, fills the tables of those that use one in a single launch, and points their `prepared` at
+/// the tables. Keep the result alive until the calls are queued. It is null, and nothing is launched, where no call
+/// uses a table.
 template <class Runs = PointerRuns>
 StorageRef prepare_gemms(Cuda device, GemmCall* calls, int count, std::size_t element_size) {
   return prepare_gemms_with(fill_pointer_tables<Runs>, device, calls, count, element_size);

@@ -15,7 +15,8 @@ namespace sinter::detail::cuda {
 /// CUDA 13 compiles for nothing older.
 inline constexpr int oldest_architecture = 75;
 
-/// The architectures of one .cu file. Files may differ, and no inline function may, so each adds its own to a list.
+/// The architectures that one .cu file was compiled for. Files may be compiled with different lists, while an inline
+/// function must be the same in all of them, so each file registers its list when the program starts.
 class BuiltFile {
  public:
   template <std::size_t Count>
@@ -31,7 +32,7 @@ class BuiltFile {
     return false;
   }
 
-  /// Files with equal lists share one entry.
+  /// Whether all .cu files have the same architectures. Files with equal lists share one entry.
   static bool all_agree() { return first == nullptr || first->next_ == nullptr; }
 
  private:
@@ -49,7 +50,7 @@ inline const BuiltFile built_file{architecture_list<Architectures...>};
 [[maybe_unused]] static const BuiltFile& this_file = built_file<__CUDA_ARCH_LIST__>;
 #endif
 
-/// The architectures built, and `also`, in ascending order.
+/// Lists the architectures that the program was built for, and `also`, in ascending order.
 [[gnu::cold]] inline std::string list_architectures(const char* separator, int also = 0) {
   constexpr int beyond_any = 1000;
   std::string list;
@@ -60,7 +61,7 @@ inline const BuiltFile built_file{architecture_list<Architectures...>};
   return list;
 }
 
-/// Such as 90, or 0 where the driver does not say.
+/// Returns a GPU's compute capability as one number, such as 90, or 0 where the driver does not report it.
 inline int architecture_of(int ordinal) {
   int major = 0;
   int minor = 0;
@@ -99,7 +100,8 @@ inline bool is_missing_image(cudaError_t code) {
 template <class = void>
 __global__ void probe_kernel() {}
 
-/// Whether our kernels load on the current GPU. Where files differ, one says nothing of another: each launch tells.
+/// Whether Sinter's kernels load on the current GPU. Where .cu files were built for different architectures, one file's
+/// kernel proves nothing about another's, so this answers true and each launch reports for itself.
 [[gnu::cold]] inline bool has_image() {
   cudaFuncAttributes attributes;
   const cudaError_t code = cudaFuncGetAttributes(&attributes, probe_kernel<>);

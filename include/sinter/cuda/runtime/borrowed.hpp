@@ -1,6 +1,6 @@
 #pragma once
 
-// The user's own GPU memory.
+// Storage over GPU memory that the user allocated, as `wrap` and `from_dlpack` make it.
 
 #include <cstddef>
 #include <utility>
@@ -16,7 +16,7 @@ class BorrowedStorage final : public DeviceStorage {
  private:
   /// The owner knows nothing of our streams, so it gets its memory back only when they are done with it.
   void dispose() noexcept override {
-    if (owner_) finish_quietly(gpu_, guests);
+    if (owner_) finish_quietly(gpu_, other_queues);
     delete this;
   }
 
@@ -30,7 +30,8 @@ inline cudaPointerAttributes attributes_of(const void* pointer) {
   return attributes;
 }
 
-/// Memory of this GPU, managed memory, or pinned host memory that the GPU sees at the same address.
+/// Whether the GPU can use the pointer: it must be that GPU's memory, managed memory, or pinned host memory that the
+/// GPU sees at the same address.
 inline bool is_reachable(Cuda device, const cudaPointerAttributes& found, const void* pointer) {
   if (found.type == cudaMemoryTypeDevice) return found.device == device.ordinal;
   return found.type != cudaMemoryTypeUnregistered && found.devicePointer == pointer;

@@ -9,7 +9,8 @@
 
 namespace sinter::detail::cuda {
 
-/// A kernel has gone wrong. Every later call gives the same code, and only a new process recovers.
+/// Whether the code is a sticky error, left by a kernel that faulted. Every later CUDA call gives the same code, and
+/// only a new process recovers.
 inline bool is_fault(cudaError_t code) {
   return code == cudaErrorECCUncorrectable || code == cudaErrorContained || code == cudaErrorIllegalAddress ||
          code == cudaErrorLaunchTimeout || code == cudaErrorAssert ||
@@ -17,11 +18,11 @@ inline bool is_fault(cudaError_t code) {
          code == cudaErrorMpsClientTerminated || code == cudaErrorExternalDevice;
 }
 
-inline bool is_spoiled_capture(cudaError_t code) {
+inline bool is_invalidated_capture(cudaError_t code) {
   return code >= cudaErrorStreamCaptureUnsupported && code <= cudaErrorStreamCaptureWrongThread;
 }
 
-/// SINTER_SYNC=1 waits before and after each launch.
+/// Whether SINTER_SYNC=1 is set, which makes the host wait before and after each launch.
 inline bool waits_for_each_launch() {
   static const bool on = [] {
     const char* value = std::getenv("SINTER_SYNC");
@@ -51,7 +52,8 @@ inline bool waits_for_each_launch() {
 
 inline constexpr const char* after_a_fault = "CUDA cannot be used again until the process restarts";
 
-/// Does not name the call that met the fault, which is only a witness.
+/// Throws for a sticky error. The message lists the launches that may have caused it, and not the call that happened to
+/// report it.
 [[noreturn, gnu::cold]] inline void fail_after_fault(cudaError_t code) {
   const std::string launches = list_launches_since_last_wait();
   fail<DeviceError>({"an earlier kernel failed on the GPU: ", describe_code(code), ". ", after_a_fault, ". ",
@@ -64,7 +66,8 @@ inline constexpr const char* after_a_fault = "CUDA cannot be used again until th
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void fail_with_code(cudaError_t code, const char* call) {
   if (forked) fail<DeviceError>({explain_startup(code)});
-  cudaGetLastError();  // Or the next check of a launch, perhaps the user's, would take the blame.
+  // Clearing the error keeps it from being blamed on the next launch, which may be the user's.
+  cudaGetLastError();
   if (is_fault(code)) fail_after_fault(code);
   if (code == cudaErrorMemoryAllocation) {
     fail<OutOfMemory>({call, ": CUDA is out of memory. Drop some tensors, or see in nvidia-smi what fills the GPU"});
@@ -72,7 +75,7 @@ inline constexpr const char* after_a_fault = "CUDA cannot be used again until th
   if (int ordinal = 0; is_missing_image(code) && cudaGetDevice(&ordinal) == cudaSuccess) {
     fail<DeviceError>({call, " cannot run on ", device_name(Cuda{ordinal}), ": ", explain_missing_image(ordinal)});
   }
-  if (is_spoiled_capture(code)) {
+  if (is_invalidated_capture(code)) {
     fail<DeviceError>({"capture: something that CUDA cannot record was done during the capture, such as a launch on ",
                        "the default stream, a wait or cudaMalloc. Launch your own kernels on current_stream(device), ",
                        "and move the rest out of the body. CUDA says: ", describe_code(code)});
@@ -88,7 +91,8 @@ inline void check(cudaError_t code, const char* call) {
   if (code != cudaSuccess) fail_with_code(code, call);
 }
 
-/// For a call whose failure is handled, or does not matter. True where it worked.
+/// Returns whether a CUDA call worked, and clears its error. It is for calls whose failure is handled or does not
+/// matter.
 inline bool succeeded(cudaError_t code) noexcept {
   if (code != cudaSuccess && code == cudaPeekAtLastError()) cudaGetLastError();
   return code == cudaSuccess;

@@ -12,11 +12,14 @@
 
 namespace sinter::detail::cuda {
 
-/// Ordinary host memory goes through pinned pieces of this size, so that the host need not wait for the stream.
+/// An upload from pageable memory is staged through pinned buffers of this size, so that the host need not wait for the
+/// stream.
 inline constexpr std::size_t staging_piece = std::size_t{4} << 20;
-/// A host that runs this far ahead of its uploads waits for them.
+/// Once this many staged bytes are waiting to be uploaded, the host waits for them. That bounds the pinned memory in
+/// use.
 inline constexpr std::size_t staging_limit = std::size_t{256} << 20;
-/// A longer download goes straight to its place.
+/// A download of up to this many bytes goes through a pinned buffer. A longer one is copied straight to its
+/// destination.
 inline constexpr std::size_t staged_download_limit = std::size_t{256} << 10;
 
 inline void enqueue_copy(Cuda device, const char* kind, void* to, const void* from, std::size_t bytes) {
@@ -26,7 +29,7 @@ inline void enqueue_copy(Cuda device, const char* kind, void* to, const void* fr
 
 /// Keeps the source of an upload alive until the queue has done the work that it has now.
 inline void keep_until_done(Queue& queue, StorageRef source, std::size_t staged_bytes) {
-  Pending pending{{Mark(queue).release()}, {}, std::move(source), staged_bytes};
+  PendingRelease pending{{EventMarker(queue).release()}, {}, std::move(source), staged_bytes};
   const std::lock_guard lock(queue.gpu.mutex);
   queue.gpu.pending.push_back(std::move(pending));
   queue.gpu.staged_bytes += staged_bytes;
@@ -54,7 +57,7 @@ inline void upload(Cuda device, Storage& target, void* to, Storage* source, cons
     return;
   }
   const CurrentDevice current(device);
-  // A handle does not keep the user's own pinned memory alive, so that is staged like any other.
+  // Pinned memory that the user owns may be freed before the copy runs, so it is staged like pageable memory.
   if (source != nullptr && !source->borrowed && attributes_of(from).type == cudaMemoryTypeHost) {
     reclaim_pending(queue.gpu);
     enqueue_copy(device, "upload", to, from, bytes);
@@ -82,8 +85,8 @@ inline void download(Cuda device, Storage& source, const void* from, void* to, s
   if (is_staged) std::memcpy(to, staged->data, bytes);
 }
 
-/// Lets `peer` reach the pool directly where the hardware allows. Otherwise CUDA copies through the host.
-inline void offer_pool(Gpu& gpu, Cuda peer) {
+/// Lets `peer` access this GPU's pool directly, where the hardware allows. Otherwise CUDA copies through the host.
+inline void enable_peer_access(Gpu& gpu, Cuda peer) {
   const std::lock_guard lock(gpu.mutex);
   for (const int offered : gpu.peers) {
     if (offered == peer.ordinal) return;
@@ -103,14 +106,15 @@ inline void transfer(Cuda to_device, Storage& target, void* to, Cuda from_device
   touch(from_device, source, Access::read);
   touch(to_device, target, Access::write);
   if (to_device == from_device) return enqueue_copy(to_device, "copy", to, from, bytes);
-  offer_pool(sender.gpu, to_device);
+  enable_peer_access(sender.gpu, to_device);
   order_after(receiver, sender);
   {
     const Launch launch(to_device, {"copy between GPUs"});
     check(cudaMemcpyPeerAsync(to, to_device.ordinal, from, from_device.ordinal, bytes, launch.stream()),
           "cudaMemcpyPeerAsync");
   }
-  order_after(sender, receiver);  // The source is neither written nor reused before it has been read.
+  // The sender waits too, so that the source is neither written nor reused before the copy has read it.
+  order_after(sender, receiver);
 }
 
 }  // namespace sinter::detail::cuda

@@ -11,7 +11,7 @@
 
 namespace sinter::detail::cuda {
 
-/// Makes a GPU current, and then puts the caller's back.
+/// Makes a GPU current for as long as this object lives, and then restores the caller's.
 class CurrentDevice {
  public:
   explicit CurrentDevice(Cuda device) {
@@ -31,7 +31,8 @@ class CurrentDevice {
   int previous_ = -1;
 };
 
-/// Lets this thread allocate and query while a stream captures. Only for calls that are no part of the graph.
+/// Lets this thread allocate and query while a stream is capturing. Use it only around calls that are not part of the
+/// graph.
 class OutsideCapture {
  public:
   OutsideCapture() { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
@@ -48,7 +49,7 @@ inline void require_started() {
   if (code != cudaSuccess) fail<DeviceError>({"no usable GPU: ", explain_startup(code)});
 }
 
-/// Why our kernels cannot run on this GPU; empty where they can.
+/// Explains why Sinter's kernels cannot run on this GPU. The text is empty where they can.
 [[gnu::cold]] inline std::string find_problem(Cuda device) {
   const int count = startup().device_count;
   if (device.ordinal < 0 || device.ordinal >= count) return explain_ordinal(count);
@@ -62,7 +63,8 @@ inline void require_started() {
   return has_image() ? std::string() : explain_missing_image(device.ordinal);
 }
 
-/// A pool of our own, because the default one is shared, and hands its memory back at every wait.
+/// Creates a memory pool for Sinter alone, because the default pool is shared and hands its memory back at every wait.
+/// Returns null on a GPU without pools.
 [[gnu::cold]] inline cudaMemPool_t create_pool(Cuda device) {
   int supported = 0;
   if (!succeeded(cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, device.ordinal)) || !supported) {
@@ -82,9 +84,9 @@ inline void require_started() {
   require_started();
   static std::mutex opening;
   const std::lock_guard lock(opening);
-  std::atomic<Gpu*>* link = &first_gpu;
-  for (; link->load() != nullptr; link = &link->load()->next) {
-    if (link->load()->device == device) return *link->load();
+  std::atomic<Gpu*>* slot = &first_gpu;
+  for (; slot->load() != nullptr; slot = &slot->load()->next) {
+    if (slot->load()->device == device) return *slot->load();
   }
   if (const std::string problem = find_problem(device); !problem.empty()) {
     fail<DeviceError>({device_name(device), " cannot be used: ", problem});
@@ -97,11 +99,11 @@ inline void require_started() {
   gpu->architecture = architecture_of(device.ordinal);
   gpu->pool = create_pool(device);
   gpu->side_stream = side_stream;
-  link->store(gpu);
+  slot->store(gpu);
   return *gpu;
 }
 
-/// Throws unless the GPU can be used.
+/// Returns the state of a GPU, opening it on first use. Throws unless the GPU can be used.
 inline Gpu& gpu_of(Cuda device) {
   if (!forked.load(std::memory_order_relaxed)) {
     for (Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) {
@@ -123,13 +125,13 @@ inline Queue& current_queue(Cuda device) {
     if (&recording->outer.gpu != &gpu) fail_on_other_gpu(recording->outer.gpu.device, device);
     return recording->outer;
   }
-  for (const ScopeLink* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
+  for (const ActiveScope* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
     if (&scope->queue->gpu == &gpu) return *scope->queue;
   }
   return gpu.default_queue;
 }
 
-/// Starts CUDA on each GPU, as nothing less shows that our kernels load there.
+/// Reports which GPUs are usable. It starts CUDA on each, since only that shows whether Sinter's kernels load there.
 [[gnu::cold]] inline Diagnosis diagnose() {
   const Startup started = startup();
   Diagnosis found;

@@ -16,19 +16,20 @@
 namespace sinter::detail {
 namespace cuda {
 
-/// A graph, with all the memory that it touches. Its blocks are ordinary ones, so it has no memory nodes, and a tensor
-/// made in the body is valid outside it.
+/// A CUDA graph, with all the memory that it touches. That memory comes from the ordinary allocator, so the graph has
+/// no memory nodes, and a tensor made in the captured body stays valid outside it.
 class Graph final : public Storage {
  public:
   explicit Graph(Queue& outer) : gpu_(outer.gpu), recording_(outer, next_number()) {}
 
   Recording& recording() { return recording_; }
 
-  /// From now on the graph holds every block that the body allocated, whether or not a tensor still does.
+  /// Ends the recording. From now on the graph keeps alive every block that the body allocated, whether or not a tensor
+  /// still refers to it.
   void close() noexcept {
     const std::lock_guard lock(gpu_.mutex);
     recording_.open = false;
-    for (Block* block : recording_.made) block->retain();
+    for (Block* block : recording_.allocated) block->retain();
   }
 
   void instantiate(cudaGraph_t graph) {
@@ -46,10 +47,10 @@ class Graph final : public Storage {
       fail<ValueError>({"capture: the body replays another graph, which CUDA cannot record. Call that graph's body"});
     }
     const std::lock_guard lock(replaying_);
-    for (const Recording::Use& use : recording_.outside) {
+    for (const Recording::Use& use : recording_.external_uses) {
       use_on(queue, static_cast<DeviceStorage&>(*use.storage.get()), use.access);
     }
-    for (Block* block : recording_.made) use_on(queue, *block, Access::write);
+    for (Block* block : recording_.allocated) use_on(queue, *block, Access::write);
     if (recording_.scratch.fault_watch != nullptr) recording_.scratch.fault_watch->launched_on(queue);
     const RandomStream drawn = recording_.random_state ? draw_random() : RandomStream{};
 
@@ -58,10 +59,10 @@ class Graph final : public Storage {
     replayed_on_ |= queue.bit;
     next_random_ = {drawn.seed, drawn.counter + recording_.random_counters, {}};
     knows_next_random_ = true;
-    for (const Recording::Use& use : recording_.outside) {
+    for (const Recording::Use& use : recording_.external_uses) {
       if (use.access == Access::write) use.storage->count_write();
     }
-    for (Block* block : recording_.made) block->count_write();
+    for (Block* block : recording_.allocated) block->count_write();
     launch.check();
   }
 
@@ -71,7 +72,8 @@ class Graph final : public Storage {
     return ++count;
   }
 
-  /// Takes the counters that the plain loop would. The graph steps to them by itself, unless another drew or reseeded.
+  /// Reserves the random counters that running the body directly would use. Each replay advances its own state on the
+  /// GPU, so that state is uploaded only if something else has drawn or reseeded since the last replay.
   RandomStream draw_random() {
     const std::uint64_t counters = recording_.random_counters;
     RandomStream drawn = reserve_counters(counters);
@@ -93,9 +95,9 @@ class Graph final : public Storage {
     {
       const std::lock_guard lock(gpu_.mutex);
       if (recording_.scratch.fault_watch != nullptr) recording_.scratch.fault_watch->has_owner = false;
-      for (Block* block : recording_.made) block->owner = nullptr;
+      for (Block* block : recording_.allocated) block->owner = nullptr;
     }
-    for (Block* block : recording_.made) block->release();
+    for (Block* block : recording_.allocated) block->release();
     delete this;
   }
 
@@ -109,7 +111,8 @@ class Graph final : public Storage {
   bool knows_next_random_ = false;
 };
 
-/// Records this thread's work for as long as it lives. Meanwhile, other threads wait to use the default stream.
+/// Records this thread's work into a graph for as long as this object lives. Meanwhile, other threads wait to use the
+/// default stream.
 class Capture {
  public:
   explicit Capture(Graph& graph)
@@ -118,7 +121,7 @@ class Capture {
         exclusive_(gpu_.exclusive),
         default_stream_(gpu_.default_queue.submit) {
     const CurrentDevice current(gpu_.device);
-    // Blocking, so that a launch on the default stream is an error instead of running once.
+    // The capture stream is a blocking one, so that a launch on the default stream is an error instead of running once.
     if (gpu_.capture_stream == nullptr) check(cudaStreamCreate(&gpu_.capture_stream), "cudaStreamCreate");
     check(cudaStreamSynchronize(cudaStreamLegacy), "cudaStreamSynchronize");
     check(cudaStreamBeginCapture(gpu_.capture_stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
@@ -136,7 +139,8 @@ class Capture {
 
   void finish() {
     const CurrentDevice current(gpu_.device);
-    if (const cudaError_t stray = cudaPeekAtLastError(); is_spoiled_capture(stray)) fail_with_code(stray, "capture");
+    if (const cudaError_t stray = cudaPeekAtLastError(); is_invalidated_capture(stray))
+      fail_with_code(stray, "capture");
     cudaGraph_t recorded = nullptr;
     check(end(recorded), "cudaStreamEndCapture");
     graph_.instantiate(recorded);

@@ -18,7 +18,7 @@ struct IndexFault {
   unsigned written;
 };
 
-/// The first report wins.
+/// Records an index that is out of range. Where several threads report, only the first is kept.
 __device__ inline void report_bad_index(IndexFault* fault, Index index, Index size) {
   if (atomicCAS(&fault->claimed, 0U, 1U) != 0U) return;
   volatile IndexFault* report = fault;
@@ -28,7 +28,8 @@ __device__ inline void report_bad_index(IndexFault* fault, Index index, Index si
   report->written = 1;
 }
 
-/// The IndexFault of one stream or graph, and who launched with it last. Guarded by Gpu::mutex.
+/// The IndexFault of one stream or graph, with the queue and thread that last launched a kernel with it. Gpu::mutex
+/// guards it.
 struct FaultWatch {
   StorageRef memory;
   FaultWatch* next = nullptr;

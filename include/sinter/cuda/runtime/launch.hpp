@@ -1,5 +1,7 @@
 #pragma once
 
+// Launch, which surrounds every kernel launch, copy and library call, and hands out a stream's scratch memory.
+
 #include <atomic>
 #include <cstddef>
 #include <mutex>
@@ -10,9 +12,11 @@
 
 namespace sinter::detail::cuda {
 
+/// The number of counters that `Launch::tickets` gives. Blocks count themselves on one to learn which of them finishes
+/// last.
 inline constexpr int ticket_count = 4096;
 
-/// Runs before a capture begins, to make what cannot be made during one.
+/// A function to call before a capture begins, which creates what cannot be created during one.
 inline std::atomic<void (*)(Cuda)> before_capture{nullptr};
 
 struct Workspace {
@@ -20,17 +24,21 @@ struct Workspace {
   std::size_t bytes;
 };
 
-/// What cuBLAS asks for.
+/// The size of the workspace that cuBLAS recommends for an architecture.
 constexpr std::size_t workspace_bytes(int architecture) {
-  return std::size_t{architecture >= 90 && architecture / 10 != 11 ? 32U : 4U} << 20;
+  constexpr std::size_t large = std::size_t{32} << 20;
+  constexpr std::size_t small = std::size_t{4} << 20;
+  const bool is_hopper_or_later = architecture >= 90;
+  const bool is_thor = architecture / 10 == 11;
+  return is_hopper_or_later && !is_thor ? large : small;
 }
 
 inline void clear_tickets(const StorageRef& tickets, cudaStream_t stream) {
   check(cudaMemsetAsync(tickets->data, 0, tickets->bytes, stream), "cudaMemsetAsync");
 }
 
-/// Lives around each launch, copy or library call. Meanwhile its GPU is current, and no other thread of ours adds to
-/// its stream.
+/// A scope around one kernel launch, copy or library call. While it lives, its GPU is current and no other thread adds
+/// Sinter's work to its stream.
 class Launch {
  public:
   [[gnu::noinline]] Launch(Cuda device, Label label)
@@ -49,7 +57,7 @@ class Launch {
 
   cudaStream_t stream() const { return capturing() ? queue_.gpu.capture_stream : queue_.stream.load(); }
   bool capturing() const { return recording_ != nullptr; }
-  /// Such as 90.
+  /// The GPU's compute capability as one number, such as 90.
   int architecture() const { return queue_.gpu.architecture; }
 
   /// Call after each `<<<>>>` and each library call. From then on, a fault lists this launch among its suspects.
@@ -64,20 +72,20 @@ class Launch {
     if (is_fault(code)) fail_after_fault(code);
   }
 
-  /// `ticket_count` counters that are zero when a kernel starts, and that it must leave zero.
+  /// Returns `ticket_count` counters that are zero when a kernel starts, and that the kernel must leave zero.
   unsigned* tickets() {
     if (!scratch().tickets) make_tickets();
     return static_cast<unsigned*>(scratch().tickets->data);
   }
 
-  /// Aligned to 256 bytes. It keeps nothing from one Launch to the next.
+  /// Returns scratch memory aligned to 256 bytes. Its contents do not last from one Launch to the next.
   Workspace workspace() {
     StorageRef& memory = scratch().workspace;
     if (!memory) memory = allocate(queue_, workspace_bytes(architecture()), Purpose::scratch);
     return {memory->data, memory->bytes};
   }
 
-  /// For `report_bad_index`, which makes the next wait throw IndexError.
+  /// Returns the place where a kernel calls `report_bad_index`, which makes the next wait throw IndexError.
   IndexFault* index_fault() {
     FaultWatch*& watch = scratch().fault_watch;
     if (watch == nullptr) watch = new_fault_watch(queue_.gpu);
@@ -88,7 +96,7 @@ class Launch {
   /// Reports a failed cuBLAS or NCCL call, unless that call only met the fault of an earlier kernel.
   [[noreturn, gnu::cold]] void fail_in_library(const char* call, const std::string& status, bool out_of_memory) {
     const cudaError_t pending = cudaGetLastError();
-    if (is_fault(pending) || (capturing() && is_spoiled_capture(pending))) fail_with_code(pending, call);
+    if (is_fault(pending) || (capturing() && is_invalidated_capture(pending))) fail_with_code(pending, call);
     if (!capturing()) cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
     if (out_of_memory) {
       release_cached(queue_.gpu);
@@ -101,9 +109,10 @@ class Launch {
  private:
   Scratch& scratch() const { return capturing() ? recording_->scratch : queue_.scratch; }
 
-  /// Other pending errors are those of the user's own calls, and are left for the user to read.
+  /// Throws if earlier work has faulted or invalidated the capture. Other pending errors come from the user's own
+  /// calls, and are left for the user to read.
   [[gnu::cold]] void check_earlier_work() const {
-    if (is_fault(earlier_error_) || (capturing() && is_spoiled_capture(earlier_error_))) {
+    if (is_fault(earlier_error_) || (capturing() && is_invalidated_capture(earlier_error_))) {
       fail_with_code(earlier_error_, label_.kind);
     }
     if (!waits_for_each_launch() || capturing()) return;
@@ -124,7 +133,8 @@ class Launch {
 
   [[gnu::cold]] void make_tickets() {
     StorageRef memory = allocate(queue_, ticket_count * sizeof(unsigned), Purpose::scratch);
-    if (!capturing()) clear_tickets(memory, stream());  // Those of a graph are cleared once, when the capture ends.
+    // A graph's tickets are cleared once, when the capture ends.
+    if (!capturing()) clear_tickets(memory, stream());
     scratch().tickets = std::move(memory);
   }
 

@@ -13,7 +13,8 @@
 
 namespace sinter::detail::cuda {
 
-/// Scratch is counted apart from tensors, and no temporary of a graph ever shares it.
+/// What an allocation is for. The statistics count scratch apart from tensors, and a graph never reuses a temporary's
+/// memory as scratch.
 enum class Purpose { tensor, scratch };
 
 /// An allocation. When its last handle goes, the same object waits in a cache for the next tensor.
@@ -21,7 +22,14 @@ class Block final : public DeviceStorage {
  public:
   explicit Block(SizeClass its_size) : size(its_size) {}
 
-  std::size_t& account(MemoryStats& stats) const { return purpose == Purpose::tensor ? stats.in_use : stats.scratch; }
+  /// The figure in `stats` that counts this block while it is in use.
+  std::size_t& account(MemoryStats& stats) const {
+    switch (purpose) {
+      case Purpose::tensor: return stats.in_use;
+      case Purpose::scratch: return stats.scratch;
+    }
+    __builtin_unreachable();
+  }
 
   const SizeClass size;
   // Guarded by Gpu::mutex.
@@ -33,7 +41,7 @@ class Block final : public DeviceStorage {
  private:
   void dispose() noexcept override {
     if (forked.load(std::memory_order_relaxed)) return;
-    Gpu& gpu = home->gpu;
+    Gpu& gpu = allocating_queue->gpu;
     const std::lock_guard lock(gpu.mutex);
     if (owner != nullptr) {
       if (owner->open) owner->cache.put(this);
@@ -41,27 +49,27 @@ class Block final : public DeviceStorage {
     }
     account(gpu.stats) -= size.capacity;
     gpu.stats.cached += size.capacity;
-    if (guests == 0) {
-      home->cache.put(this);
+    if (other_queues == 0) {
+      allocating_queue->cache.put(this);
     } else {
       gpu.retired.push(this);
     }
   }
 };
 
-/// Records when the streams that used the retired blocks will be done with them. Their own streams need no mark: they
-/// go back to those caches.
-inline void mark_retired(Gpu& gpu) {
-  Pending batch;
+/// Records an event on each other stream that used a retired block, which tells when the block can be reused. The
+/// stream that allocated a block needs no event, because the block returns to that stream's own cache.
+inline void record_events_for_retired(Gpu& gpu) {
+  PendingRelease batch;
   std::unique_lock lock(gpu.mutex);
   batch.blocks.take_all(std::move(gpu.retired));
   lock.unlock();
   QueueSet users = 0;
-  for (const Block* block = batch.blocks.first(); block != nullptr; block = block->next) users |= block->guests;
+  for (const Block* block = batch.blocks.first(); block != nullptr; block = block->next) users |= block->other_queues;
   if (users == 0) return;
   try {
     for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
-      if ((queue->bit & users) != 0) batch.points.push_back(Mark(*queue).release());
+      if ((queue->bit & users) != 0) batch.events.push_back(EventMarker(*queue).release());
     }
   } catch (...) {
     lock.lock();
@@ -72,11 +80,13 @@ inline void mark_retired(Gpu& gpu) {
   gpu.pending.push_back(std::move(batch));
 }
 
-/// `busy` gathers the queues found unfinished, whose later points need no query.
-inline bool is_done(const Pending& pending, QueueSet& busy) {
-  for (const Point& point : pending.points) {
-    if (point.event == nullptr || ((busy & point.queue->bit) == 0 && succeeded(cudaEventQuery(point.event)))) continue;
-    busy |= point.queue->bit;
+/// Whether all the events of a pending release have happened. `busy` gathers the queues found unfinished, whose later
+/// events need no query.
+inline bool is_done(const PendingRelease& pending, QueueSet& busy) {
+  for (const QueueEvent& marked : pending.events) {
+    if (marked.event == nullptr || ((busy & marked.queue->bit) == 0 && succeeded(cudaEventQuery(marked.event))))
+      continue;
+    busy |= marked.queue->bit;
     return false;
   }
   return true;
@@ -89,24 +99,24 @@ inline bool is_done(const Pending& pending, QueueSet& busy) {
   const OutsideCapture outside;
   QueueSet busy = 0;
   std::size_t kept = 0;
-  for (Pending& pending : gpu.pending) {
+  for (PendingRelease& pending : gpu.pending) {
     if (!is_done(pending, busy)) {
       std::swap(gpu.pending[kept++], pending);
       continue;
     }
-    for (const Point& point : pending.points) recycle(point);
-    while (Block* block = pending.blocks.pop()) block->home->cache.put(block);
+    for (const QueueEvent& marked : pending.events) recycle(marked);
+    while (Block* block = pending.blocks.pop()) block->allocating_queue->cache.put(block);
     gpu.staged_bytes -= pending.staged_bytes;
   }
   while (gpu.pending.size() > kept) gpu.pending.pop_back();
 }
 
-inline void collect(Gpu& gpu) {
-  mark_retired(gpu);
+inline void reclaim_freed(Gpu& gpu) {
+  record_events_for_retired(gpu);
   reclaim_pending(gpu);
 }
 
-/// Hands cached blocks back, in the order of `stream`.
+/// Returns cached blocks to the pool or the driver, in the order of `stream`.
 inline void free_blocks(Gpu& gpu, BlockList<Block> blocks, cudaStream_t stream) {
   while (Block* block = blocks.pop()) {
     succeeded(gpu.pool != nullptr ? cudaFreeAsync(block->data, stream) : cudaFree(block->data));
@@ -123,9 +133,10 @@ inline void free_blocks(Gpu& gpu, BlockList<Block> blocks, cudaStream_t stream) 
   BlockList<Block> blocks;
   {
     const std::lock_guard lock(gpu.mutex);
-    for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next)
+    for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
       blocks.take_all(queue->cache.take_from(0));
-    for (Pending& pending : gpu.pending) blocks.take_all(std::move(pending.blocks));
+    }
+    for (PendingRelease& pending : gpu.pending) blocks.take_all(std::move(pending.blocks));
     blocks.take_all(std::move(gpu.retired));
   }
   finish(gpu, all_queues);
@@ -166,7 +177,7 @@ inline MemoryStats memory_stats(Gpu& gpu) {
                      "fills the GPU"});
 }
 
-/// Memory that is ready for the queue's next work, or null where there is none.
+/// Allocates memory that the queue's next work may use. Returns null where the GPU is out of memory.
 inline void* allocate_from_driver(Queue& queue, std::size_t bytes) {
   Gpu& gpu = queue.gpu;
   const CurrentDevice current(gpu.device);
@@ -176,11 +187,12 @@ inline void* allocate_from_driver(Queue& queue, std::size_t bytes) {
   if (gpu.pool == nullptr) {
     code = cudaMalloc(&data, bytes);
   } else if (recording_on(gpu) != nullptr) {
-    // Not on the capture stream: the graph would own the memory, and it would be valid only while the graph ran.
+    // An allocation on the capture stream would belong to the graph, and be valid only while the graph ran.
     code = cudaMallocFromPoolAsync(&data, bytes, gpu.pool, gpu.side_stream);
     if (code == cudaSuccess) code = cudaStreamSynchronize(gpu.side_stream);
   } else {
-    // A large block seldom fits the next request exactly, and the pool can split and join them.
+    // Cached large blocks go back to the pool first: they seldom fit a request exactly, and the pool can split and join
+    // them.
     const auto stream_lock = lock_stream(queue);
     const std::lock_guard lock(gpu.mutex);
     free_blocks(gpu, queue.cache.take_from(large_class), queue.stream);
@@ -199,7 +211,7 @@ inline Block* take_cached(Queue& queue, SizeClass size) {
 
 [[gnu::noinline]] inline Block* take_on_miss(Queue& queue, SizeClass size, std::size_t bytes) {
   Gpu& gpu = queue.gpu;
-  collect(gpu);
+  reclaim_freed(gpu);
   if (const std::lock_guard lock(gpu.mutex); Block* block = take_cached(queue, size)) return block;
   void* data = allocate_from_driver(queue, size.capacity);
   if (data == nullptr) {
@@ -209,7 +221,7 @@ inline Block* take_cached(Queue& queue, SizeClass size) {
   if (data == nullptr) fail_out_of_memory(gpu, text({"asked for ", describe_bytes(bytes)}));
   auto* block = new Block(size);
   block->data = data;
-  block->home = &queue;
+  block->allocating_queue = &queue;
   return block;
 }
 
@@ -229,14 +241,14 @@ inline Block* take_cached(Queue& queue, SizeClass size) {
     block->purpose = purpose;
     block->account(gpu.stats) += size.capacity;
     if (gpu.stats.in_use > gpu.stats.peak_in_use) gpu.stats.peak_in_use = gpu.stats.in_use;
-    if (recording != nullptr) recording->made.push_back(block);
+    if (recording != nullptr) recording->allocated.push_back(block);
   }
   block->owner = recording;
-  block->made_in = recording != nullptr ? recording->number : 0;
+  block->allocated_in = recording != nullptr ? recording->number : 0;
   block->bytes = bytes;
   block->read_only = false;
   block->read_by_capture.store(0, std::memory_order_relaxed);
-  block->guests.store(0, std::memory_order_relaxed);
+  block->other_queues.store(0, std::memory_order_relaxed);
   block->readers.store(0, std::memory_order_relaxed);
   block->writer.store(&queue, std::memory_order_relaxed);
   return StorageRef(block);

@@ -10,74 +10,77 @@
 
 namespace sinter::detail::cuda {
 
-/// Keeps the queue's stream usable for a moment: no capture forbids it, and no StreamScope hands it back to the user.
+/// Keeps the queue's stream usable while the lock is held: no capture can begin and forbid it, and no StreamScope can
+/// hand it back to the user.
 inline std::unique_lock<std::recursive_mutex> lock_stream(Queue& queue) {
   return std::unique_lock(queue.is_default() ? queue.submit : queue.gpu.mutex);
 }
 
-inline void recycle(Point point) {
-  if (point.event == nullptr || forked) return;
-  const std::lock_guard lock(point.queue->gpu.mutex);
-  point.queue->gpu.spare_events.push_back(point.event);
+inline void recycle(QueueEvent marked) {
+  if (marked.event == nullptr || forked) return;
+  const std::lock_guard lock(marked.queue->gpu.mutex);
+  marked.queue->gpu.spare_events.push_back(marked.event);
 }
 
-/// The point after all the work that a queue has been given so far.
-class Mark {
+/// An event recorded after all the work that a queue has been given so far.
+class EventMarker {
  public:
-  explicit Mark(Queue& queue) : Mark(Point{&queue}) {
+  explicit EventMarker(Queue& queue) : EventMarker(QueueEvent{&queue}) {
     Gpu& gpu = queue.gpu;
-    if (queue.is_default() && recording_on(gpu) != nullptr) return;  // A capture begins by draining it.
+    // A capture begins by waiting for the default stream, so that stream has no work to mark.
+    if (queue.is_default() && recording_on(gpu) != nullptr) return;
     const CurrentDevice current(gpu.device);
     const auto stream_lock = lock_stream(queue);
     const std::lock_guard lock(gpu.mutex);
     if (gpu.spare_events.empty()) {
-      check(cudaEventCreateWithFlags(&point_.event, cudaEventDisableTiming), "cudaEventCreate");
+      check(cudaEventCreateWithFlags(&marked_.event, cudaEventDisableTiming), "cudaEventCreate");
     } else {
-      point_.event = gpu.spare_events.back();
+      marked_.event = gpu.spare_events.back();
       gpu.spare_events.pop_back();
     }
-    check(cudaEventRecord(point_.event, queue.stream), "cudaEventRecord");
+    check(cudaEventRecord(marked_.event, queue.stream), "cudaEventRecord");
   }
-  Mark(const Mark&) = delete;
-  Mark& operator=(const Mark&) = delete;
-  ~Mark() { recycle(point_); }
+  EventMarker(const EventMarker&) = delete;
+  EventMarker& operator=(const EventMarker&) = delete;
+  ~EventMarker() { recycle(marked_); }
 
-  Queue& queue() const { return *point_.queue; }
-  /// The caller recycles the point.
-  Point release() { return std::exchange(point_, {}); }
+  Queue& queue() const { return *marked_.queue; }
+  /// Gives up the event, which the caller must pass to `recycle`.
+  QueueEvent release() { return std::exchange(marked_, {}); }
 
   void wait_on_host() const {
-    if (point_.event != nullptr) check(cudaEventSynchronize(point_.event), "cudaEventSynchronize");
+    if (marked_.event != nullptr) check(cudaEventSynchronize(marked_.event), "cudaEventSynchronize");
   }
 
   /// Holds back the later work of `waiter`, which may be on another GPU.
   void wait_on(Queue& waiter) const {
-    if (point_.event == nullptr) return;
+    if (marked_.event == nullptr) return;
     const CurrentDevice current(waiter.gpu.device);
     const auto lock = lock_stream(waiter);
-    check(cudaStreamWaitEvent(waiter.stream, point_.event, 0), "cudaStreamWaitEvent");
-    if (&waiter.gpu == &queue().gpu) waiter.followed |= queue().bit | queue().followed;
+    check(cudaStreamWaitEvent(waiter.stream, marked_.event, 0), "cudaStreamWaitEvent");
+    if (&waiter.gpu == &queue().gpu) waiter.waited_on |= queue().bit | queue().waited_on;
   }
 
  private:
-  explicit Mark(Point point) : point_(point) {}
+  explicit EventMarker(QueueEvent marked) : marked_(marked) {}
 
-  Point point_;
+  QueueEvent marked_;
 };
 
 inline void order_after(Queue& waiter, Queue& other) {
-  if (&waiter != &other) Mark(other).wait_on(waiter);
+  if (&waiter != &other) EventMarker(other).wait_on(waiter);
 }
 
 /// Waits for all the work that these queues have been given so far.
 inline void finish(Gpu& gpu, QueueSet queues) {
   const OutsideCapture outside;
   for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
-    if ((queue->bit & queues) != 0) Mark(*queue).wait_on_host();
+    if ((queue->bit & queues) != 0) EventMarker(*queue).wait_on_host();
   }
 }
 
-/// As `finish`, for destructors. Where the wait fails, CUDA has faulted or shut down, and runs nothing more.
+/// Waits as `finish` does but never throws, for use in destructors. Where the wait fails, CUDA has faulted or shut
+/// down, and runs nothing more.
 inline void finish_quietly(Gpu& gpu, QueueSet queues) noexcept {
   if (queues == 0 || forked) return;
   try {
@@ -87,7 +90,7 @@ inline void finish_quietly(Gpu& gpu, QueueSet queues) noexcept {
 }
 
 [[gnu::noinline]] inline void move_between_queues(Queue& queue, DeviceStorage& storage, Access access) {
-  if (&queue != storage.home) storage.guests |= queue.bit;
+  if (&queue != storage.allocating_queue) storage.other_queues |= queue.bit;
   if (Queue* writer = storage.writer) order_after(queue, *writer);
   if (access == Access::read) {
     storage.readers |= queue.bit;
@@ -101,7 +104,8 @@ inline void finish_quietly(Gpu& gpu, QueueSet queues) noexcept {
   storage.readers = 0;
 }
 
-/// A read waits for the last write, and a write for the reads too, where those ran on other queues.
+/// Orders the queue's next use of the storage after its uses on other queues: a read waits for the last write, and a
+/// write waits for the reads too.
 inline void use_on(Queue& queue, DeviceStorage& storage, Access access) {
   const bool wrote_last = storage.writer.load(std::memory_order_acquire) == &queue;
   const QueueSet readers = storage.readers.load(std::memory_order_acquire);
@@ -110,15 +114,16 @@ inline void use_on(Queue& queue, DeviceStorage& storage, Access access) {
   if (!in_order) move_between_queues(queue, storage, access);
 }
 
+/// Notes that the graph being recorded uses the storage, so that each replay can be ordered with its other uses.
 [[gnu::noinline]] inline void use_in(Recording& recording, DeviceStorage& storage, Access access) {
-  if (storage.made_in == recording.number) return;
+  if (storage.allocated_in == recording.number) return;
   if (storage.listed_in != recording.number) {
-    recording.outside.push_back({StorageRef(&storage), access});
+    recording.external_uses.push_back({StorageRef(&storage), access});
     storage.listed_in = recording.number;
-    storage.listed_at = recording.outside.size() - 1;
+    storage.listed_at = recording.external_uses.size() - 1;
   }
   if (access == Access::write) {
-    recording.outside[storage.listed_at].access = Access::write;
+    recording.external_uses[storage.listed_at].access = Access::write;
   } else {
     storage.read_by_capture.store(recording.number, std::memory_order_relaxed);
   }

@@ -42,7 +42,8 @@ class PinnedBlock final : public Storage {
     return shared().cache.take(wanted);
   }
 
-  /// Smaller blocks are cut from slabs of this size, which are never freed.
+  /// Blocks smaller than this are cut from slabs of this size, which spares a slow driver call for each. Slabs are
+  /// never freed.
   static constexpr std::size_t slab_bytes = 64 << 10;
 
   [[gnu::cold]] static void release_cached(int first_class) {

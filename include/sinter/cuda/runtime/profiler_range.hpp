@@ -1,5 +1,7 @@
 #pragma once
 
+// NVTX ranges, which show Sinter's launches by name in a profiler.
+
 #include <string>
 
 #include "sinter/core/formula.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
-// Random numbers under capture. A graph's arguments are frozen, so its place in the stream lives on the GPU.
+// Random numbers under capture. A graph's kernel arguments cannot change, so its position in the random sequence is
+// kept in GPU memory.
 
 #include <cuda_runtime.h>
 
@@ -11,7 +12,7 @@
 
 namespace sinter::detail::cuda {
 
-/// Kernels read the first two words.
+/// The random state of a graph, in GPU memory. Kernels read `seed` and `counter` as two consecutive words.
 struct ReplayState {
   std::uint64_t seed;
   std::uint64_t counter;
@@ -37,7 +38,8 @@ __global__ void advance_to_next_replay(State* state) {
 
 inline RandomStream reserve_random(Cuda device, std::uint64_t counters) {
   if (this_thread.recording == nullptr) return reserve_counters(counters);
-  current_queue(device);  // Refuses another GPU.
+  // This throws if the device is not the one being captured.
+  current_queue(device);
   return reserve_in_replay(*this_thread.recording, counters);
 }
 

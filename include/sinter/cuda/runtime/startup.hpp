@@ -22,7 +22,8 @@ struct Startup {
   int device_count = 0;
 };
 
-/// CUDA starts once in a process, and never recovers from a failed start.
+/// Starts CUDA on the first call, and returns how that went. CUDA starts once in a process, and never recovers from a
+/// failed start.
 inline Startup startup() noexcept {
   if (forked.load(std::memory_order_relaxed)) return {cudaErrorInitializationError};
   static const Startup result = [] {

@@ -27,6 +27,7 @@ struct Gpu;
 /// The launches on one stream since it was last waited for. Any thread may read it after a fault.
 class LaunchLog {
  public:
+  /// How many of the latest launches an error message lists.
   static constexpr std::uint64_t kept = 16;
 
   void add(Label label) {
@@ -61,7 +62,8 @@ using QueueSet = std::uint64_t;
 inline constexpr QueueSet shared_bit = QueueSet{1} << 63;
 inline constexpr QueueSet all_queues = ~QueueSet{0};
 
-/// A stream, with what belongs to it. It serves one Stream or user's stream after another, always in order.
+/// A CUDA stream with its block cache, scratch memory and launch log. A queue is reused for one Stream or user's stream
+/// after another, and all the work that it is given stays in order.
 struct Queue {
   Queue(Gpu& its_gpu, QueueSet its_bit, cudaStream_t created)
       : gpu(its_gpu), bit(its_bit), own_stream(created), stream(created) {}
@@ -76,11 +78,11 @@ struct Queue {
   std::atomic<Queue*> next{nullptr};
   std::atomic<int> handles{0};
   /// The queues that this one was made to wait for since the host last waited for it.
-  std::atomic<QueueSet> followed{0};
+  std::atomic<QueueSet> waited_on{0};
   LaunchLog log;
 
-  /// Held for a whole launch, so that threads can share the scratch. A capture holds that of the default queue, whose
-  /// stream CUDA forbids meanwhile.
+  /// This mutex is held for a whole launch, so that threads can share the scratch memory. A capture holds the default
+  /// queue's mutex, because CUDA forbids the default stream during a capture.
   std::recursive_mutex submit;
   Scratch scratch;
 
@@ -90,15 +92,15 @@ struct Queue {
   cudaStream_t last_borrowed = nullptr;
 };
 
-/// A point in a queue. The event is null where that point is known to be past.
-struct Point {
+/// An event recorded on a queue. The event is null where the work before it is known to be done.
+struct QueueEvent {
   Queue* queue = nullptr;
   cudaEvent_t event = nullptr;
 };
 
-/// Memory that may be used again once some streams have reached some points.
-struct Pending {
-  std::vector<Point> points;
+/// Memory that may be used again once all of `events` have happened.
+struct PendingRelease {
+  std::vector<QueueEvent> events;
   BlockList<Block> blocks;
   StorageRef host_source;
   std::size_t staged_bytes = 0;
@@ -109,24 +111,24 @@ struct Gpu {
 
   const Cuda device;
   int architecture = 0;
-  /// Null on a GPU without pools.
+  /// The pool is null on a GPU that does not support pools.
   cudaMemPool_t pool = nullptr;
-  /// For allocating and freeing outside the order of any queue.
+  /// A stream for allocating and freeing outside the order of any queue.
   cudaStream_t side_stream = nullptr;
   /// The head of the list of queues.
   Queue default_queue;
   std::atomic<Gpu*> next{nullptr};
 
-  /// Held by a capture and by a wait for the whole GPU, which would spoil it.
+  /// A wait for the whole GPU would invalidate a capture, so both hold this mutex.
   std::mutex exclusive;
   cudaStream_t capture_stream = nullptr;
 
-  /// Guards all below. Never held while waiting.
+  /// This mutex guards all the members below. It is never held while waiting for the GPU.
   std::recursive_mutex mutex;
   MemoryStats stats;
   /// Freed blocks that several streams used, not yet in `pending`.
   BlockList<Block> retired;
-  std::vector<Pending> pending;
+  std::vector<PendingRelease> pending;
   std::size_t staged_bytes = 0;
   std::vector<cudaEvent_t> spare_events;
   FaultWatch* fault_watches = nullptr;
@@ -139,21 +141,22 @@ inline std::atomic<Gpu*> first_gpu{nullptr};
 
 /// Memory on a GPU, and which streams use it.
 struct DeviceStorage : Storage {
-  /// The queue that it was allocated on; null for the user's memory.
-  Queue* home = nullptr;
-  /// Every other queue that has used it.
-  std::atomic<QueueSet> guests{0};
-  /// The queue that wrote it last, and the others that have read it since.
+  /// The queue that the memory was allocated on, or null for memory that the user owns.
+  Queue* allocating_queue = nullptr;
+  /// Every other queue that has used the memory.
+  std::atomic<QueueSet> other_queues{0};
+  /// The queue that wrote the memory last, and the other queues that have read it since.
   std::atomic<Queue*> writer{nullptr};
   std::atomic<QueueSet> readers{0};
 
-  /// The capture that allocated it, and the last one to have it in `outside`, with its place there.
-  std::uint32_t made_in = 0;
+  /// The number of the capture that allocated the memory; and of the last capture to list it in `external_uses`, with
+  /// its position in that list.
+  std::uint32_t allocated_in = 0;
   std::uint32_t listed_in = 0;
   std::size_t listed_at = 0;
 };
 
-/// What a capture gathers, and its graph then keeps.
+/// The resources that a capture gathers, and that its graph then keeps.
 struct Recording {
   struct Use {
     StorageRef storage;
@@ -165,7 +168,8 @@ struct Recording {
   /// The queue that was current when the capture began.
   Queue& outer;
   const std::uint32_t number;
-  std::vector<Use> outside;
+  /// The storage that the body uses but did not allocate.
+  std::vector<Use> external_uses;
   std::vector<StorageRef> host_sources;
   Scratch scratch;
   StorageRef random_state;
@@ -173,19 +177,19 @@ struct Recording {
 
   // Guarded by Gpu::mutex.
   bool open = true;
-  std::vector<Block*> made;
+  std::vector<Block*> allocated;
   BlockCache<Block> cache;
 };
 
-/// One live StreamScope.
-struct ScopeLink {
+/// One live StreamScope, in this thread's list of them from the innermost outwards.
+struct ActiveScope {
   Queue* queue;
-  ScopeLink* outer;
+  ActiveScope* outer;
 };
 
 struct ThreadState {
   Recording* recording = nullptr;
-  ScopeLink* scope = nullptr;
+  ActiveScope* scope = nullptr;
 };
 inline thread_local ThreadState this_thread;
 

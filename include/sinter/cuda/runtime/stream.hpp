@@ -13,7 +13,7 @@
 namespace sinter::detail {
 namespace cuda {
 
-/// A queue that no handle refers to and whose work is done, or else a new one. The caller holds Gpu::mutex.
+/// Returns a queue that no handle refers to and whose work is done, or else a new one. The caller holds Gpu::mutex.
 inline Queue& unused_queue(Gpu& gpu) {
   const CurrentDevice current(gpu.device);
   const OutsideCapture outside;
@@ -29,7 +29,7 @@ inline Queue& unused_queue(Gpu& gpu) {
 
 /// Sends the queue's work to another stream from now on, after all that it has been given.
 inline void redirect(Queue& queue, cudaStream_t stream) {
-  const Mark so_far(queue);
+  const EventMarker so_far(queue);
   const cudaStream_t before = queue.stream.exchange(stream);
   try {
     so_far.wait_on(queue);
@@ -79,7 +79,7 @@ class StreamOn<Cuda> {
 
   Cuda device() const { return queue_->gpu.device; }
 
-  /// For your own launches.
+  /// The CUDA stream, for launching your own kernels on it.
   operator cudaStream_t() const {  // NOLINT(google-explicit-constructor)
     if (cuda::recording_on(queue_->gpu) != nullptr) return queue_->gpu.capture_stream;
     return queue_->is_default() ? nullptr : queue_->stream.load();
@@ -115,24 +115,24 @@ class StreamOn<Cuda> {
 template <>
 class EventOn<Cuda> {
  public:
-  /// Happens when `stream` has done all that it has been given so far.
+  /// Records an event that happens when `stream` has done all that it has been given so far.
   explicit EventOn(const StreamOn<Cuda>& stream) : state_(new State(stream.usable_queue())) {}
 
   /// Waits for the event, and throws what went wrong before it.
   void synchronize() const {
     cuda::require_started();
     cuda::refuse_wait_under_capture("synchronize");
-    state().mark.wait_on_host();
-    cuda::settle(state().mark.queue(), state().launches);
+    state().marker.wait_on_host();
+    cuda::after_wait(state().marker.queue(), state().launches);
   }
 
  private:
   friend class StreamOn<Cuda>;
 
   struct State final : Storage {
-    explicit State(cuda::Queue& queue) : launches(queue.log.end()), mark(queue) {}
+    explicit State(cuda::Queue& queue) : launches(queue.log.end()), marker(queue) {}
     std::uint64_t launches;
-    cuda::Mark mark;
+    cuda::EventMarker marker;
   };
 
   const State& state() const { return static_cast<const State&>(*state_.get()); }
@@ -141,7 +141,7 @@ class EventOn<Cuda> {
 };
 
 inline void StreamOn<Cuda>::wait(const EventOn<Cuda>& event) const {
-  if (cuda::this_thread.recording == nullptr) event.state().mark.wait_on(usable_queue());
+  if (cuda::this_thread.recording == nullptr) event.state().marker.wait_on(usable_queue());
 }
 
 template <>
@@ -167,11 +167,11 @@ class StreamScopeOn<Cuda> {
 
   ~StreamScopeOn() {
     // Scopes that are members, or are held in an optional, may end in any order.
-    cuda::ScopeLink** link = &cuda::this_thread.scope;
-    while (*link != nullptr && *link != &link_) link = &(*link)->outer;
-    if (*link != nullptr) *link = link_.outer;
+    cuda::ActiveScope** slot = &cuda::this_thread.scope;
+    while (*slot != nullptr && *slot != &active_) slot = &(*slot)->outer;
+    if (*slot != nullptr) *slot = active_.outer;
     if (cuda::forked) return;
-    cuda::Queue& queue = *link_.queue;
+    cuda::Queue& queue = *active_.queue;
     const std::lock_guard lock(queue.gpu.mutex);
     if (--queue.scopes == 0 && queue.stream != queue.own_stream) give_back(queue);
     --queue.handles;
@@ -199,7 +199,7 @@ class StreamScopeOn<Cuda> {
     return cuda::gpu_of(device);
   }
 
-  /// The user may now destroy the stream, so our own takes over from it.
+  /// Moves the queue back to its own stream, because the user may destroy theirs once the scope has ended.
   static void give_back(cuda::Queue& queue) noexcept {
     try {
       cuda::redirect(queue, queue.own_stream);
@@ -211,10 +211,10 @@ class StreamScopeOn<Cuda> {
   void enter(cuda::Queue& queue) {
     ++queue.handles;
     ++queue.scopes;
-    link_ = {&queue, std::exchange(cuda::this_thread.scope, &link_)};
+    active_ = {&queue, std::exchange(cuda::this_thread.scope, &active_)};
   }
 
-  cuda::ScopeLink link_{};
+  cuda::ActiveScope active_{};
 };
 
 }  // namespace sinter::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// What Linux says about the hardware and the driver. It only ever refines CUDA's own answer.
+// Reads what Linux says about the hardware and the driver. It is used only to explain a failure that CUDA has reported.
 
 #include <dirent.h>
 #include <unistd.h>
@@ -14,13 +14,13 @@
 
 namespace sinter::detail::cuda {
 
-/// Put before every path, so that a test can stand a folder in for the machine.
+/// A prefix for every path, so that a test can put a folder in place of the machine's own files.
 inline const char* system_root = "";
 
-/// A missing or unreadable file proves nothing.
+/// The answer to a question about the system. It is `unknown` where a file is missing or unreadable.
 enum class Finding { unknown, no, yes };
 
-/// Empty where the file cannot be read.
+/// Returns a file's contents, which are empty where it cannot be read.
 [[gnu::cold]] inline std::string read_system_file(std::string_view path) {
   std::string content;
   std::FILE* file = std::fopen(text({system_root, path}).c_str(), "rb");
@@ -43,7 +43,7 @@ enum class Finding { unknown, no, yes };
   return found;
 }
 
-/// 0, or the errno that stops this process from using the path.
+/// Returns 0, or the errno that stops this process from using the path.
 [[gnu::cold]] inline int access_error(const char* path, int mode) {
   return access(text({system_root, path}).c_str(), mode) == 0 ? 0 : errno;
 }
@@ -51,11 +51,14 @@ enum class Finding { unknown, no, yes };
 /// WSL reaches the GPU through Windows, so the PCI bus and the module list say nothing there.
 inline bool is_wsl() { return access_error("/dev/dxg", F_OK) == 0; }
 
+inline constexpr const char* nvidia_pci_vendor = "0x10de";
+inline constexpr const char* display_pci_class = "0x03";
+
 [[gnu::cold]] inline Finding has_nvidia_hardware() {
   if (is_wsl()) return Finding::unknown;
   return find_in_folder("/sys/bus/pci/devices/", [](const std::string& card) {
-    return read_system_file(text({card, "/vendor"})).starts_with("0x10de") &&
-           read_system_file(text({card, "/class"})).starts_with("0x03");
+    return read_system_file(text({card, "/vendor"})).starts_with(nvidia_pci_vendor) &&
+           read_system_file(text({card, "/class"})).starts_with(display_pci_class);
   });
 }
 
@@ -67,11 +70,13 @@ inline bool is_wsl() { return access_error("/dev/dxg", F_OK) == 0; }
 }
 
 [[gnu::cold]] inline bool is_secure_boot_on() {
-  return Finding::yes == find_in_folder("/sys/firmware/efi/efivars/", [](const std::string& variable) {
-           if (variable.find("/SecureBoot-") == std::string::npos) return false;
-           const std::string bytes = read_system_file(variable);  // Four bytes of attributes, then the value.
-           return bytes.size() > 4 && bytes[4] == 1;
-         });
+  const auto says_on = [](const std::string& variable) {
+    if (variable.find("/SecureBoot-") == std::string::npos) return false;
+    constexpr std::size_t attribute_bytes = 4;  // An EFI variable's value follows its attributes.
+    const std::string bytes = read_system_file(variable);
+    return bytes.size() > attribute_bytes && bytes[attribute_bytes] == 1;
+  };
+  return find_in_folder("/sys/firmware/efi/efivars/", says_on) == Finding::yes;
 }
 
 }  // namespace sinter::detail::cuda

@@ -17,17 +17,18 @@ inline void refuse_wait_under_capture(const char* what) {
                     "Leave the value in a tensor, and read it after the replay"});
 }
 
-/// Follows a good wait for a queue's first `launches`.
-inline void settle(Queue& queue, std::uint64_t launches) {
+/// Runs after a successful wait for a queue's first `launches`: it drops them from the log, reclaims memory, and throws
+/// if one of them met a bad index.
+inline void after_wait(Queue& queue, std::uint64_t launches) {
   queue.log.forget_before(launches);
-  collect(queue.gpu);
-  throw_index_fault(queue.gpu, queue.bit | queue.followed.exchange(0));
+  reclaim_freed(queue.gpu);
+  throw_index_fault(queue.gpu, queue.bit | queue.waited_on.exchange(0));
 }
 
 inline void wait_for(Queue& queue) {
   const std::uint64_t launches = queue.log.end();
-  Mark(queue).wait_on_host();
-  settle(queue, launches);
+  EventMarker(queue).wait_on_host();
+  after_wait(queue, launches);
 }
 
 inline void synchronize(Cuda device) {
@@ -44,7 +45,7 @@ inline void synchronize(Cuda device) {
   }
   Queue* queue = &gpu.default_queue;
   for (const std::uint64_t count : launches) std::exchange(queue, queue->next)->log.forget_before(count);
-  collect(gpu);
+  reclaim_freed(gpu);
   throw_index_fault(gpu, all_queues);
 }
 
