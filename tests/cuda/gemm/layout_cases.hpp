@@ -1,0 +1,112 @@
+#pragma once
+
+// Layouts, epilogues and pointer tables.
+
+#include <algorithm>
+#include <random>
+#include <string>
+#include <utility>
+
+#include "cuda/gemm/products.hpp"
+
+namespace sinter::test {
+namespace {
+
+enum class Role { factor, addend, result };
+
+Operand random_layout(Random& random, const Sizes& shape, Role role) {
+  Sizes order = row_major(shape.size());
+  if (role == Role::factor && random.one_in(2)) std::swap(order[0], order[1]);
+  if (random.one_in(3)) std::shuffle(order.begin() + 1, order.end(), random.bits);
+  const auto batch_rank = static_cast<Index>(shape.size()) - 2;
+  if (role != Role::result && batch_rank > 0 && random.one_in(4)) std::erase(order, random.between(0, batch_rank - 1));
+  const Index padding = random.one_in(3) ? random.between(1, 8) : 0;
+  return lay_out(random, shape, order, padding, random.one_in(4) ? random.between(1, 8) : 0);
+}
+
+Product random_product(Random& random) {
+  const auto extent = [&] { return random.one_in(2) ? 8 * random.between(1, 2) : random.between(1, 7); };
+  Sizes batch(random.between(0, 3));
+  for (Index& size : batch) size = random.between(1, 3);
+  const Index m = extent(), n = extent(), k = extent();
+  Product p(random, all_types[random.between(0, 3)], batch, m, n, k);
+  p.a = random_layout(random, p.shape(m, k), Role::factor);
+  p.b = random_layout(random, p.shape(k, n), Role::factor);
+  p.c = random_layout(random, p.shape(m, n), Role::addend);
+  p.d = random_layout(random, p.shape(m, n), Role::result);
+  p.alpha = random.one_in(2) ? 1 : -0.25;
+  if (random.one_in(2)) p.add(random.one_in(2) ? Addend::separate : Addend::in_place, random.one_in(2) ? 1 : -0.5);
+  if (random.one_in(2)) p.add_bias(random, random.one_in(4) ? random.between(1, 8) : 0);
+  p.activation = static_cast<Activation>(random.between(0, 2));
+  return p;
+}
+
+const std::string by_table = "classic cuBLAS, pointer table (the batch has no single stride)";
+
+TEST_CASE("random shapes, layouts, alignments, batches, epilogues and types") {
+  int tabled = 0, split = 0;
+  for (unsigned seed = 0; seed < 1500; ++seed) {
+    INFO("seed ", seed);
+    Random random{std::mt19937(seed)};
+    const std::string note = random_product(random).check();
+    tabled += note.find("pointer table") != std::string::npos;
+    split += note.find("calls") != std::string::npos;
+  }
+  CHECK_GT(tabled, 100);
+  CHECK_GT(split, 100);
+}
+
+TEST_CASE("the epilogue is fused as far as it can be") {
+  Random random;
+  Product p(random, f32, {3}, 16, 16, 16);
+  CHECK_EQ(p.check(), if_lt("cuBLASLt"));
+  p.add_bias(random);
+  p.activation = Activation::relu;
+  CHECK_EQ(p.check(), if_lt("cuBLASLt, epilogue bias + relu"));
+  p.add(Addend::separate, -1);
+  p.activation = Activation::gelu_tanh;
+  CHECK_EQ(p.check(), if_lt("cuBLASLt, epilogue addend + bias + gelu_tanh"));
+  p.add_bias(random, 1);
+  CHECK_EQ(p.check(), if_lt("cuBLASLt, epilogue addend (the bias is not 16-byte aligned)"));
+  p.c.view.batch_strides[0] = 0;
+  CHECK_EQ(p.check(), if_lt("cuBLASLt (the addend has no single batch stride)"));
+}
+
+TEST_CASE("both products of an attention over permuted heads share one table") {
+  for (const Type& type : all_types) {
+    Random random;
+    Product scores(random, type, {2, 3}, 7, 7, 8), mixed(random, type, {2, 3}, 7, 8, 7);
+    scores.a = lay_out(random, scores.shape(7, 8), heads_inside);
+    scores.b = lay_out(random, scores.shape(8, 7), transposed_heads_inside);
+    mixed.b = lay_out(random, mixed.shape(7, 8), heads_inside);
+    GemmCall calls[] = {scores.upload(), mixed.upload()};
+    const StorageRef table = gpu::prepare_gemms(device, calls, 2, type.size);
+    REQUIRE(table);
+    CHECK_EQ(calls[0].prepared, table->data);
+    CHECK_EQ(calls[1].prepared, static_cast<void**>(table->data) + 3 * 6);
+    CHECK_EQ(scores.mistake(type.gemm(device, calls[0])), "");
+    CHECK_EQ(mixed.mistake(type.gemm(device, calls[1])), "");
+  }
+}
+
+TEST_CASE("a table is made only where it is needed and safe") {
+  Random random;
+  Product p(random, f32, {2, 3}, 4, 4, 8);
+  GemmCall packed = p.upload();
+  CHECK_FALSE(gpu::needs_pointer_table(packed));
+  CHECK_FALSE(gpu::prepare_gemms(device, &packed, 1, sizeof(float)));
+  CHECK_EQ(packed.prepared, nullptr);
+
+  p.a = lay_out(random, p.shape(4, 8), heads_inside);
+  CHECK_EQ(p.check(), by_table);
+  p.a = lay_out(random, p.shape(4, 8), heads_inside, 0, 1);
+  CHECK_EQ(p.check(), "classic cuBLAS, 2 calls (the batch has no single stride)");
+
+  Product backwards(random, f32, {3}, 4, 4, 8);
+  backwards.a.start = 2 * 4 * 8;
+  backwards.a.view.batch_strides[0] = -4 * 8;
+  CHECK_EQ(backwards.check(), by_table);
+}
+
+}  // namespace
+}  // namespace sinter::test
