@@ -1,3 +1,7 @@
+// Training in float against PyTorch. The checkpoints of earlier releases are tested in this program too, because it
+// compiles the same modules and optimizers.
+
+#include "compatibility/checkpoint_cases.hpp"
 #include "nn/pytorch.hpp"
 
 namespace sinter::test {
