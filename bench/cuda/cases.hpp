@@ -33,17 +33,25 @@ struct Case {
   std::vector<Contender> contenders = {};
 };
 
-/// Runs each contender, and prints a line of JSON for it.
+/// A source file's cases. Defining one adds them to the program, so that each file can also be linked without the rest.
+struct Suite {
+  explicit Suite(void (*measure_all)(Scale));
+};
+
+/// The scale that the command line chose.
+Scale chosen_scale();
+
+/// A part is a few cases that share their inputs, and is where a new process can resume after a fault. This announces
+/// the next one, or returns false if it is to be left out.
+bool begin_part(const std::string& name, const Sizes& sizes);
+
+/// Runs each contender, and prints a line of JSON for the case.
 void measure(const Case& entry);
 
-/// Values between -1 and 1, which with_pytorch.py makes too.
-std::vector<float> values(int seed, std::int64_t count);
+std::string json_list(const Sizes& sizes);
 
 /// Throws unless a call of the CUDA runtime, cuBLAS or CUB returned 0.
 void require(int status, const char* what);
-
-void measure_stages(Scale scale);
-void measure_steps(Scale scale);
 
 Contender device_copy(std::int64_t bytes_moved);
 Contender cub_sum(const float* x, std::int64_t count, float* total);

@@ -48,7 +48,7 @@ def parse_case(fields: dict[str, Any]) -> Case:
 def run_cases(command: list[str], environment: dict[str, str] | None = None) -> tuple[str, list[Case]]:
     """The description of the GPU, and the cases."""
     header, *lines = map(json.loads, subprocess.check_output(command, env=environment, text=True).splitlines())
-    return header["gpu"], [parse_case(line) for line in lines]
+    return header["gpu"], [parse_case(line) for line in lines if "runs" in line]
 
 
 def markdown_table(titles: list[str], rows: list[list[str]]) -> str:

@@ -1,5 +1,7 @@
 // The cases that are one expression.
 
+#include <optional>
+
 #include "hand_written.hpp"
 #include "tensors.hpp"
 
@@ -20,10 +22,11 @@ class Matrices {
 
   void measure_maps() const {
     const auto chain_in_steps = [&] { out.assign(sigmoid(eval(eval(a * b) + c))); };
-    run("sigmoid(a * b + c)", 3 * a.numel(), out, sigmoid(a * b + c), {{stepwise, chain_in_steps}});
+    run("sigmoid(a * b + c)", 3 * a.numel(), out, sigmoid(a * b + c), {{stepwise_name, chain_in_steps}});
     const Floats<2> column = input(6, rows_, 1);
     const auto broadcast_in_steps = [&] { out.assign(eval(a * column) + bias); };
-    run("a * column + row", a.numel() + rows_ + columns_, out, a * column + bias, {{stepwise, broadcast_in_steps}});
+    run("a * column + row", a.numel() + rows_ + columns_, out, a * column + bias,
+        {{stepwise_name, broadcast_in_steps}});
     const Floats<2> turned = reshape(b, {columns_, rows_}).t();
     run("a + b.t()", 2 * a.numel(), out, a + turned);
   }
@@ -35,7 +38,7 @@ class Matrices {
     const Floats<2> positive = square(a);
     run("sum(a)", a.numel(), total, sum(positive), {cub_sum(positive.data(), a.numel(), total.data())});
     const auto distance_in_steps = [&] { total.assign(sum(eval(square(eval(a - b))))); };
-    run("sum(square(a - b))", 2 * a.numel(), total, sum(square(a - b)), {{stepwise, distance_in_steps}});
+    run("sum(square(a - b))", 2 * a.numel(), total, sum(square(a - b)), {{stepwise_name, distance_in_steps}});
     run("sum<0>(a)", a.numel(), of_columns, sum<0>(positive));
     run("sum<1>(a)", a.numel(), of_rows, sum<1>(positive),
         {cub_row_sums(positive.data(), rows_, columns_, of_rows.data())});
@@ -85,7 +88,7 @@ class Matrices {
   void run(const std::string& name, Index elements_read, const Result& result, const Expression& expression,
            std::vector<Contender> contenders = {}) const {
     const Index bytes = (elements_read + result.numel()) * Index{sizeof(float)};
-    contenders.insert(contenders.begin(), assigning(fused, result, expression));
+    contenders.insert(contenders.begin(), assigning(fused_name, result, expression));
     if (scale_ != Scale::counted) contenders.push_back(device_copy(bytes));
     measure({name, {rows_, columns_}, 1, bytes, result.data(), result.numel(), contenders});
   }
@@ -95,8 +98,8 @@ class Matrices {
   void run_rows(const std::string& name, Index vectors_read, const Named& named, const Written& written,
                 const Work& in_steps, const Work& by_hand) const {
     const Index elements_read = a.numel() + vectors_read * columns_;
-    if (!has_hand_written()) return run(name, elements_read, out, named, {{stepwise, in_steps}});
-    run(name, elements_read, out, named, {{stepwise, in_steps}, {"by hand", by_hand}});
+    if (!has_hand_written()) return run(name, elements_read, out, named, {{stepwise_name, in_steps}});
+    run(name, elements_read, out, named, {{stepwise_name, in_steps}, {"by hand", by_hand}});
     run(name + " written out", elements_read, out, written, {{"by hand", by_hand}});
   }
 
@@ -126,6 +129,7 @@ std::vector<Sizes> product_sizes(Scale scale) {
 }
 
 void measure_product(const Sizes& sizes) {
+  if (!begin_part("products", sizes)) return;
   const Index batches = sizes[0];
   // A matrix of weights meets its rows as a tensor of rank 3, as in a transformer.
   const Index sequences = batches == 1 && sizes[1] % 2 == 0 ? 2 : batches;
@@ -137,44 +141,50 @@ void measure_product(const Sizes& sizes) {
     measure({name, Sizes(sizes.begin() + (batches > 1 ? 0 : 1), sizes.end()), launches, 0, y.data(), y.numel(),
              contenders});
   };
-  if (batches > 1) return run("batched matmul", 1, {assigning(fused, y, matmul(x, transpose<1, 2>(weights))), bare});
+  if (batches > 1)
+    return run("batched matmul", 1, {assigning(fused_name, y, matmul(x, transpose<1, 2>(weights))), bare});
 
   const Floats<2> w = select<0>(weights, 0);
   const Floats<1> b = input(3, sizes[3]);
-  run("linear(x, w)", 1, {assigning(fused, y, linear(x, w)), bare});
+  run("linear(x, w)", 1, {assigning(fused_name, y, linear(x, w)), bare});
   bare.gives_result = false;
   const auto in_steps = [&] { y.assign(relu(eval(eval(linear(x, w)) + b))); };
   // cuBLASLt need not have an epilogue for a single row.
   run("relu(linear(x, w, b))", sizes[1] == 1 ? 2 : 1,
-      {assigning(fused, y, relu(linear(x, w, b))), {stepwise, in_steps}, bare});
+      {assigning(fused_name, y, relu(linear(x, w, b))), {stepwise_name, in_steps}, bare});
 }
 
 void measure_attention(Index batch, Index heads, Index length, Index width) {
+  if (!begin_part("attention", {batch, heads, length, width})) return;
   const Floats<4> permuted = permute<0, 2, 1, 3>(input(1, batch, length, heads, width));
   const Floats<4> packed = clone(permuted);
   const Floats<4> y = empty<float>(packed.shape(), gpu);
   const Tensor mask = input(2, batch, 1, 1, length) > -0.6;
   const auto run = [&](const char* name, int launches, const Floats<4>& x) {
-    const Contender contender = assigning(fused, y, attention(x, x, x, mask));
+    const Contender contender = assigning(fused_name, y, attention(x, x, x, mask));
     measure({name, {batch, heads, length, width}, launches, 0, y.data(), y.numel(), {contender}});
   };
   run("masked attention", 3, packed);
   run("masked attention, permuted heads", 4, permuted);
 }
 
-}  // namespace
+void measure_matrices(Scale scale, const Sizes& sizes) {
+  std::optional<Matrices> made;  // Only inside a part, so that a failure to make them has one to blame.
+  const auto matrices = [&]() -> const Matrices& { return made ? *made : made.emplace(scale, sizes[0], sizes[1]); };
+  if (begin_part("maps", sizes)) matrices().measure_maps();
+  if (begin_part("reductions", sizes)) matrices().measure_reductions();
+  if (begin_part("softmax", sizes)) matrices().measure_softmax();
+  if (begin_part("norms", sizes)) matrices().measure_norms();
+}
 
 void measure_stages(Scale scale) {
-  for (const Sizes& sizes : matrix_sizes(scale)) {
-    const Matrices matrices(scale, sizes[0], sizes[1]);
-    matrices.measure_maps();
-    matrices.measure_reductions();
-    matrices.measure_softmax();
-    matrices.measure_norms();
-  }
+  for (const Sizes& sizes : matrix_sizes(scale)) measure_matrices(scale, sizes);
   for (const Sizes& sizes : product_sizes(scale)) measure_product(sizes);
   if (scale == Scale::timed) return measure_attention(32, 12, 128, 32);
   measure_attention(2, 4, 32, 16);
 }
 
+const Suite stages(measure_stages);
+
+}  // namespace
 }  // namespace bench

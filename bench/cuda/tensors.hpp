@@ -1,7 +1,6 @@
 #pragma once
 
-#include <sinter/sinter.hpp>
-
+#include "../operands.hpp"
 #include "cases.hpp"
 
 namespace bench {
@@ -13,11 +12,11 @@ using Floats = sinter::Tensor<float, Rank, sinter::Cuda>;
 
 template <class... Extents>
 Floats<sizeof...(Extents)> input(int seed, Extents... extents) {
-  return sinter::from_vector<float>(values(seed, (sinter::Index{1} * ... * extents)), {extents...}, gpu);
+  return seeded(gpu, seed, 1, extents...);
 }
 
 /// The names of the contenders that the scripts look for.
-inline constexpr const char* fused = "Sinter";
-inline constexpr const char* stepwise = "one at a time";
+inline constexpr const char* fused_name = "Sinter";
+inline constexpr const char* stepwise_name = "one at a time";
 
 }  // namespace bench

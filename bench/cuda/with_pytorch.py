@@ -64,7 +64,7 @@ def attention_work(name: str, batch: int, heads: int, length: int, width: int) -
 
 def two_layer_work(batch: int, inputs: int, hidden: int, outputs: int) -> Work:
     x, y = values(1, batch, inputs), values(2, batch, outputs)
-    w1, w2 = values(3, inputs, hidden), values(4, hidden, outputs)
+    w1, w2 = 0.1 * values(3, inputs, hidden), 0.1 * values(4, hidden, outputs)
 
     def step() -> None:
         h = (x @ w1).relu_()

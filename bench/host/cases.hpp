@@ -3,14 +3,13 @@
 // A case is one computation at one size. Several contenders implement it, on the same inputs.
 
 #include <chrono>
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
-namespace bench {
+#include "../values.hpp"
 
-using Index = std::int64_t;
+namespace bench {
 
 struct Case {
   std::string name;
@@ -26,9 +25,6 @@ struct Case {
 };
 
 std::vector<Case> catalogue();
-
-/// Seeded values between -scale and scale. with_pytorch.py makes the same.
-std::vector<float> values(int seed, Index count, float scale = 1);
 
 /// A contender that is ready for a case. It is empty if the contender does not have the case.
 struct Run {

@@ -84,13 +84,4 @@ std::vector<Case> catalogue() {
   return cases;
 }
 
-std::vector<float> values(int seed, Index count, float scale) {
-  std::vector<float> result(static_cast<std::size_t>(count));
-  for (Index i = 0; i < count; ++i) {
-    const Index n = i % 65521 + 7919 * seed;
-    result[static_cast<std::size_t>(i)] = (static_cast<float>(n * n * n % 65521) / 32760 - 1) * scale;
-  }
-  return result;
-}
-
 }  // namespace bench
