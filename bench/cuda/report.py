@@ -1,115 +1,115 @@
 #!/usr/bin/env python3
-"""Times sinter-gpu-cases beside its peers, and writes a report in Markdown.
+"""Checks and times Sinter on a GPU, and writes a report in Markdown, a section at a time.
 
-A missed target is not a failure. A contender that gives another result is.
+A section that fails to build, crashes, hangs or gives a wrong result is recorded, and the others go on. The exit status
+is then 1. A case that is slower than its peer is not a failure.
 """
 
 import argparse
-import json
-import subprocess
+import re
+import shutil
+import signal
 import sys
 from pathlib import Path
 
-from cases import BY_HAND, SINTER, STEPWISE, Case, Run, markdown_table, run_cases
+from builds import Builder, Programs, build_programs
+from case_sections import Measurements
+from cuda_tests import run_cuda_tests
+from report_file import Report, Section, quoted
 
-PYTORCH = "PyTorch"
-PEERS = (STEPWISE, BY_HAND, "copy", "CUB", "cuBLAS", PYTORCH)
-TITLE = "# Sinter on a GPU\n\n"
-METHOD = """Times are microseconds a call between CUDA events: the median of 7 batches of about 20 ms.
-All is in float, without TF32. `copy` is a device copy that moves the least bytes that the case can, and `cuBLAS` is the
-bare product, with no epilogue. PyTorch is eager, and runs afterwards in its own process."""
-
-
-def add_pytorch(python: str, device: str, cases: list[Case]) -> str:
-    """Adds PyTorch's runs to the cases, if that Python has it for the device, and returns a sentence on that."""
-    probe = f"import torch; torch.zeros(1, device='{device}')"
-    if subprocess.run([python, "-c", probe], capture_output=True).returncode != 0:
-        return f"PyTorch was left out: set SINTER_REFERENCE_PYTHON to a Python that has it for `{device}`."
-    command = [python, str(Path(__file__).with_name("with_pytorch.py")), device]
-    wanted = json.dumps([[case.name, case.sizes] for case in cases])
-    answer = json.loads(subprocess.check_output(command, input=wanted, text=True))
-    for case, run in zip(cases, answer["runs"], strict=True):
-        case.runs[PYTORCH] = Run(**run)
-    return f"PyTorch {answer['version']} ran on `{device}`."
+CHECK_SECONDS = 90
+GOOD_ACCURACY = r"test accuracy: (9[6-9]|100)\.\d%"
+NO_GPU = "there is no usable GPU, and SINTER_CUDA_LAUNCHER is not set"
+REHEARSAL = "**This was a rehearsal through a launcher or on a simulator. It is no measurement of a GPU.**"
 
 
-def target_of(case: Case) -> tuple[str, str, float] | None:
-    """The target in words, the peer that it names, and the least speed over that peer's."""
-    if "copy" in case.runs:
-        return "90% of a copy", "copy", 0.9
-    if "cuBLAS" in case.runs:
-        return "within 3% of cuBLAS", "cuBLAS", 1 / 1.03
-    if case.name == "two-layer step, captured":
-        return "5 times PyTorch", PYTORCH, 5
-    return None
+def nothing_ran(reason: str) -> str:
+    return f"**Nothing ran: {reason}.** Without a GPU times mean nothing, so none is given."
 
 
-def judge(case: Case) -> list[str]:
-    """The cells for a case's target, its speed over the peer's, and the verdict."""
-    if (target := target_of(case)) is None:
-        return ["", "", ""]
-    words, peer, least = target
-    if peer not in case.runs:
-        return [words, "", "not measured"]
-    speed = case.runs[peer].seconds / case.runs[SINTER].seconds
-    return [words, f"{speed:.2f}", "met" if speed >= least else "**missed**"]
+def check(report: Report, section: Section, command: list[str], expected: str = "") -> None:
+    outcome = report.run(section.title, command, CHECK_SECONDS)
+    if outcome.problem:
+        section.fail(f"The program {outcome.problem}.", outcome.output)
+    elif not re.search(expected, outcome.output):
+        section.fail(f"Wrong result. The output does not match `{expected}`.", outcome.output)
+    else:
+        section.say(quoted(outcome.output))
 
 
-def timed_report(gpu: str, cases: list[Case]) -> str:
-    columns = [SINTER, *(peer for peer in PEERS if any(peer in case.runs for case in cases))]
-    rows = [
-        [f"`{case.name}`", case.shape()]
-        + [f"{case.runs[name].seconds * 1e6:.1f}" if name in case.runs else "" for name in columns]
-        + judge(case)
-        for case in cases
-    ]
-    verdicts = [row[-1] for row in rows]
-    summary = f"{gpu}. Targets: {verdicts.count('met')} met, {verdicts.count('**missed**')} missed."
-    table = markdown_table(["Case", "Sizes", *columns, "Target", "Speed over the peer's", "Verdict"], rows)
-    return f"{summary}\n\n{METHOD}\n\n{table}"
+def run_programs(report: Report, programs: Programs, python: str) -> Measurements:
+    """What shows that the GPU computes correctly comes first, in case the time runs out."""
+    for title, name, arguments, expected in [
+        ("Driver and GPUs", "sinter-doctor", [], ""),
+        ("Demo", "digits", ["--gpu"], GOOD_ACCURACY),
+        ("Agreement with Host", "sinter-gpu-agreement", [], ""),
+    ]:
+        with report.section(title) as section:
+            if command := programs.command(name, section):
+                check(report, section, command + arguments, expected)
+    measurements = Measurements(report, has_launcher=bool(programs.launcher))
+    for title, name in [("Networks", "sinter-gpu-steps"), ("Single expressions", "sinter-gpu-stages")]:
+        with report.section(title) as section:
+            if command := programs.command(name, section):
+                measurements.run_program(section, command)
+    with report.section("Beside PyTorch") as section:
+        measurements.run_pytorch(section, python)
+    return measurements
 
 
-def rehearsal_report(cases: list[Case]) -> str:
-    rows = [[f"`{case.name}`", case.shape(), ", ".join(case.runs)] for case in cases]
-    warning = "The cases ran at tiny sizes through a launcher, where times mean nothing, so none is given."
-    return f"{warning}\n\n{markdown_table(['Case', 'Sizes', 'Ran'], rows)}"
+def whole_report(builder: Builder, python: str) -> str:
+    """Builds and runs everything, and returns the note for the summary."""
+    report, programs = builder.report, Programs(no_cuda_reason="the build failed")
+    with report.section("Build") as section:
+        programs = build_programs(builder, section)
+    if programs.no_cuda_reason:
+        return nothing_ran(programs.no_cuda_reason)
+    if list(programs.paths) == ["sinter-doctor"]:
+        with report.section("Driver and GPUs") as section:
+            section.verdict = "no GPU"
+            if command := programs.command("sinter-doctor", section):
+                section.say(quoted(report.run(section.title, command, CHECK_SECONDS).output))
+        return nothing_ran(NO_GPU)
+    measurements = run_programs(report, programs, python)
+    with report.section("Cuda tests") as section:
+        run_cuda_tests(builder, section)
+    return "" if measurements.is_timed() else REHEARSAL
 
 
-def measure(program: str, launcher: list[str], python: str) -> tuple[str, list[str]]:
-    """The report, and the results that differ."""
-    gpu, cases = run_cases([*launcher, program, "rehearse"])
-    is_timed = not launcher and "gpusim" not in gpu
-    if is_timed:
-        gpu, cases = run_cases([program, "time"])
-    note = add_pytorch(python, "cuda" if is_timed else "cpu", cases)
-    problems = [problem for case in cases for problem in case.disagreements()]
-    agreement = "\n".join(f"- **Wrong result.** {problem}" for problem in problems)
-    body = timed_report(gpu, cases) if is_timed else rehearsal_report(cases)
-    return (
-        f"{body}\n\n{note}\n\n{agreement or 'The results agree. Those of whole networks are not compared.'}",
-        problems,
-    )
+def cases_only(report: Report, launcher: list[str], program: str, python: str) -> str:
+    measurements = Measurements(report, has_launcher=bool(launcher))
+    with report.section("Cases") as section:
+        measurements.run_program(section, [*launcher, program])
+    with report.section("Beside PyTorch") as section:
+        measurements.run_pytorch(section, python)
+    return "" if measurements.is_timed() else REHEARSAL
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--program", help="the path of sinter-gpu-cases")
+    source.add_argument("--initial-cache", type=Path, help="build every section beside the output, with these settings")
+    source.add_argument("--program", help="run only the cases, in this sinter-gpu-cases")
     source.add_argument("--no-gpu", metavar="REASON", help="why there is no such program")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="the time for the whole report")
+    parser.add_argument("--jobs", type=int, default=1, help="how many compilers to run at once")
+    parser.add_argument("--cmake", default=shutil.which("cmake"), help="the path of cmake, with ctest beside it")
     parser.add_argument("--python", default=sys.executable, help="a Python with PyTorch")
-    parser.add_argument("--launcher", nargs=argparse.REMAINDER, default=[], help="a command to run the program through")
+    parser.add_argument("--launcher", nargs=argparse.REMAINDER, default=[], help="a command to run --program through")
     arguments = parser.parse_args()
 
-    arguments.output.unlink(missing_ok=True)
-    problems: list[str] = []
-    if arguments.program:
-        report, problems = measure(arguments.program, arguments.launcher, arguments.python)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # As an exception, these also stop the program that is running.
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    report = Report(arguments.output, arguments.seconds)
+    if arguments.initial_cache:
+        note = whole_report(Builder(report, arguments.cmake, arguments.initial_cache, arguments.jobs), arguments.python)
+    elif arguments.program:
+        note = cases_only(report, arguments.launcher, arguments.program, arguments.python)
     else:
-        report = f"Nothing ran: {arguments.no_gpu}. Without a GPU times mean nothing, so none is given."
-    arguments.output.write_text(f"{TITLE}{report}\n")
-    print(f"{report}\n\nThe report is in {arguments.output}")
-    return 1 if problems else 0
+        note = nothing_ran(arguments.no_gpu)
+    return report.conclude(note)
 
 
 if __name__ == "__main__":

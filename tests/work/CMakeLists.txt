@@ -1,5 +1,19 @@
 # The cases of bench/cuda: their counts against budgets, and the target gpu-report, which times them.
 
+# The GPU report builds the target cuda-tests: every other test program that nvcc compiles.
+add_custom_target(cuda-tests)
+function(_sinter_depend_on_cuda_tests)
+  _sinter_list_targets("${PROJECT_SOURCE_DIR}/tests" targets)
+  list(REMOVE_ITEM targets sinter-gpu-cases)
+  foreach(target IN LISTS targets)
+    _sinter_has_cuda_sources(${target} has_cuda)
+    if(has_cuda)
+      add_dependencies(cuda-tests ${target})
+    endif()
+  endforeach()
+endfunction()
+cmake_language(DEFER DIRECTORY "${PROJECT_SOURCE_DIR}" CALL _sinter_depend_on_cuda_tests)
+
 find_package(Python3 3.10 COMPONENTS Interpreter QUIET)
 if(NOT Python3_FOUND)
   set(reason "the counts and the GPU report need Python 3.10 or later")
@@ -13,6 +27,8 @@ set(folder "${PROJECT_SOURCE_DIR}/bench/cuda")
 set(python "${Python3_EXECUTABLE}" -B)
 sinter_add_run(work.scripts host COMMAND ${python} "${CMAKE_CURRENT_SOURCE_DIR}/scripts_test.py"
   ENVIRONMENT "PYTHONPATH=${folder}")
+sinter_add_run(work.report_failures host COMMAND ${python} "${CMAKE_CURRENT_SOURCE_DIR}/report_test.py"
+  ENVIRONMENT "PYTHONPATH=${folder}" "CTEST=${CMAKE_CTEST_COMMAND}")
 
 sinter_why_not(reason cuda)
 if(reason)

@@ -4,7 +4,7 @@ import unittest
 
 import check_kernels
 import check_work
-import report
+import time_tables
 from cases import SINTER, Case, Run
 
 
@@ -19,18 +19,18 @@ class Report(unittest.TestCase):
             ("linear(x, w)", "cuBLAS", 0.98, 0.96),
             ("two-layer step, captured", "PyTorch", 5.1, 4.9),
         ]:
-            self.assertEqual(report.judge(timed(name, Sinter=1, **{peer: meeting}))[-1], "met")
-            self.assertEqual(report.judge(timed(name, Sinter=1, **{peer: missing}))[-1], "**missed**")
+            self.assertEqual(time_tables.judge(timed(name, Sinter=1, **{peer: meeting}))[-1], "met")
+            self.assertEqual(time_tables.judge(timed(name, Sinter=1, **{peer: missing}))[-1], "**missed**")
 
     def test_a_target_without_its_peer_is_not_met(self):
-        self.assertEqual(report.judge(timed("two-layer step, captured", Sinter=1))[-1], "not measured")
+        self.assertEqual(time_tables.judge(timed("two-layer step, captured", Sinter=1))[-1], "not measured")
 
     def test_only_a_gpu_gives_times(self):
         cases = [timed("softmax", Sinter=123e-6, copy=100e-6)]
-        self.assertIn("| 2 x 3 | 123.0 | 100.0 | 90% of a copy | 0.81 |", report.timed_report("A GPU", cases))
-        self.assertIn("0 met, 1 missed", report.timed_report("A GPU", cases))
-        self.assertIn("times mean nothing", report.rehearsal_report(cases))
-        self.assertNotIn("123", report.rehearsal_report(cases))
+        self.assertIn("| 2 x 3 | 123.0 | 100.0 | 90% of a copy | 0.81 |", time_tables.timed_report("A GPU", cases))
+        self.assertIn("0 met, 1 missed", time_tables.timed_report("A GPU", cases))
+        self.assertIn("times mean nothing", time_tables.rehearsal_report(cases))
+        self.assertNotIn("123", time_tables.rehearsal_report(cases))
 
     def test_results_that_differ_are_named(self):
         runs = {SINTER: Run(5, 0), "same": Run(5.0001, 0), "other": Run(5.01, 0), "unwritten": Run(float("nan"), 0)}
