@@ -15,3 +15,4 @@
 #include "sinter/nn/sequential.hpp"
 #include "sinter/optim/optim.hpp"
 #include "sinter/sinter.hpp"
+

@@ -22,7 +22,7 @@ namespace sinter {
 class Safetensors {
  public:
   explicit Safetensors(const std::filesystem::path& path) : Safetensors("Safetensors", path) {}
-  /// Only the library calls this constructor, whose errors name `operation`.
+  /// For the library. Errors name `operation`.
   Safetensors(const char* operation, const std::filesystem::path& path)
       : open_(std::make_shared<const OpenFile>(operation, path)) {}
   // There are no move operations, so that a moved-from handle is never empty.
@@ -55,7 +55,7 @@ class Safetensors {
   std::string dtype(std::string_view name) const { return reader().at(name).dtype; }
   std::map<std::string, std::string> metadata() const { return reader().metadata(); }
 
-  /// Only the library calls this.
+  /// For the library.
   const detail::SafetensorsReader& reader() const { return open_->reader; }
 
  private:

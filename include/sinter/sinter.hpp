@@ -4,13 +4,16 @@
 
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/tf32.hpp"
+#include "sinter/cuda/abilities.hpp"
+#include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
 #include "sinter/io/print.hpp"
 #include "sinter/lower/eval.hpp"
-#include "sinter/ops/attention.hpp"
 #include "sinter/ops/factories.hpp"
 #include "sinter/ops/wrap.hpp"
+#include "sinter/stages/concat.hpp"
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
 #endif
+

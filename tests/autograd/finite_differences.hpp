@@ -32,11 +32,12 @@ auto weights(const detail::Extent (&extents)[Rank], double low = -1, double high
 }
 
 using Row = Variable<double, 1, Device>;
-using Input = detail::TrainableRef<double, Device>;
+using Differentiated = detail::TrainableRef<double, Device>;
 
 /// Compares the gradient of a weighted sum of f's elements with central differences, from a cleared gradient and from
 /// one that holds a first pass.
-inline void compare_with_differences(const std::function<Row()>& f, const std::vector<Input>& inputs, int line) {
+inline void compare_with_differences(const std::function<Row()>& f, const std::vector<Differentiated>& inputs,
+                                     int line) {
   INFO("the function at line ", line);
   const Values factors = scattered(f().numel(), 0.5, 1.5);
   const Tensor weighting = from_vector<double>(factors, {factors.size()}, device);
@@ -48,7 +49,7 @@ inline void compare_with_differences(const std::function<Row()>& f, const std::v
   };
 
   std::vector<Values> slopes;
-  for (const Input& input : inputs) {
+  for (const Differentiated& input : inputs) {
     const Tensor value = input->flat_value();
     Values point = values(value);
     const auto total_with = [&](double& element, double moved) {
@@ -78,13 +79,13 @@ inline void compare_with_differences(const std::function<Row()>& f, const std::v
 }
 
 template <class... Parameters>
-std::vector<Input> inputs(const Parameters&... parameters) {
+std::vector<Differentiated> inputs(const Parameters&... parameters) {
   return {detail::trainable_of(parameters)...};
 }
 
 /// `f()` is computed from the inputs, and may have any rank.
 template <class F>
-void check_gradients(const std::vector<Input>& wanted, F f, int line = __builtin_LINE()) {
+void check_gradients(const std::vector<Differentiated>& wanted, F f, int line = __builtin_LINE()) {
   compare_with_differences([&] { return Row(reshape(eval(f()), {-1})); }, wanted, line);
 }
 

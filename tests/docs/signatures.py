@@ -262,7 +262,8 @@ class Api:
         for declaration in self.public:
             yield from self.lines_of(declaration)
         for declaration in self.internal:
-            if any(member.name == "is_tensor_like" for member in declaration.members):
+            is_marked = any(member.name == "is_tensor_like" for member in declaration.members)
+            if is_marked or declaration.name == "Expression":  # which adds to the marked base of its node
                 yield from self.result_lines(declaration, "expression")
 
 

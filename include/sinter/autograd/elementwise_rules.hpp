@@ -1,11 +1,10 @@
 #pragma once
 
 #include <type_traits>
-#include <utility>
-#include <vector>
 
-#include "sinter/autograd/outlets.hpp"
-#include "sinter/autograd/recording.hpp"
+#include "sinter/autograd/formula_rule.hpp"
+#include "sinter/autograd/linear_rule.hpp"
+#include "sinter/autograd/pullback_outputs.hpp"
 
 // A run of elementwise operations is one entry. A run of sums and scale factors hands its gradient on without a kernel;
 // any other has one kernel, a Pullback.
@@ -20,112 +19,66 @@ struct FirstPassing<N, Rest...>
 template <class N>
 struct GradientElement;
 template <class Op, class T, int Rank, class Device, class... Children>
-struct GradientElement<Expression<Op, T, Rank, Device, Children...>> : FirstPassing<Children...> {};
+struct GradientElement<Node<Op, T, Rank, Device, Children...>> : FirstPassing<Children...> {};
 /// The element type of the gradients that an operation passes on. Only the root of a run may have another itself.
 template <class N>
 using PassedBy = typename GradientElement<N>::type;
 
-/// Whether a node belongs to the run above it. A product with its bias does not, so that it can be stored by one GEMM.
+/// Whether a node belongs to the run above it. One with a Derivative of its own does not. Nor does a product with its
+/// bias, so that it can be stored by one GEMM.
 template <class N>
 constexpr bool joins_run() {
-  if constexpr (N::kind == Kind::map && passes_gradient<N> && !HasOwnEntry<N>) {
+  if constexpr (N::kind == Kind::map && passes_gradient<N>) {
     const bool is_product = is_gemm_pattern<N>() && folded_activation<N>() == Activation::none;
-    return std::same_as<PassedBy<N>, ValueOf<N>> && !is_product;
+    return IsRecordedInRuns<N> && std::same_as<PassedBy<N>, ValueOf<N>> && !is_product;
   } else {
     return false;
   }
 }
+
+template <class N>
+constexpr bool is_linear_run();
+template <class N, class>
+struct BreaksLinearRun : std::bool_constant<joins_run<N>() && !is_linear_run<N>()> {};
 
 template <class N>
 constexpr bool is_linear_run() {
-  if constexpr (passes_gradient<N> && (IsSum<N> || scaled_operand<N>() >= 0 || NodeWith<N, Identity>)) {
-    return total_over_children<N>(
-               []<class C>(std::type_identity<C>) { return joins_run<C>() && !is_linear_run<C>() ? 1 : 0; }) == 0;
+  if constexpr (passes_gradient<N> && (IsSum<N> || scaled_operand<N>() >= 0 || algebra_of<N> == Algebra::identity)) {
+    return over_children<BreaksLinearRun, void, N> == 0;
   } else {
     return false;
   }
 }
 
-/// The operands of a linear run that want a gradient, with their factors.
-template <class T, class Device>
-class LinearRun {
- public:
-  /// Returns the node's value.
-  template <class N>
-  auto add(Recording<Device>& recording, const N& node, double factor) {
-    if constexpr (!passes_gradient<N>) {
-      return untracked(node);
-    } else if constexpr (!is_linear_run<N>()) {
-      auto [value, history] = recording.record(node);
-      add_term(std::move(history), factor);
-      return std::move(value);
-    } else {
-      if constexpr (scaled_operand<N>() >= 0) factor = scaled(node, factor);
-      return [&]<int... I>(Ints<I...>) {
-        InOrder values{add(recording, at<I>(node.children), NodeWith<N, Subtract> && I == 1 ? -factor : factor)...};
-        return with_children(node, std::move(at<I>(values.all))...);
-      }(CountTo<N::arity>{});
-    }
-  }
-
-  [[gnu::noinline]] HistoryRef<T, Device> finish(Dims shape, Device device) {
-    if (terms_.empty()) return nullptr;
-    HistoryRef<T, Device> entry = new_entry<T>(shape, device);
-    for (HistoryRef<T, Device>& input : inputs_) entry->add_input(std::move(input));
-    set_rule(*entry, [terms = std::move(terms_)](const Gradient<T, Device>& gradient) {
-      for (const auto& [input, factor] : terms)
-        give(input, {gradient.tensor, gradient.factor * factor, gradient.is_uniform});
-    });
-    return entry;
-  }
-
- private:
-  struct Share {
-    History<T, Device>* input;
-    double factor;
-  };
-
-  template <class N>
-  static double scaled(const N& node, double factor) {
-    if constexpr (NodeWith<N, Negate>) {
-      return -factor;
-    } else {
-      const double number = at<1 - scaled_operand<N>()>(node.children).value;
-      return NodeWith<N, Divide> ? factor / number : factor * number;
-    }
-  }
-
-  [[gnu::noinline]] void add_term(HistoryRef<T, Device> input, double factor) {
-    if (!input) return;
-    terms_.push_back({input.get(), factor});
-    inputs_.push_back(std::move(input));
-  }
-
-  std::vector<Share> terms_;
-  std::vector<HistoryRef<T, Device>> inputs_;
-};
-
-/// What the derivatives of a node read: a bit for each operand, and the_result.
-template <class N>
-constexpr unsigned read_by_derivatives() {
-  using Op = typename N::op_type;
-  if constexpr (requires { Op::reads; }) {
-    return []<int... I>(Ints<I...>) {
-      return ((passes_gradient<ChildOf<I, N>> ? Op::reads[I] : 0U) | ...);
-    }(CountTo<N::arity>{});
+/// Records a part of a linear run, whose gradient is `factor` times the run's, and returns its value.
+template <class Device, class N>
+auto record_linear(Recording<Device>& recording, LinearTerms<Device>& terms, const N& node, double factor) {
+  if constexpr (!passes_gradient<N>) {
+    return untracked(node);
+  } else if constexpr (!is_linear_run<N>()) {
+    const auto term = recording.record(node);
+    terms.add(term.history, factor);
+    return term.value;
   } else {
-    return ~the_result;
+    if constexpr (scaled_operand<N>() >= 0) factor = scaled(node, factor);
+    const double factors[] = {factor, algebra_of<N> == Algebra::difference ? -factor : factor};
+    return [&]<int... I>(Ints<I...>) {
+      using Result = Node<typename N::op_type, ValueOf<N>, N::rank, Device,
+                          decltype(record_linear(recording, terms, at<I>(node.children), 1))...>;
+      return Result{node.op, node.extents, node.place,
+                    record_linear(recording, terms, at<I>(node.children), factors[I])...};
+    }(CountTo<N::arity>{});
   }
 }
 
 template <class... Xs>
-Pack<Xs...> joined(Pack<Xs...> only) {
+Pack<Xs...> joined(const Pack<Xs...>& only) {
   return only;
 }
 template <class... As, class... Bs, class... Rest>
-auto joined(Pack<As...> a, Pack<Bs...> b, Rest... rest) {
+auto joined(const Pack<As...>& a, const Pack<Bs...>& b, const Rest&... rest) {
   return [&]<int... I, int... J>(Ints<I...>, Ints<J...>) {
-    return joined(Pack<As..., Bs...>{{{std::move(at<I>(a))}..., {std::move(at<J>(b))}...}}, std::move(rest)...);
+    return joined(Pack<As..., Bs...>{{{at<I>(a)}..., {at<J>(b)}...}}, rest...);
   }(CountTo<sizeof...(As)>{}, CountTo<sizeof...(Bs)>{});
 }
 
@@ -137,131 +90,136 @@ struct Traced {
   Saved saved;
 };
 
-template <class Value, class Run, class Saved>
-Traced<Value, Run, Saved> traced(Value value, Run run, Saved saved) {
-  return {std::move(value), run, std::move(saved)};
-}
+template <bool IsRead, class Device, class N>
+auto trace(Recording<Device>& recording, const N& node, History<Device>**& next_input);
 
-template <bool IsRead, class Device, class N, class Inputs>
-auto trace(Recording<Device>& recording, const N& node, Inputs*& next);
+/// Whether the backward pass needs operand I of a node, where it reads these of the node's values.
+constexpr bool needs_operand(unsigned read, int operand) { return (read & (1U << operand | the_result)) != 0; }
 
-/// Read: the operands whose values the backward pass needs.
-template <unsigned Read, class Device, class N, class Inputs>
-auto trace_operation(Recording<Device>& recording, const N& node, Inputs*& next) {
-  return [&]<int... I>(Ints<I...>) {
-    InOrder parts{trace < (Read & (1U << I | the_result)) != 0 > (recording, at<I>(node.children), next)...};
-    using Run = Link<Computed<ValueOf<N>>, typename N::op_type, decltype(at<I>(parts.all).run)...>;
-    return traced(with_children(node, std::move(at<I>(parts.all).value)...),
-                  Run{node.op, pack(at<I>(parts.all).run...)}, joined(std::move(at<I>(parts.all).saved)...));
-  }(CountTo<N::arity>{});
+template <unsigned Read, class Device, class N, int... I>
+auto trace_operation(Recording<Device>& recording, const N& node, History<Device>**& next_input, Ints<I...> /*all*/) {
+  const Pack<decltype(trace<needs_operand(Read, I)>(recording, at<I>(node.children), next_input))...> parts{
+      {{trace<needs_operand(Read, I)>(recording, at<I>(node.children), next_input)}...}};
+  using Run = RunOperation<Computed<ValueOf<N>>, typename N::op_type, decltype(at<I>(parts).run)...>;
+  using Value = decltype(with_children(node, at<I>(parts).value...));
+  return Traced<Value, Run, decltype(joined(at<I>(parts).saved...))>{
+      with_children(node, at<I>(parts).value...), {node.op, {{{at<I>(parts).run}...}}}, joined(at<I>(parts).saved...)};
 }
 
 /// An operand that is read is stored if a stage computes it, and otherwise computed again. One that is not becomes 0.
-template <bool IsRead, class Device, class N, class Inputs>
-auto trace(Recording<Device>& recording, const N& node, Inputs*& next) {
+template <bool IsRead, class Device, class N>
+auto trace(Recording<Device>& recording, const N& node, [[maybe_unused]] History<Device>**& next_input) {
   if constexpr (joins_run<N>()) {
-    return trace_operation < read_by_derivatives<N>() | (IsRead ? the_result : 0) > (recording, node, next);
+    constexpr unsigned read = read_by_derivatives<N>() | (IsRead ? the_result : 0);
+    return trace_operation<read>(recording, node, next_input, CountTo<N::arity>{});
   } else {
-    auto operand = [&] {
-      if constexpr (IsRead && count_cuts<N>() > 0) {
-        const VariableOf<N> stored = recording.store(node);
-        return recorded(leaf(stored.value()), stored.history());
-      } else {
-        return recording.record(node);
-      }
-    }();
-    if constexpr (passes_gradient<N>) *next++ = std::move(operand.history);
+    constexpr bool is_stored_now = IsRead && CutCount<N>::value != 0;
+    const auto operand = record_operand<is_stored_now>(recording, node);
+    using Value = decltype(operand.value);
+    if constexpr (passes_gradient<N>) *next_input++ = operand.history;
     if constexpr (IsRead) {
-      return traced(operand.value, Terminal<passes_gradient<N>>{}, into(operand.value));
+      return Traced<Value, RunOperand<passes_gradient<N>>, Pack<Value>>{operand.value, {}, {{{operand.value}}}};
     } else {
-      return traced(std::move(operand.value), Terminal<passes_gradient<N>>{}, into(Constant<ValueOf<N>>{}));
+      return Traced<Value, RunOperand<passes_gradient<N>>, Pack<Constant<ValueOf<N>>>>{operand.value, {}, {}};
     }
   }
 }
 
+/// Has an entry keep all that a node reads.
 template <class N>
-void watch_leaves(Entry& entry, const char* operation, const N& node) {
-  if constexpr (N::kind == Kind::leaf)
-    entry.watch(operation, node.tensor.storage().get(), node.write_count, node.shape().dims());
-  for_each_child(node, [&](const auto& child) { watch_leaves(entry, operation, child); });
+void save_all([[maybe_unused]] Entry& entry, [[maybe_unused]] const N& node) {
+  if constexpr (N::kind == Kind::leaf) {
+    require_fresh(node);
+    entry.save(node.storage, "an elementwise operation", node.extents.dims());
+  } else if constexpr (NodeWith<N, Random>) {
+    entry.save(node.op.replay_state());
+  } else if constexpr (N::reference_count != 0) {
+    for_each_child(node, [&](const auto& child) { save_all(entry, child); });
+  }
 }
 
 /// The rule of a run with elements of type T, which passes on gradients of type Passed.
 template <class T, class Passed, class Device, class Run, class Result, class Saved>
 struct RunRule {
-  void operator()(const Gradient<T, Device>& gradient) const {
-    launch(gradient, CountTo<Run::operands>{}, CountTo<Run::gradients>{});
+  void operator()(Evaluation<Device>& evaluation, const Gradient& gradient) const {
+    launch(evaluation, gradient, CountTo<Run::operands>{}, CountTo<Run::gradients>{});
   }
 
   template <int... I, int... J>
-  void launch(const Gradient<T, Device>& gradient, Ints<I...> /*operands*/, Ints<J...> /*gradients*/) const {
-    Pullback<Computed<Passed>, Run, Result::kind == Kind::leaf> pullback{run, {}};
-    const Device device = gradient.tensor.device();
-    const Outlets<Passed, Device> outlets(inputs, Run::gradients, gradient.shape(), device, pullback.outlets);
-    Operand targets[] = {operand_of(outlets[J].target)...};
-    Evaluation<Device> evaluation(device);
-    run_map(evaluation, {targets, Run::gradients},
-            make_node<Pack<RepeatFor<Passed, J>...>>("backward", pullback, gradient.shape(), elements(gradient), result,
-                                                     at<I>(saved)..., leaf(outlets[J].previous.tensor)...));
-    outlets.finish();
+  void launch(Evaluation<Device>& evaluation, const Gradient& gradient, Ints<I...> /*operands*/,
+              Ints<J...> /*gradients*/) const {
+    using Functor = Pullback<Computed<Passed>, Run, Result::kind == Kind::leaf>;
+    using Kernel =
+        Node<Functor, Pack<RepeatFor<Passed, J>...>, max_rank, Device, typename Backward<T, Device>::Elements, Result,
+             TypeAt<I, Saved>..., RepeatFor<Wide<Passed, Device>, J>...>;
+    Functor pullback{run, {}};
+    Operand targets[Run::gradients];
+    const PullbackOutputs<Passed, Device> outputs(evaluation, inputs, Run::gradients, gradient.shape(),
+                                                  pullback.outputs, targets);
+    const auto elements = Backward<T, Device>(evaluation).elements(gradient);
+    Lowering<AsMap>::run(
+        evaluation, {targets, Run::gradients},
+        Kernel(pullback, elements.extents, elements.place, elements, result, at<I>(saved)..., outputs.previous(J)...));
+    outputs.finish();
   }
 
   Run run;
   Result result;
   Saved saved;
-  History<Passed, Device>* inputs[Run::gradients];
+  History<Device>* inputs[Run::gradients];
 };
 
-template <>
-struct Derivative<Kind::map> {
+/// How many operands of the run under a node want a gradient.
+template <class N, class = void>
+struct GradientCount : std::integral_constant<int, passes_gradient<N> ? 1 : 0> {};
+template <class N, class Unused>
+  requires(joins_run<N>())
+struct GradientCount<N, Unused> : std::integral_constant<int, over_children<GradientCount, void, N>> {};
+
+template <class Op>
+  requires(kind_of<Op> == Kind::map)
+struct Derivative<Op> {
+  static constexpr bool records_runs = true;
+
   template <bool WillBeStored, class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     if constexpr (is_linear_run<N>()) {
-      LinearRun<ValueOf<N>, Device> run;
-      auto value = run.add(recording, node, 1);
-      return recorded(std::move(value), run.finish(node.shape().dims(), node.device()));
+      LinearTerms<Device> terms;
+      const auto value = record_linear(recording, terms, node, 1);
+      return recorded(value, linear_entry<ValueOf<N>>(recording, terms, node.extents.dims()));
     } else {
       // Keeping the result spares the operands: relu(matmul(x, w)) needs no product, and stays one GEMM.
       constexpr unsigned read = read_by_derivatives<N>();
-      constexpr bool keeps_result = (read & the_result) != 0 && (WillBeStored || count_cuts<N>() > 0);
-      HistoryRef<PassedBy<N>, Device> inputs[gradient_count<N>()];
-      auto* next = inputs;
-      auto run = trace_operation<(keeps_result ? read & ~the_result : read)>(recording, node, next);
+      constexpr bool keeps_result = (read & the_result) != 0 && (WillBeStored || CutCount<N>::value != 0);
+      History<Device>* inputs[over_children<GradientCount, void, N>];
+      History<Device>** next_input = inputs;
+      const auto traced =
+          trace_operation<(keeps_result ? read & ~the_result : read)>(recording, node, next_input, CountTo<N::arity>{});
+      using Run = decltype(traced.run);
+      constexpr CountTo<Run::operands> operands;
+      constexpr CountTo<Run::gradients> gradients;
       if constexpr (keeps_result) {
-        const auto result = leaf(value_of(run.value));
-        return recorded(result, enter(node, run, result, inputs));
+        const auto result = recording.value_of(traced.value);
+        return recorded(result, enter(recording, node, traced, result, inputs, operands, gradients));
       } else {
-        auto entry = enter(node, run, Constant<ValueOf<N>>{}, inputs);
-        return recorded(std::move(run.value), std::move(entry));
+        return recorded(traced.value,
+                        enter(recording, node, traced, Constant<ValueOf<N>>{}, inputs, operands, gradients));
       }
     }
   }
 
  private:
-  template <class N>
-  static constexpr int gradient_count() {
-    return total_over_children<N>([]<class C>(std::type_identity<C>) {
-      if constexpr (joins_run<C>()) {
-        return gradient_count<C>();
-      } else {
-        return passes_gradient<C> ? 1 : 0;
-      }
-    });
-  }
-
-  template <class N, class Value, class Run, class Saved, class Result, class Passed, class Device, std::size_t Count>
-  static HistoryRef<ValueOf<N>, Device> enter(const N& node, Traced<Value, Run, Saved>& run, const Result& result,
-                                              const HistoryRef<Passed, Device> (&inputs)[Count]) {
-    return [&]<int... I, int... J>(Ints<I...>, Ints<J...>) {
-      auto entry = new_entry<ValueOf<N>>(node.shape().dims(), node.device(), inputs[J]...);
-      if (!entry) return entry;
-      const char* operation = "an elementwise operation";
-      watch_leaves(*entry, operation, result);
-      (watch_leaves(*entry, operation, at<I>(run.saved)), ...);
-      set_rule(*entry, RunRule<ValueOf<N>, Passed, Device, Run, Result, Saved>{
-                           run.run, result, std::move(run.saved), {inputs[J].get()...}});
-      return entry;
-    }(CountTo<Run::operands>{}, CountTo<Run::gradients>{});
+  template <class Device, class N, class Value, class Run, class Saved, class Result, int... I, int... J>
+  static History<Device>* enter(Recording<Device>& recording, const N& node, const Traced<Value, Run, Saved>& traced,
+                                const Result& result, History<Device>* const* inputs, Ints<I...> /*operands*/,
+                                Ints<J...> /*gradients*/) {
+    History<Device>* entry = recording.new_entry(node.extents.dims(), {inputs[J]...});
+    if (entry == nullptr) return nullptr;
+    save_all(*entry, result);
+    (save_all(*entry, at<I>(traced.saved)), ...);
+    entry->set_rule(
+        RunRule<ValueOf<N>, PassedBy<N>, Device, Run, Result, Saved>{traced.run, result, traced.saved, {inputs[J]...}});
+    return entry;
   }
 };
 

@@ -1,49 +1,37 @@
 #pragma once
 
-#include <utility>
-
-#include "sinter/autograd/recording.hpp"
+#include "sinter/autograd/formula_rule.hpp"
+#include "sinter/stages/concat.hpp"
 
 // Operations that only move elements: views, concat and gathers. Their derivatives move them back.
 
 namespace sinter::detail {
 
-/// Opening a view opens its source, so a longer chain of them is broken up to spare the stack.
+/// Adding to a view's gradient goes through each view under it, so a longer chain of them is broken up to spare the
+/// stack.
 inline constexpr int deepest_view = 16;
 
-[[gnu::noinline]] inline Viewing viewing_of(Reshape /*op*/, int /*source_rank*/, int /*rank*/) {
-  Viewing viewing;
-  viewing.is_reshape = true;
-  return viewing;
-}
-
-/// The same map between all eight axes.
-inline AxisMap widened(const AxisMap& map, int source_rank, int rank) {
-  AxisMap wide;
-  for (int& source : wide.source) source = AxisMap::new_axis;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (map.source[axis] == AxisMap::new_axis) continue;
-    wide.source[max_rank - rank + axis] = max_rank - source_rank + map.source[axis];
-    wide.step[max_rank - rank + axis] = map.step[axis];
-  }
-  for (int axis = 0; axis < source_rank; ++axis) wide.start[max_rank - source_rank + axis] = map.start[axis];
-  return wide;
-}
-
-template <Cover How>
-[[gnu::noinline]] Viewing viewing_of(const Remap<How>& op, int source_rank, int rank) {
-  Viewing viewing;
-  viewing.map = widened(op.map, source_rank, rank);
-  viewing.cover = How;
+/// A view as the backward pass sees it, between all eight axes. The map is null for a reshape.
+inline Viewing viewing_of(const AxisMap* map, Cover cover, int source_rank, int rank) {
+  Viewing viewing{.map = {}, .cover = cover, .is_reshape = map == nullptr};
+  if (map == nullptr) return viewing;
+  const int added_to_source = max_rank - source_rank;
+  viewing.map = axis_map([&](int axis) {
+    const bool is_new = axis < max_rank - rank || map->source[axis - (max_rank - rank)] == AxisMap::new_axis;
+    return is_new ? AxisMap::new_axis : added_to_source + map->source[axis - (max_rank - rank)];
+  });
+  viewing.map.sliced_axis = added_to_source + map->sliced_axis;
+  viewing.map.start = map->start;
+  viewing.map.step = map->step;
   return viewing;
 }
 
 /// Lets a view's users write to its source's gradient, where strides can express that.
-inline void look_through(Viewing& viewing, const WideShape& shape, const Viewing& source, const WideShape& from) {
+inline void look_through(Viewing& viewing, const FullShape& shape, const Viewing& source, const FullShape& from) {
   if (viewing.cover == Cover::repeats || source.depth == deepest_view) return;
-  const WideShape strides = source.depth > 0 ? source.strides : row_major_strides(from);
+  const FullShape strides = source.depth > 0 ? source.strides : dense_operand(nullptr, nullptr, from, 1).strides;
   if (!viewing.is_reshape) {
-    remap_strides(viewing.map, strides.dims(), max_rank, viewing.strides.values);
+    remap_strides(viewing.map, strides.values, max_rank, viewing.strides.values);
   } else if (!reshape_strides(from.dims(), strides.values, shape.dims(), viewing.strides.values)) {
     return;
   }
@@ -51,105 +39,122 @@ inline void look_through(Viewing& viewing, const WideShape& shape, const Viewing
 }
 
 template <class T, class Device>
-[[gnu::noinline]] HistoryRef<T, Device> view_entry(const HistoryRef<T, Device>& source, const Viewing& viewing,
-                                                   Dims shape) {
-  if (!source) return nullptr;
-  HistoryRef<T, Device> entry = new_entry<T>(shape, source->device, source);
-  entry->source = source.get();
-  entry->viewing = viewing;
+[[gnu::noinline]] History<Device>* view_entry(Recording<Device>& recording, History<Device>* source, const AxisMap* map,
+                                              Cover cover, int source_rank, Dims shape) {
+  History<Device>* entry = recording.new_entry(shape, {source});
+  if (entry == nullptr) return nullptr;
+  entry->source = source;
+  entry->viewing = viewing_of(map, cover, source_rank, shape.rank);
   look_through(entry->viewing, entry->shape, source->viewing, source->shape);
-  set_rule(*entry, [&self = *entry](const Gradient<T, Device>& gradient) {
-    if (self.viewing.cover == Cover::part) return add_to(open_in_source(self), elements(gradient));
-    if (self.viewing.cover == Cover::repeats) return give(self.source, gradient);
-    Viewing undoing = self.viewing;
-    undoing.map = inverse(self.viewing.map, max_rank);
-    give(self.source, gradient.with(viewed(gradient.tensor, undoing, self.source->shape)));
+  entry->set_rule([entry](Backward<T, Device> pass, const Gradient& gradient) {
+    switch (entry->viewing.cover) {
+      case Cover::part: return pass.add(pass.accumulate_in_source(*entry), gradient);
+      case Cover::repeats: return pass.give(entry->source, gradient);
+      case Cover::all_once: break;
+    }
+    Viewing undoing = entry->viewing;
+    undoing.map = inverse(undoing.map, max_rank);
+    Gradient undone = gradient;
+    pass.apply_view(undone.tensor, undoing, entry->source->shape);
+    pass.give(entry->source, undone);
   });
   return entry;
 }
 
-template <>
-struct Derivative<Kind::view> {
+/// A view of a leaf as a leaf. The map is null for a reshape, whose copy, if it needs one, the recording holds.
+template <class T, int From, int Rank, class Device>
+[[gnu::noinline]] Leaf<T, Rank, Device> view_of_leaf(Recording<Device>& recording, const Leaf<T, From, Device>& x,
+                                                     const AxisMap* map, const Shape<Rank>& shape) {
+  require_fresh(x);
+  Leaf<T, Rank, Device> view(x.storage, x.data, shape, {}, x.place, x.write_count);
+  if (map != nullptr) {
+    const Index offset = remap_strides(*map, x.strides.values, Rank, view.strides.values);
+    if (offset != 0 && view.numel() != 0) view.data += offset;
+  } else if (!reshape_strides(x.extents.dims(), x.strides.values, shape.dims(), view.strides.values)) {
+    Storage* copy =
+        recording.hold(copy_compactly(x.place, *x.storage, x.data, x.extents.dims(), x.strides.dims(), sizeof(T)));
+    view = {copy, static_cast<T*>(copy->data), shape, row_major_strides(shape), x.place, copy->write_count()};
+  }
+  return view;
+}
+
+template <class Op>
+  requires(kind_of<Op> == Kind::view)
+struct Derivative<Op> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
-    auto source = recording.record(at<0>(node.children));
-    HistoryRef<ValueOf<N>, Device> entry;
-    if constexpr (passes_gradient<N>)
-      entry = view_entry(source.history, viewing_of(node.op, ChildOf<0, N>::rank, N::rank), node.shape().dims());
+    const auto source = recording.record(at<0>(node.children));
+    History<Device>* entry = nullptr;
+    if constexpr (passes_gradient<N>) {
+      entry = view_entry<ValueOf<N>>(recording, source.history, map_of(node.op), Op::cover, ChildOf<0, N>::rank,
+                                     node.extents.dims());
+    }
     if constexpr (decltype(source.value)::kind == Kind::leaf) {
-      return recorded(leaf(view(value_of(source.value), node.op, node.shape())), std::move(entry));
+      return recorded(view_of_leaf(recording, source.value, map_of(node.op), node.extents), entry);
     } else {
-      return recorded(with_children(node, std::move(source.value)), std::move(entry));
+      return recorded(with_children(node, source.value), entry);
     }
   }
 };
 
-template <>
-struct Derivative<Kind::concat> {
+template <class T, class Device, int Count>
+struct ConcatRule {
+  void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
+    Index begin = 0;
+    for (int i = 0; i < Count; begin += sizes[i++]) {
+      pass.give(inputs[i], {narrowed(gradient.tensor, axis, begin, sizes[i]), gradient.factor, gradient.is_uniform});
+    }
+  }
+
+  int axis;
+  History<Device>* inputs[Count];
+  Index sizes[Count];
+};
+
+template <int Axis>
+struct Derivative<Concat<Axis>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     return [&]<int... I>(Ints<I...>) {
-      using T = ValueOf<N>;
-      constexpr int axis = N::op_type::axis;
-      InOrder parts{recording.record(at<I>(node.children))...};
-      auto entry = new_entry<T>(node.shape().dims(), node.device(), at<I>(parts.all).history...);
-      if (entry) {
-        set_rule(*entry, Split<T, Device>{max_rank - N::rank + axis,
-                                          {{at<I>(parts.all).history.get(), at<I>(node.children).shape()[axis]}...}});
+      const Pack<decltype(recording.record(at<I>(node.children)))...> parts{
+          {{recording.record(at<I>(node.children))}...}};
+      History<Device>* entry = recording.new_entry(node.extents.dims(), {at<I>(parts).history...});
+      if (entry != nullptr) {
+        entry->set_rule(ConcatRule<ValueOf<N>, Device, N::arity>{
+            max_rank - N::rank + Axis, {at<I>(parts).history...}, {at<I>(node.children).extents.values[Axis]...}});
       }
-      return recorded(with_children(node, std::move(at<I>(parts.all).value)...), std::move(entry));
+      return recorded(with_children(node, at<I>(parts).value...), entry);
     }(CountTo<N::arity>{});
   }
-
- private:
-  template <class T, class Device>
-  struct Split {
-    struct Part {
-      History<T, Device>* input;
-      Index size;
-    };
-
-    void operator()(const Gradient<T, Device>& gradient) const {
-      Remap<Cover::part> piece;
-      WideShape shape = gradient.shape();
-      for (const Part& part : parts) {
-        shape.values[axis] = part.size;
-        give(part.input, gradient.with(view(gradient.tensor, piece, shape)));
-        piece.map.start[axis] += part.size;
-      }
-    }
-
-    int axis;
-    std::vector<Part> parts;
-  };
 };
 
-template <>
-struct Derivative<Kind::gather> {
+template <class T, class Device>
+[[gnu::noinline]] History<Device>* gather_entry(Recording<Device>& recording, const GatherLayout& layout,
+                                                History<Device>* source, const TrackedOperand<Device>& indices,
+                                                Dims shape) {
+  History<Device>* entry = recording.new_entry(shape, {source});
+  if (entry == nullptr) return nullptr;
+  entry->set_rule([layout, source, picked = indices.saved_in(*entry, layout.name)](Backward<T, Device> pass,
+                                                                                   const Gradient& gradient) {
+    const Operand values = pass.in_memory(gradient);
+    Accumulation sum = pass.accumulate_in(*source);
+    pass.move_previous_to_target(sum);
+    scatter_add<T>(pass.evaluation, layout, sum.target, picked, values, values.shape.dims());
+  });
+  return entry;
+}
+
+template <class Op>
+  requires(kind_of<Op> == Kind::gather)
+struct Derivative<Op> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
-    auto source = recording.record(at<0>(node.children));
-    const auto indices = recording.store(at<1>(node.children)).value();
-    auto entry = new_entry<ValueOf<N>>(node.shape().dims(), node.device(), source.history);
-    if (entry) {
-      set_scatter_rule<typename N::op_type>(*entry, source.history.get(), ChildOf<0, N>::rank,
-                                            save(*entry, N::op_type::name, indices), ChildOf<1, N>::rank);
-    }
-    return recorded(with_children(node, std::move(source.value), leaf(indices)), std::move(entry));
-  }
-
- private:
-  template <class Op, class T, class I, class Device>
-  static void set_scatter_rule(History<T, Device>& entry, History<T, Device>* source, int rank,
-                               const Wide<I, Device>& indices, int index_rank) {
-    set_rule(entry, [=](const Gradient<T, Device>& gradient) {
-      const Wide<T, Device> values = in_memory(gradient);
-      Opened<T, Device> opened = detail::open(*source);
-      opened.settle();
-      Evaluation<Device> evaluation(source->device);
-      scatter_add<T, Op>(evaluation, operand_of(opened.target), rank, operand_of(indices), index_rank,
-                         operand_of(values), values.shape().dims());
-    });
+    const auto source = recording.record(at<0>(node.children));
+    const auto indices = recording.store(at<1>(node.children));
+    return recorded(
+        with_children(node, source.value, indices.value),
+        gather_entry<ValueOf<N>, Device>(recording, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>,
+                                         source.history, indices, node.extents.dims()));
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "sinter/autograd/accumulate.hpp"
+#include "sinter/autograd/backward.hpp"
 
 // The backward pass of a run of elementwise operations, as one functor. For each element it computes the run's values
 // again from its operands, then takes the gradient back through them. The compiler drops what no derivative reads.
@@ -11,14 +11,14 @@ namespace sinter::detail {
 
 /// An operand of the run.
 template <bool Passes>
-struct Terminal {
+struct RunOperand {
   static constexpr int operands = 1;
   static constexpr int gradients = Passes ? 1 : 0;
 };
 
 /// An operation of the run, whose result is computed as T.
 template <class T, class Op, class... Parts>
-struct Link {
+struct RunOperation {
   static constexpr int operands = (0 + ... + Parts::operands);
   static constexpr int gradients = (0 + ... + Parts::gradients);
 
@@ -36,23 +36,23 @@ struct Link {
   Pack<Parts...> parts;
 };
 
-/// The value of a link or a terminal, with those under it.
+/// The value of an operation or an operand of the run, with the values under it.
 template <class T, class... Parts>
-struct Swept {
+struct ForwardValues {
   T value;
   Pack<Parts...> parts;
 };
 
 template <int First, bool Passes, class Operands>
-SINTER_FN auto sweep(const Terminal<Passes>& /*terminal*/, const Operands& operands) {
-  return Swept<TypeAt<First, Operands>>{at<First>(operands), {}};
+SINTER_FN auto forward_pass(const RunOperand<Passes>& /*operand*/, const Operands& operands) {
+  return ForwardValues<TypeAt<First, Operands>>{at<First>(operands), {}};
 }
 
 template <int First, class T, class Op, class... Parts, class Operands>
-SINTER_FN auto sweep(const Link<T, Op, Parts...>& link, const Operands& operands);
+SINTER_FN auto forward_pass(const RunOperation<T, Op, Parts...>& operation, const Operands& operands);
 
 template <class T, class Op, class... Parts>
-SINTER_FN Swept<T, Parts...> swept_over(const Op& op, Parts... parts) {
+SINTER_FN ForwardValues<T, Parts...> forward_over(const Op& op, Parts... parts) {
   if constexpr (IsUserFunctor<Op>) {
     return {static_cast<T>(op.functor(parts.value...)), pack(parts...)};
   } else {
@@ -61,13 +61,14 @@ SINTER_FN Swept<T, Parts...> swept_over(const Op& op, Parts... parts) {
 }
 
 template <int First, class T, class L, class Operands, int... I>
-SINTER_FN auto sweep_parts(const L& link, const Operands& operands, Ints<I...> /*parts*/) {
-  return swept_over<T>(link.op, sweep<First + L::template operands_before<I>>(at<I>(link.parts), operands)...);
+SINTER_FN auto forward_parts(const L& operation, const Operands& operands, Ints<I...> /*parts*/) {
+  return forward_over<T>(operation.op,
+                         forward_pass<First + L::template operands_before<I>>(at<I>(operation.parts), operands)...);
 }
 
 template <int First, class T, class Op, class... Parts, class Operands>
-SINTER_FN auto sweep(const Link<T, Op, Parts...>& link, const Operands& operands) {
-  return sweep_parts<First, T>(link, operands, CountTo<sizeof...(Parts)>{});
+SINTER_FN auto forward_pass(const RunOperation<T, Op, Parts...>& operation, const Operands& operands) {
+  return forward_parts<First, T>(operation, operands, CountTo<sizeof...(Parts)>{});
 }
 
 template <class Functor, int I, class... Xs>
@@ -78,6 +79,8 @@ template <class Slopes>
 concept IsPair = requires(Slopes slopes) { slopes.second; };
 template <class Op, int I, class T, class... Xs>
 concept HasPullback = requires(const Op& op, T y, Xs... xs) { op.template pullback<I>(y, y, xs...); };
+template <class Op, class T, class... Xs>
+concept HasSlope = requires(const Op& op, T y, Xs... xs) { op.slope(xs..., y); };
 
 // nvcc only warns of a derivative without SINTER_FN, and the kernel then does nothing.
 #ifdef __NVCC__
@@ -116,42 +119,50 @@ SINTER_FN auto user_slope(const Functor& functor, Xs... xs) {
 
 /// The gradient of operand I of an operation.
 template <int I, class Op, class T, class... Xs>
-SINTER_FN T pulled(const Op& op, T gradient, T y, Xs... xs) {
+SINTER_FN T operand_gradient(const Op& op, T gradient, T y, Xs... xs) {
   if constexpr (IsUserFunctor<Op>) {
     return gradient * static_cast<T>(user_slope<I>(op.functor, xs...));
   } else if constexpr (HasPullback<Op, I, T, Xs...>) {
     return op.template pullback<I>(gradient, y, xs...);
   } else {
+    static_assert(
+        HasSlope<Op, T, Xs...>,
+        "sinter: a gradient must pass this operation, but it has none; give it `slope` or `pullback`, or pass "
+        "detach(x)");
     return gradient * op.slope(xs..., y);
   }
 }
 
 template <int First, class Values, class T, class Gradients>
-SINTER_FN void pull(const Terminal<true>& /*terminal*/, const Values& /*values*/, T gradient, Gradients& gradients) {
+SINTER_FN void backward_pass(const RunOperand<true>& /*operand*/, const Values& /*values*/, T gradient,
+                             Gradients& gradients) {
   at<First>(gradients) = static_cast<TypeAt<First, Gradients>>(gradient);
 }
 
 template <int First, class T, class Op, class... Parts, class Values, class G, class Gradients>
-SINTER_FN void pull(const Link<T, Op, Parts...>& link, const Values& values, G gradient, Gradients& gradients);
+SINTER_FN void backward_pass(const RunOperation<T, Op, Parts...>& operation, const Values& values, G gradient,
+                             Gradients& gradients);
 
 template <int First, int Part, class L, class Values, class T, class Gradients, int... I>
-SINTER_FN void pull_part(const L& link, [[maybe_unused]] const Values& values, [[maybe_unused]] T gradient,
-                         Gradients& gradients, Ints<I...> /*parts*/) {
+SINTER_FN void backward_part(const L& operation, [[maybe_unused]] const Values& values, [[maybe_unused]] T gradient,
+                             Gradients& gradients, Ints<I...> /*parts*/) {
   if constexpr (TypeAt<Part, decltype(L::parts)>::gradients > 0) {
-    pull<First + L::template gradients_before<Part>>(
-        at<Part>(link.parts), at<Part>(values.parts),
-        pulled<Part>(link.op, gradient, values.value, at<I>(values.parts).value...), gradients);
+    backward_pass<First + L::template gradients_before<Part>>(
+        at<Part>(operation.parts), at<Part>(values.parts),
+        operand_gradient<Part>(operation.op, gradient, values.value, at<I>(values.parts).value...), gradients);
   }
 }
 
 template <int First, class L, class Values, class T, class Gradients, int... I>
-SINTER_FN void pull_parts(const L& link, const Values& values, T gradient, Gradients& gradients, Ints<I...> parts) {
-  (pull_part<First, I>(link, values, gradient, gradients, parts), ...);
+SINTER_FN void backward_parts(const L& operation, const Values& values, T gradient, Gradients& gradients,
+                              Ints<I...> parts) {
+  (backward_part<First, I>(operation, values, gradient, gradients, parts), ...);
 }
 
 template <int First, class T, class Op, class... Parts, class Values, class G, class Gradients>
-SINTER_FN void pull(const Link<T, Op, Parts...>& link, const Values& values, G gradient, Gradients& gradients) {
-  pull_parts<First>(link, values, static_cast<T>(gradient), gradients, CountTo<sizeof...(Parts)>{});
+SINTER_FN void backward_pass(const RunOperation<T, Op, Parts...>& operation, const Values& values, G gradient,
+                             Gradients& gradients) {
+  backward_parts<First>(operation, values, static_cast<T>(gradient), gradients, CountTo<sizeof...(Parts)>{});
 }
 
 /// Operands that are one Variable have their gradients added in the kernel, in a run with at most this many.
@@ -159,7 +170,7 @@ inline constexpr int most_merged = 12;
 
 /// What one result of a Pullback is: the previous gradient, and the sum of those whose bits are set.
 template <class T>
-struct Outlet {
+struct PullbackOutput {
   Weighted<T> previous;
   math::Bits<T> merged;
 };
@@ -178,11 +189,11 @@ struct Pullback<T, Run, HasResult, Ints<I...>> {
   template <class G, class... Xs>
   SINTER_FN Gradients operator()(G gradient, [[maybe_unused]] G result, Xs... xs) const {
     const auto operands = pack(xs...);
-    auto values = sweep<0>(run, operands);
+    auto values = forward_pass<0>(run, operands);
     if constexpr (HasResult) values.value = result;
     Gradients gradients{};
-    pull<0>(run, values, gradient, gradients);
-    return pack((total<I>(gradients) + outlets[I].previous(at<Run::operands + I>(operands)))...);
+    backward_pass<0>(run, values, gradient, gradients);
+    return pack((total<I>(gradients) + outputs[I].previous(at<Run::operands + I>(operands)))...);
   }
 
   template <int Which>
@@ -190,12 +201,12 @@ struct Pullback<T, Run, HasResult, Ints<I...>> {
     if constexpr (sizeof...(I) == 1 || sizeof...(I) > most_merged) {
       return at<Which>(gradients);
     } else {
-      return (... + math::select((outlets[Which].merged >> I & 1U) != 0, at<I>(gradients), T(0)));
+      return (... + math::select((outputs[Which].merged >> I & 1U) != 0, at<I>(gradients), T(0)));
     }
   }
 
   Run run;
-  Outlet<T> outlets[sizeof...(I)];
+  PullbackOutput<T> outputs[sizeof...(I)];
 };
 
 }  // namespace sinter::detail

@@ -1,63 +1,75 @@
 #pragma once
 
-#include <utility>
-
+#include "sinter/autograd/attention_rule.hpp"
 #include "sinter/autograd/elementwise_rules.hpp"
-#include "sinter/autograd/product_rules.hpp"
+#include "sinter/autograd/norm_rules.hpp"
 #include "sinter/autograd/reduction_rules.hpp"
 
 namespace sinter::detail {
 
+/// Passes a gradient of 1 back from one number, whose history may be null.
+template <class T, class Device>
+[[gnu::noinline]] void run_backward(History<Device>* loss, Dims shape) {
+  if (element_count(shape) != 1) {
+    fail<ShapeError>({"backward: needs exactly one element, not ", shape, ". Take its sum or mean"});
+  }
+  if (loss == nullptr) {
+    fail<ValueError>(
+        {"backward: no parameter went into this value, so there is no gradient to compute. Make one with "
+         "parameter(tensor), or call the model on track(x)"});
+  }
+  const BackwardPass tape(*loss);
+  {
+    Evaluation<Device> evaluation(loss->device);
+    const Backward<T, Device> pass(evaluation);
+    pass.give(loss, pass.uniform(1, loss->shape));
+  }
+  tape.run();
+}
+
 /// What Variables and the functions of the surface call.
 template <class Device>
 struct Recorder {
+  /// Runs and records a bare node.
   template <class N>
   static VariableOf<N> evaluate(const N& node) {
-    Recording<Device> recording(count_stages<N>() > 1);
-    auto [value, history] = recording.template record<true>(node);
-    return {value_of(value), std::move(history)};
+    if constexpr (N::kind == Kind::leaf) {
+      return variable_of<ValueOf<N>, N::rank>({node, node.history});
+    } else {
+      return evaluate_erased(node.place, &node, &store_root<N>);
+    }
   }
 
   template <class T, int Rank>
   static void backward(const Variable<T, Rank, Device>& loss) {
-    if (loss.numel() != 1) {
-      fail<ShapeError>({"backward: needs exactly one element, not ", loss.shape().dims(), ". Take its sum or mean"});
-    }
-    start_from(loss.history());
+    run_backward<T>(loss.history().get(), loss.shape().dims());
   }
 
   /// Leaves the target as it is, and gives the sum as a new Variable.
   template <class Op, class X, class I, class V>
-  static VariableOf<X> index_add(Op op, const X& target, const I& indices, const V& values) {
+  static VariableOf<X> index_add(const X& target, const I& indices, const V& values) {
     using T = ValueOf<X>;
     const auto before = sinter::track(target);
     const auto positions = sinter::track(indices).value();
     const TensorOf<X> sums = sinter::clone(before.value());
-    HistoryRef<T, Device> addends;
+    Ref<History<Device>> addends;
     if constexpr (Number<V>) {
-      Engine<Device>::index_add(op, sums, positions, values);
+      Scatter<Device>::template index_add<Op>(sums, positions, values);
     } else {
       require_same_element<X, V>();
       const auto stored = sinter::track(values);
-      Engine<Device>::index_add(op, sums, positions, stored.value());
+      Scatter<Device>::template index_add<Op>(sums, positions, stored.value());
       addends = stored.history();
     }
+    Recording<Device> recording(sums.device());
+    History<Device>* entry = recording.new_entry(sums.shape().dims(), {before.history().get(), addends.get()});
     if constexpr (Real<T>) {
-      auto entry = new_entry<T>(sums.shape().dims(), sums.device(), before.history(), addends);
-      if (entry && addends) save(*entry, "index_add", positions);
-      if (entry) {
-        set_rule(*entry, [op, positions, kept = before.history().get(),
-                          added = addends.get()](const Gradient<T, Device>& gradient) {
-          give(kept, gradient);
-          if (added == nullptr) return;
-          const auto picked = value_of(gather(op, with_rank<rank_of<X>>(gradient.tensor), positions));
-          give(added, gradient.with(widened(picked)));
-        });
+      if (entry != nullptr) {
+        if (addends) entry->save(positions.storage().get(), "index_add", positions.shape().dims());
+        entry->set_rule(IndexAddRule<Op, LeafOf<X>, LeafOf<I>>{before.history().get(), addends.get(), positions});
       }
-      return {sums, std::move(entry)};
-    } else {
-      return {sums, nullptr};
     }
+    return {sums, entry};
   }
 
   template <class T, int Rank, class Other>
@@ -65,30 +77,72 @@ struct Recorder {
     if constexpr (std::same_as<Other, Device>) {
       if (device == x.device()) return x;
     }
-    const Tensor<T, Rank, Other> value = x.value().to(device);
+    const Tensor<T, Rank, Other> value = x.tensor().to(device);
+    Recording<Other> recording(device);
+    History<Other>* entry = recording.new_entry(x.shape().dims(), {x.history().get()});
     if constexpr (Real<T>) {
-      HistoryRef<T, Other> entry = new_entry<T>(x.shape().dims(), device, x.history());
-      if (entry) {
-        set_rule(*entry, [input = x.history().get()](const Gradient<T, Other>& gradient) {
-          give(input, {in_memory(gradient).to(input->device)});
-        });
-      }
-      return {value, std::move(entry)};
-    } else {
-      return {value, nullptr};
+      if (entry != nullptr) entry->set_rule(MoveRule<T, Other>{x.history().get()});
     }
+    return {value, entry};
   }
 
  private:
-  template <class T>
-  [[gnu::noinline]] static void start_from(const HistoryRef<T, Device>& loss) {
-    if (!loss) {
-      fail<ValueError>(
-          {"backward: no parameter went into this value, so there is no gradient to compute. Make one with "
-           "parameter(tensor), or call the model on track(x)"});
-    }
-    Entry::run_backward(loss, [&] { give(loss.get(), uniform_gradient<T>(1, loss->shape, loss->device)); });
+  template <class T, int Rank>
+  using Stored = Recorded<Leaf<T, Rank, Device>, Device>;
+
+  template <class T, int Rank>
+  [[gnu::noinline]] static Variable<T, Rank, Device> variable_of(const Stored<T, Rank>& stored) {
+    return {stored.value.tensor(), stored.history};
   }
+
+  template <class N>
+  static Stored<ValueOf<N>, N::rank> store_root(Recording<Device>& recording, const void* erased) {
+    const N& node = *static_cast<const N*>(erased);
+    if constexpr (holds_repeats<N, N> && StageCount<N>::value != 1) recording.template find_repeats<N>(node);
+    const auto lazy = recording.template record<true>(node);
+    return {recording.value_of(lazy.value), lazy.history};
+  }
+
+  template <class T, int Rank>
+  [[gnu::noinline]] static Variable<T, Rank, Device> evaluate_erased(Device device, const void* node,
+                                                                     Stored<T, Rank> (*store)(Recording<Device>&,
+                                                                                              const void*)) {
+    Recording<Device> recording(device);
+    return variable_of(store(recording, node));
+  }
+
+  /// The target passes its gradient on as it is, and each value gets that of the element that it was added to.
+  template <class Op, class Target, class Indices>
+  struct IndexAddRule {
+    using T = ValueOf<Target>;
+
+    void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
+      pass.give(kept, gradient);
+      if (added == nullptr) return;
+      const auto picked = gather(Op{}, leaf_of<T, Target::rank>(gradient.tensor, indices.place), indices);
+      const Gradient result{pass.temporary(full_shape(picked.extents.dims())), gradient.factor, gradient.is_uniform};
+      Operand target = result.tensor;
+      run(pass.evaluation, {&target, 1}, picked);
+      pass.give(added, result);
+    }
+
+    History<Device>* kept;
+    History<Device>* added;
+    Indices indices;
+  };
+
+  /// The gradient travels back from the Other device.
+  template <class T, class Other>
+  struct MoveRule {
+    void operator()(Backward<T, Other> pass, const Gradient& gradient) const {
+      const auto moved =
+          leaf_of<T, max_rank>(pass.in_memory(gradient), pass.evaluation.device()).tensor().to(input->device);
+      Evaluation<Device> evaluation(input->device);
+      Backward<T, Device>(evaluation).give(input, {operand_of(moved)});
+    }
+
+    History<Device>* input;
+  };
 };
 
 }  // namespace sinter::detail

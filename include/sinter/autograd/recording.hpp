@@ -1,13 +1,12 @@
 #pragma once
 
-#include <memory>
-#include <utility>
-#include <vector>
+#include <initializer_list>
 
-#include "sinter/autograd/accumulate.hpp"
+#include "sinter/autograd/backward.hpp"
+#include "sinter/autograd/variable.hpp"
 
-// Recording an expression gives its history, and its value as an expression without histories. Only what the backward
-// pass reads is run on the way, so the rest of the value stays lazy and fuses as it would without a tape.
+// Recording an expression gives its history, and its value as a node without histories. Only what the backward pass
+// reads is run on the way, so the rest of the value stays lazy and fuses as it would without a tape.
 
 namespace sinter::detail {
 
@@ -15,158 +14,201 @@ namespace sinter::detail {
 template <class N>
 inline constexpr bool passes_gradient = N::tracked && Real<ValueOf<N>>;
 template <class Op, class T, int Rank, class Device, class... Children>
-inline constexpr bool passes_gradient<Expression<Op, T, Rank, Device, Children...>> =
+inline constexpr bool passes_gradient<Node<Op, T, Rank, Device, Children...>> =
     Real<T> && (passes_gradient<Children> || ...);
 
+/// Both parts borrow from the Recording. The history is null where the value wants no gradient.
 template <class Value, class Device>
 struct Recorded {
   Value value;
-  HistoryRef<ValueOf<Value>, Device> history;
+  History<Device>* history;
 };
 
 template <class Value, class Device>
-Recorded<Value, Device> recorded(Value value, HistoryRef<ValueOf<Value>, Device> history) {
-  return {std::move(value), std::move(history)};
+Recorded<Value, Device> recorded(const Value& value, History<Device>* history) {
+  return {value, history};
 }
 
-/// How the nodes of one kind are recorded: `static Recorded<...> record(Recording&, node)`.
-template <Kind K>
+/// The gradient of an operation, where that is more than a formula in its `pullback`. A specialisation has
+///
+///   static Recorded<...> record(Recording<Device>&, const N& node)
+///
+/// autograd/formula_rule.hpp has the primary template.
+template <class Op>
 struct Derivative;
 
-/// An elementwise operation may bring its own `record`, and is then no part of a run.
-template <class N>
-concept HasOwnEntry = N::op_type::has_own_entry;
+/// A value in memory with its history, as the rules see it.
+template <class Device>
+struct TrackedOperand {
+  template <class T, int Rank>
+  [[gnu::noinline]] TrackedOperand(
+      const Recorded<Leaf<T, Rank, Device>, Device>& stored)  // NOLINT(google-explicit-constructor)
+      : operand(operand_of(stored.value)), rank(Rank), history(stored.history) {}
+  TrackedOperand(const Operand& elements, int its_rank, History<Device>* its_history)
+      : operand(elements), rank(its_rank), history(its_history) {}
 
-/// An entry for a value, or null if none of its inputs wants a gradient.
-template <class T, class Device, class... Inputs>
-[[gnu::noinline]] HistoryRef<T, Device> new_entry(Dims shape, Device device, const Inputs&... inputs) {
-  if (sizeof...(Inputs) > 0 && !(inputs || ...)) return nullptr;
-  auto entry = std::make_shared<History<T, Device>>(shape, device);
-  (entry->add_input(inputs), ...);
-  return entry;
-}
+  Dims shape() const { return operand.shape.dims(rank); }
 
-template <class T, class Device, class Function>
-class RuleOf final : public Rule {
- public:
-  RuleOf(History<T, Device>& entry, Function function) : entry_(entry), function_(std::move(function)) {}
-
-  void pass_back() override {
-    const Gradient<T, Device> gradient = std::move(entry_.gradient);
-    // A view has none of its own where its users wrote to its source.
-    if (gradient.exists()) function_(gradient);
+  /// For a rule to hold. Writing the value before the backward pass is then an error.
+  const Operand& saved_in(Entry& entry, const char* operation) const {
+    entry.save(operand.storage, operation, shape());
+    return operand;
   }
 
- private:
-  History<T, Device>& entry_;
-  Function function_;
+  Operand operand;
+  int rank;
+  History<Device>* history;
 };
 
-/// `function(gradient)` holds the saved values, and plain pointers to the entry's inputs.
-template <class T, class Device, class Function>
-void set_rule(History<T, Device>& entry, Function function) {
-  entry.set_rule(new RuleOf<T, Device, Function>(entry, std::move(function)));
-}
-
-/// A tensor for a rule to hold. Writing it before the backward pass is then an error.
-template <class T, int Rank, class Device>
-[[gnu::noinline]] Wide<T, Device> save(Entry& entry, const char* operation, const Tensor<T, Rank, Device>& x) {
-  entry.watch(operation, x.storage().get(), x.storage()->write_count(), x.shape().dims());
-  return widened(x);
-}
-
-/// The value of a node without histories, in memory.
+/// Whether a node is elementwise and has no Derivative of its own, so that it is recorded together with its neighbours.
 template <class N>
-[[gnu::noinline]] TensorOf<N> value_of(const N& node) {
-  if constexpr (N::kind == Kind::leaf) {
-    if (node.tensor.storage()->write_count() != node.write_count) fail_as_stale(node.shape().dims());
-    return node.tensor;
-  } else {
-    return Engine<DeviceOf<N>>::evaluate(node);
-  }
-}
+concept IsRecordedInRuns = Derivative<typename N::op_type>::records_runs;
 
-/// Of two nodes with the same value.
-template <class N>
-bool same_histories(const N& a, const N& b) {
-  if constexpr (!N::tracked) {
-    return true;
-  } else if constexpr (N::kind == Kind::leaf) {
-    return a.history == b.history;
-  } else {
-    return [&]<int... I>(Ints<I...>) {
-      return (same_histories(at<I>(a.children), at<I>(b.children)) && ...);
-    }(CountTo<N::arity>{});
-  }
-}
-
-/// The recording of one expression, in which equal stages get one entry and run once.
+/// The recording of one expression. It holds all that is computed meanwhile, and gives equal stages one entry.
 template <class Device>
 class Recording {
  public:
-  explicit Recording(bool has_several_stages) : looks_for_repeats_(has_several_stages) {}
+  [[gnu::noinline]] explicit Recording(Device device) : device_(device) {}
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   [[gnu::noinline]] ~Recording() = default;
+
+  Device device() const { return device_; }
 
   /// WillBeStored: the caller runs the value at once, so a derivative may as well use it.
   template <bool WillBeStored = false, class N>
   auto record(const N& node) {
     if constexpr (N::kind == Kind::leaf && N::tracked) {
-      return recorded(untracked(node), node.history);
-    } else if constexpr (N::kind == Kind::view && !passes_gradient<N>) {
-      return Derivative<N::kind>::record(*this, node);
-    } else if constexpr (!passes_gradient<N>) {
+      return Recorded<LeafOf<N>, Device>{node, node.history};
+    } else if constexpr (!passes_gradient<N> && N::kind != Kind::view) {
       return Recorded<decltype(untracked(node)), Device>{untracked(node), nullptr};
-    } else if constexpr (HasOwnEntry<N>) {
-      return node.op.record(*this, node);
-    } else if constexpr (N::kind == Kind::map) {
-      return Derivative<N::kind>::template record<WillBeStored>(*this, node);
-    } else if constexpr (IsStage<N, void>::value) {
-      return once(node, [&] { return Derivative<N::kind>::record(*this, node); });
+    } else if constexpr (IsRecordedInRuns<N>) {
+      return Derivative<typename N::op_type>::template record<WillBeStored>(*this, node);
+    } else if constexpr (IsStage<N>::value) {
+      using Result = decltype(Derivative<typename N::op_type>::record(*this, node));
+      if (const void* earlier = recall(&node, Use::recorded)) return *static_cast<const Result*>(earlier);
+      const Result result = Derivative<typename N::op_type>::record(*this, node);
+      remember(&node, Use::recorded, &result, sizeof result, alignof(Result));
+      return result;
     } else {
-      return Derivative<N::kind>::record(*this, node);
+      return Derivative<typename N::op_type>::record(*this, node);
     }
   }
 
   /// Records a node and runs it.
   template <class N>
-  VariableOf<N> store(const N& node) {
-    const auto run = [&]() -> VariableOf<N> {
-      auto [value, history] = record<true>(node);
-      return {value_of(value), std::move(history)};
-    };
-    if constexpr (count_storing<N>() == 0) {
-      return run();
+  Recorded<LeafOf<N>, Device> store(const N& node) {
+    using Result = Recorded<LeafOf<N>, Device>;
+    constexpr bool runs_a_stage = StoringCount<N>::value != 0;
+    if (const void* earlier = runs_a_stage ? recall(&node, Use::stored) : nullptr) {
+      return *static_cast<const Result*>(earlier);
+    }
+    const auto lazy = record<true>(node);
+    const Result result{value_of(lazy.value), lazy.history};
+    if (runs_a_stage) remember(&node, Use::stored, &result, sizeof result, alignof(Result));
+    return result;
+  }
+
+  /// The value of a node without histories, in memory.
+  template <class N>
+  LeafOf<N> value_of(const N& node) {
+    if constexpr (N::kind == Kind::leaf) {
+      require_fresh(node);
+      return node;
     } else {
-      return once(node, run);
+      return compute(JobFor<N>(node), node.extents);
+    }
+  }
+
+  /// New row-major memory.
+  template <class T, int Rank>
+  [[gnu::noinline]] Leaf<T, Rank, Device> allocate(const char* operation, const Shape<Rank>& shape) {
+    Storage* storage = hold(Runtime<Device>::allocate(device_, checked_bytes(operation, shape.dims(), sizeof(T))));
+    return {storage, static_cast<T*>(storage->data), shape, row_major_strides(shape), device_, storage->write_count()};
+  }
+
+  Storage* hold(StorageRef&& storage) { return held_.adopt(std::move(storage)); }
+
+  /// An entry for a value, or null if none of its inputs wants a gradient.
+  [[gnu::noinline]] History<Device>* new_entry(Dims shape, Entry* const* inputs, int count);
+  History<Device>* new_entry(Dims shape, std::initializer_list<Entry*> inputs) {
+    return new_entry(shape, inputs.begin(), static_cast<int>(inputs.size()));
+  }
+
+  /// Lists the nodes of Root that may equal others.
+  template <class Root, class N>
+  void find_repeats(const N& node) {
+    if constexpr (holds_repeats<N, Root>) {
+      if constexpr (occurs_twice<N, Root> && StoringCount<N>::value != 0) repeats_.add<true>(node);
+      [&]<int... I>(Ints<I...>) { (find_repeats<Root>(at<I>(node.children)), ...); }(CountTo<N::arity>{});
     }
   }
 
  private:
-  struct Memo {
-    const void* type;
-    const void* node;
-    StorageRef result;
+  enum class Use { recorded, stored };
+
+  /// What recording or storing gave for some equal nodes.
+  struct Memo : Counted {
+    const Repeated* nodes;
+    Use use;
+    PlainCopy result;
   };
 
-  template <class N, class Work>
-  auto once(const N& node, Work work) {
-    using Result = decltype(work());
-    if (!looks_for_repeats_) return work();
-    for (const Memo& memo : memos_) {
-      if (memo.type != &type_tag<Work>) continue;
-      const N& earlier = *static_cast<const N*>(memo.node);
-      if (same_value(node, earlier) && same_histories(node, earlier))
-        return static_cast<OwnerStorage<Result>*>(memo.result.get())->owner;
-    }
-    Result result = work();
-    memos_.push_back({&type_tag<Work>, &node, StorageRef(new OwnerStorage<Result>(result))});
+  template <class T, int Rank>
+  [[gnu::noinline]] Leaf<T, Rank, Device> compute(const Job<T, Rank, Device>& job, const Shape<Rank>& shape) {
+    const Leaf<T, Rank, Device> result = allocate<T>("eval", shape);
+    job.write_new(result);
     return result;
   }
 
-  bool looks_for_repeats_;
-  std::vector<Memo> memos_;
+  [[gnu::noinline]] const void* recall(const void* node, Use use) const;
+  [[gnu::noinline]] void remember(const void* node, Use use, const void* result, std::size_t size,
+                                  std::size_t alignment);
+
+  Device device_;
+  References held_;
+  Repeats repeats_;
+  SmallVector<const Memo*> memos_;
 };
+
+/// Records an operand, and runs it too if the backward pass is to read it.
+template <bool IsRead, class Device, class N>
+auto record_operand(Recording<Device>& recording, const N& node) {
+  if constexpr (IsRead) {
+    return recording.store(node);
+  } else {
+    return recording.record(node);
+  }
+}
+
+template <class Device>
+History<Device>* Recording<Device>::new_entry(Dims shape, Entry* const* inputs, int count) {
+  bool wants_gradient = false;
+  for (int i = 0; i < count; ++i) wants_gradient |= inputs[i] != nullptr;
+  if (!wants_gradient) return nullptr;
+  History<Device>* entry = held_.adopt(Ref(new History<Device>(shape, device_)));
+  for (int i = 0; i < count; ++i) entry->add_input(inputs[i]);
+  return entry;
+}
+
+template <class Device>
+const void* Recording<Device>::recall(const void* node, Use use) const {
+  for (const Memo* memo : memos_) {
+    if (memo->use == use && memo->nodes == repeats_.shared(node)) return memo->result.get();
+  }
+  return nullptr;
+}
+
+template <class Device>
+void Recording<Device>::remember(const void* node, Use use, const void* result, std::size_t size,
+                                 std::size_t alignment) {
+  const Repeated* nodes = repeats_.shared(node);
+  if (nodes == nullptr) return;
+  Memo* memo = held_.adopt(Ref(new Memo));
+  memo->nodes = nodes;
+  memo->use = use;
+  memo->result.set(result, size, alignment);
+  memos_.push_back(memo);
+}
 
 }  // namespace sinter::detail

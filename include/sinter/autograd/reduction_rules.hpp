@@ -1,44 +1,57 @@
 #pragma once
 
-#include <utility>
-
-#include "sinter/autograd/recording.hpp"
+#include "sinter/autograd/formula_rule.hpp"
 
 namespace sinter::detail {
 
 /// The shapes of a reduction.
 struct ReducedShapes {
-  [[gnu::noinline]] ReducedShapes(Dims shape, unsigned axes) : whole(widened(shape)), kept(whole) {
+  [[gnu::noinline]] ReducedShapes(Dims shape, unsigned axes) : whole(full_shape(shape)), kept(whole) {
     for (int axis = 0; axis < shape.rank; ++axis) {
-      if ((axes >> axis & 1U) != 0) count *= std::exchange(kept.values[max_rank - shape.rank + axis], 1);
+      if ((axes >> axis & 1U) != 0) count *= std::exchange(kept[max_rank - shape.rank + axis], 1);
     }
   }
 
-  /// A result, repeated along the reduced axes.
-  template <class T, class Device>
-  [[gnu::noinline]] Wide<T, Device> spread(const Wide<T, Device>& result) const {
-    return sinter::broadcast_to(view(result, Reshape{}, kept), whole);
+  /// Repeats a result along the reduced axes.
+  template <class Device>
+  void broadcast(Evaluation<Device>& evaluation, Operand& result) const {
+    evaluation.reshape(result, result.shape.dims(), kept.dims());
+    result.shape = whole;
   }
 
-  WideShape whole;
+  FullShape whole;
   /// With size 1 along the reduced axes.
-  WideShape kept;
+  FullShape kept;
   /// How many elements go into each result.
   Index count = 1;
 };
 
-/// A further reduction of the operand that a derivative needs, in the precision of computing.
-template <class Reducer, class N>
-auto statistic(const ReducedShapes& shapes, const N& node) {
-  const auto result = room_for<typename Reducer::type>(shapes.kept, node.device());
-  reduce_to<Reducer>(into(result), node, Identity{});
-  return leaf(result);
+/// Holds the further reductions of the operand that a derivative needs, in the precision of computing.
+template <class Device>
+struct Statistics {
+  Evaluation<Device>& evaluation;
+  const ReducedShapes& shapes;
+  Operand results[2] = {};
+  int count = 0;
+};
+
+template <class Reducer, class Device, class N>
+auto statistic(Statistics<Device>& statistics, const N& node) {
+  using T = typename Reducer::type;
+  Evaluation<Device>& evaluation = statistics.evaluation;
+  Operand& result = statistics.results[statistics.count++] = evaluation.temporary(statistics.shapes.kept, sizeof(T));
+  reduce_to<Reducer, T>(evaluation, {result}, node, Identity{});
+  return evaluation.template wide<T>(result);
 }
 
-/// The derivative of a reducer other than sum and mean: `of(g, x, y, shapes)` is the gradient of the operand x, given
-/// that of the result y.
+/// The derivative of a reducer other than sum and mean: `of(g, x, y, statistics)` is the gradient of the operand x,
+/// given that of the result y.
 template <class Reducer>
-struct ReducerDerivative;
+struct ReducerDerivative {
+  static_assert(never<Reducer>,
+                "sinter: a gradient must pass this reduction, but it has none; specialise ReducerDerivative for it, or "
+                "pass detach(x)");
+};
 
 /// Equal elements share the gradient. A NaN is always the result.
 template <class T, bool Largest>
@@ -49,8 +62,8 @@ struct ReducerDerivative<Extreme<T, Largest>> {
   SINTER_FN T operator()(T g, T x, T y, T ties) const { return g / ties * Ties{}(x, y); }
 
   template <class G, class X>
-  auto of(const G& g, const X& x, const X& y, const ReducedShapes& shapes) const {
-    return map_nodes<T>(*this, g, x, y, statistic<Sum<T>>(shapes, map_nodes<T>(Ties{}, x, y)));
+  auto of(const G& g, const X& x, const X& y, auto& statistics) const {
+    return map_nodes<T>(*this, g, x, y, statistic<Sum<T>>(statistics, map_nodes<T>(Ties{}, x, y)));
   }
 };
 
@@ -68,9 +81,9 @@ struct ReducerDerivative<Product<T>> {
   }
 
   template <class G, class X>
-  auto of(const G& g, const X& x, const X& /*y*/, const ReducedShapes& shapes) const {
-    return map_nodes<T>(*this, g, x, statistic<Sum<T>>(shapes, map_nodes<T>(IsZero{}, x)),
-                        statistic<Product<T>>(shapes, map_nodes<T>(OneForZero{}, x)));
+  auto of(const G& g, const X& x, const X& /*y*/, auto& statistics) const {
+    return map_nodes<T>(*this, g, x, statistic<Sum<T>>(statistics, map_nodes<T>(IsZero{}, x)),
+                        statistic<Product<T>>(statistics, map_nodes<T>(OneForZero{}, x)));
   }
 };
 
@@ -79,9 +92,9 @@ struct ReducerDerivative<Variance<T, Correction>> {
   SINTER_FN T operator()(T g, T x, T mean, T divisor) const { return 2 * g * (x - mean) / divisor; }
 
   template <class G, class X>
-  auto of(const G& g, const X& x, const X& /*y*/, const ReducedShapes& shapes) const {
-    const Constant<T> divisor{static_cast<T>(larger(shapes.count - Correction, 0))};
-    return map_nodes<T>(*this, g, x, statistic<Mean<T>>(shapes, x), divisor);
+  auto of(const G& g, const X& x, const X& /*y*/, auto& statistics) const {
+    const Constant<T> divisor{static_cast<T>(larger(statistics.shapes.count - Correction, 0))};
+    return map_nodes<T>(*this, g, x, statistic<Mean<T>>(statistics, x), divisor);
   }
 };
 
@@ -91,7 +104,7 @@ struct ReducerDerivative<Norm<T>> {
   SINTER_FN T operator()(T g, T x, T y) const { return math::select(y == 0, T(0), g * (x / y)); }
 
   template <class G, class X>
-  auto of(const G& g, const X& x, const X& y, const ReducedShapes& /*shapes*/) const {
+  auto of(const G& g, const X& x, const X& y, auto& /*statistics*/) const {
     return map_nodes<T>(*this, g, x, y);
   }
 };
@@ -101,54 +114,70 @@ struct ReducerDerivative<LogSumExp<T>> {
   SINTER_FN T operator()(T g, T x, T y) const { return g * math::exp(x - y); }
 
   template <class G, class X>
-  auto of(const G& g, const X& x, const X& y, const ReducedShapes& /*shapes*/) const {
+  auto of(const G& g, const X& x, const X& y, auto& /*statistics*/) const {
     return map_nodes<T>(*this, g, x, y);
   }
 };
 
-template <>
-struct Derivative<Kind::reduce> {
+/// The entry of a sum, or with `is_mean` of a mean. Its gradient is a broadcast, which takes no kernel.
+template <class T, class Device>
+[[gnu::noinline]] History<Device>* sum_entry(Recording<Device>& recording, History<Device>* input, Dims operand,
+                                             unsigned axes, bool is_mean, Dims shape) {
+  History<Device>* entry = recording.new_entry(shape, {input});
+  if (entry == nullptr) return nullptr;
+  entry->set_rule([input, is_mean, shapes = ReducedShapes(operand, axes)](Backward<T, Device> pass, Gradient gradient) {
+    shapes.broadcast(pass.evaluation, gradient.tensor);
+    if (is_mean) gradient.factor /= static_cast<double>(larger(shapes.count, 1));
+    pass.give(input, gradient);
+  });
+  return entry;
+}
+
+template <class Reducer, class T, class Device>
+struct ReducerRule {
+  void operator()(Backward<T, Device> pass, Gradient gradient) const {
+    Operand repeated_result = y;
+    shapes.broadcast(pass.evaluation, gradient.tensor);
+    shapes.broadcast(pass.evaluation, repeated_result);
+    Statistics<Device> statistics{pass.evaluation, shapes};
+    const auto contribution =
+        ReducerDerivative<Reducer>{}.of(pass.elements(gradient), pass.wide(x), pass.wide(repeated_result), statistics);
+    pass.add(pass.accumulate_in(*input), contribution);
+  }
+
+  History<Device>* input;
+  ReducedShapes shapes;
+  Operand x;
+  Operand y;
+};
+
+template <class Reducer, class T, class Device>
+[[gnu::noinline]] History<Device>* reducer_entry(Recording<Device>& recording, const TrackedOperand<Device>& x,
+                                                 unsigned axes, const TrackedOperand<Device>& y) {
+  History<Device>* entry = recording.new_entry(y.shape(), {x.history});
+  if (entry == nullptr) return nullptr;
+  entry->set_rule(ReducerRule<Reducer, T, Device>{
+      x.history, ReducedShapes(x.shape(), axes), x.saved_in(*entry, Reducer::name), y.saved_in(*entry, Reducer::name)});
+  return entry;
+}
+
+template <class Reducer, unsigned Axes, bool KeepsAxes, int OperandRank>
+struct Derivative<Reduce<Reducer, Axes, KeepsAxes, OperandRank>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     using T = ValueOf<N>;
-    using Reducer = typename N::op_type::reducer;
     constexpr bool is_mean = std::same_as<Reducer, Mean<Computed<T>>>;
-    const ReducedShapes shapes(at<0>(node.children).shape().dims(), N::op_type::axes);
+    const auto& operand = at<0>(node.children);
     if constexpr (is_mean || std::same_as<Reducer, Sum<Computed<T>>>) {
-      auto [x, input] = recording.record(at<0>(node.children));
-      auto entry = new_entry<T>(node.shape().dims(), node.device(), input);
-      if (entry) set_sum_rule(*entry, input.get(), shapes, is_mean ? larger(shapes.count, 1) : 1);
-      return recorded(with_children(node, std::move(x)), std::move(entry));
+      const auto x = recording.record(operand);
+      return recorded(with_children(node, x.value),
+                      sum_entry<T>(recording, x.history, operand.extents.dims(), Axes, is_mean, node.extents.dims()));
     } else {
-      const auto x = recording.store(at<0>(node.children));
-      const auto y = value_of(with_children(node, leaf(x.value())));
-      auto entry = new_entry<T>(node.shape().dims(), node.device(), x.history());
-      if (entry) {
-        set_reducer_rule<Reducer>(*entry, x.history().get(), shapes, save(*entry, Reducer::name, x.value()),
-                                  save(*entry, Reducer::name, y));
-      }
-      return recorded(leaf(y), std::move(entry));
+      const auto x = recording.store(operand);
+      auto y = recorded<LeafOf<N>, Device>(recording.value_of(with_children(node, x.value)), nullptr);
+      y.history = reducer_entry<Reducer, T, Device>(recording, x, Axes, y);
+      return y;
     }
-  }
-
- private:
-  template <class T, class Device>
-  [[gnu::noinline]] static void set_sum_rule(History<T, Device>& entry, History<T, Device>* input,
-                                             const ReducedShapes& shapes, Index divisor) {
-    set_rule(entry, [=](const Gradient<T, Device>& gradient) {
-      give(input,
-           {shapes.spread(gradient.tensor), gradient.factor / static_cast<double>(divisor), gradient.is_uniform});
-    });
-  }
-
-  template <class Reducer, class T, class Device>
-  static void set_reducer_rule(History<T, Device>& entry, History<T, Device>* input, const ReducedShapes& shapes,
-                               const Wide<T, Device>& x, const Wide<T, Device>& y) {
-    set_rule(entry, [=](const Gradient<T, Device>& gradient) {
-      const auto g = elements(gradient.with(shapes.spread(gradient.tensor)));
-      auto contribution = ReducerDerivative<Reducer>{}.of(g, leaf(x), leaf(shapes.spread(y)), shapes);
-      add_to(detail::open(*input), std::move(contribution));
-    });
   }
 };
 

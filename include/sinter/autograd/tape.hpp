@@ -1,10 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <utility>
-#include <vector>
 
+#include "sinter/core/plain_copy.hpp"
 #include "sinter/lower/operand.hpp"
 
 // The tape is a graph in which each result owns the entries that it was computed from. This file knows its order and
@@ -12,105 +10,54 @@
 
 namespace sinter::detail {
 
-/// Takes the gradient that an entry has collected and passes it to the entry's inputs. It owns what it saved for that.
-struct Rule {
-  Rule() = default;
-  Rule(const Rule&) = delete;
-  Rule& operator=(const Rule&) = delete;
-  virtual ~Rule() = default;
-  virtual void pass_back() = 0;
-};
-
-/// A value that a rule saved, and how often its storage had been written by then.
-struct Watch {
-  const char* operation;
-  const Storage* storage;
-  std::uint64_t write_count;
-  FullShape shape;
-  int rank;
-};
-
-class Entry {
+class Entry : public Counted {
  public:
-  Entry() = default;
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
+  /// Takes the gradient that an entry has collected, and passes it to the entry's inputs by its rule.
+  using PassBack = void (*)(Entry& entry);
+
+  [[gnu::noinline]] Entry() {}  // NOLINT(modernize-use-equals-default): that would clear the lists' memory
 
   /// A loop instead of a recursion, which a long tape would take beyond the stack.
-  [[gnu::noinline]] ~Entry() {
+  [[gnu::noinline]] ~Entry() override {
+    forget_saved();
     while (!inputs_.empty()) {
-      const std::shared_ptr<Entry> input = std::move(inputs_.back());
-      inputs_.pop_back();
-      if (input.use_count() > 1) continue;
-      for (std::shared_ptr<Entry>& further : input->inputs_) inputs_.push_back(std::move(further));
-      input->inputs_.clear();
+      Entry* input = inputs_.pop_back();
+      while (!input->is_shared() && !input->inputs_.empty()) inputs_.push_back(input->inputs_.pop_back());
+      input->release();
     }
   }
 
   /// Null stands for an input that wants no gradient.
-  [[gnu::noinline]] void add_input(std::shared_ptr<Entry> input) {
-    if (input) inputs_.push_back(std::move(input));
-  }
-  bool has_inputs() const { return !inputs_.empty(); }
-  /// Takes ownership.
-  void set_rule(Rule* rule) { rule_.reset(rule); }
-
-  /// The rule keeps the storage alive.
-  [[gnu::noinline]] void watch(const char* operation, const Storage* storage, std::uint64_t write_count, Dims shape) {
-    watches_.push_back({operation, storage, write_count, full_shape(shape), shape.rank});
+  void add_input(Entry* input) {
+    if (input == nullptr) return;
+    inputs_.push_back(input);
+    input->retain();
   }
 
-  /// Runs `seed`, and then each rule below `root` once all its users have run, freeing them on the way.
-  /// A tape that cannot be run is refused before any gradient changes.
-  template <class Seed>
-  static void run_backward(const std::shared_ptr<Entry>& root, Seed seed) {
-    Pass pass(root);
-    seed();
-    pass.run();
+  /// Keeps a storage, or nothing for null, until the rule has run. With an `operation`, writing it before then is an
+  /// error.
+  [[gnu::noinline]] void save(Storage* storage, const char* operation = nullptr, Dims shape = {nullptr, 0}) {
+    if (storage == nullptr) return;
+    saved_.push_back({storage, operation, storage->write_count(), full_shape(shape), shape.rank});
+    storage->retain();
   }
+
+  /// A rule is plain data. It borrows the entry's inputs and what the entry has saved.
+  void set_rule(PassBack pass_back, const void* rule, std::size_t size, std::size_t alignment) {
+    rule_.set(rule, size, alignment);
+    pass_back_ = pass_back;
+  }
+  const void* rule() const { return rule_.get(); }
 
  private:
-  class Pass {
-   public:
-    [[gnu::noinline]] explicit Pass(const std::shared_ptr<Entry>& root) : entries_{root} {
-      try {
-        for (std::size_t next = 0; next < entries_.size(); ++next) count_uses_by(*entries_[next]);
-      } catch (...) {
-        for (const auto& entry : entries_) entry->users_ = 0;
-        throw;
-      }
-    }
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
+  friend class BackwardPass;
 
-    /// After a failure, entries hold parts of gradients, so none may run again.
-    [[gnu::noinline]] ~Pass() {
-      for (const auto& entry : entries_) entry->retire();
-    }
-
-    [[gnu::noinline]] void run() const {
-      std::vector<Entry*> ready{entries_[0].get()};
-      while (!ready.empty()) {
-        Entry& entry = *ready.back();
-        ready.pop_back();
-        if (entry.rule_) entry.rule_->pass_back();
-        for (const auto& input : entry.inputs_) {
-          if (--input->users_ == 0) ready.push_back(input.get());
-        }
-        entry.retire();
-      }
-    }
-
-   private:
-    void count_uses_by(const Entry& entry) {
-      entry.check();
-      for (const auto& input : entry.inputs_) {
-        if (input->users_ == 0) entries_.push_back(input);
-        ++input->users_;
-      }
-    }
-
-    std::vector<std::shared_ptr<Entry>> entries_;
+  struct Saved {
+    Storage* storage;
+    const char* operation;
+    std::uint64_t write_count;
+    FullShape shape;
+    int rank;
   };
 
   void check() const {
@@ -119,28 +66,89 @@ class Entry {
           {"backward: part of this history was freed by an earlier backward(). Add the losses and call backward() "
            "once, compute the value again, or cut off its past with track(detach(v))"});
     }
-    for (const Watch& saved : watches_) {
-      if (saved.storage->write_count() == saved.write_count) continue;
-      fail<StaleError>({"backward: a value of shape ", saved.shape.dims(saved.rank), " that ", saved.operation,
+    for (const Saved& value : saved_) {
+      if (value.operation == nullptr || value.storage->write_count() == value.write_count) continue;
+      fail<StaleError>({"backward: a value of shape ", value.shape.dims(value.rank), " that ", value.operation,
                         " saved has been written since. Write it after backward(), or compute from a clone"});
     }
   }
 
-  void retire() noexcept {
-    users_ = 0;
-    if (!rule_) return;
-    is_retired_ = true;
-    watches_.clear();
-    rule_.reset();
-    inputs_.clear();
+  [[gnu::noinline]] void forget_saved() noexcept {
+    for (const Saved& value : saved_) value.storage->release();
+    saved_.clear();
   }
 
-  std::vector<std::shared_ptr<Entry>> inputs_;
-  std::vector<Watch> watches_;
-  std::unique_ptr<Rule> rule_;
+  [[gnu::noinline]] void retire() noexcept {
+    users_ = 0;
+    if (pass_back_ == nullptr) return;
+    is_retired_ = true;
+    pass_back_ = nullptr;
+    rule_.reset();
+    forget_saved();
+    while (!inputs_.empty()) inputs_.pop_back()->release();
+  }
+
+  SmallVector<Entry*> inputs_;
+  SmallVector<Saved, 2> saved_;
+  PassBack pass_back_ = nullptr;
+  PlainCopy rule_;
   /// During a backward pass: the uses whose rules have yet to run.
   std::size_t users_ = 0;
   bool is_retired_ = false;
+};
+
+/// Runs each rule below a root once all its users have run, and frees them on the way.
+class BackwardPass {
+ public:
+  /// A tape that cannot be run is refused here, before any gradient changes.
+  [[gnu::noinline]] explicit BackwardPass(Entry& root) {
+    try {
+      add(root);
+      for (int next = 0; next < entries_.size(); ++next) count_uses_by(*entries_[next]);
+    } catch (...) {
+      for (Entry* entry : entries_) entry->users_ = 0;
+      throw;
+    }
+  }
+  BackwardPass(const BackwardPass&) = delete;
+  BackwardPass& operator=(const BackwardPass&) = delete;
+
+  /// After a failure, entries hold parts of gradients, so none may run again.
+  [[gnu::noinline]] ~BackwardPass() {
+    for (Entry* entry : entries_) entry->retire();
+  }
+
+  [[gnu::noinline]] void run() const {
+    Entries ready;
+    ready.push_back(entries_[0]);
+    while (!ready.empty()) {
+      Entry& entry = *ready.pop_back();
+      if (entry.pass_back_ != nullptr) entry.pass_back_(entry);
+      for (Entry* input : entry.inputs_) {
+        if (--input->users_ == 0) ready.push_back(input);
+      }
+      entry.retire();
+    }
+  }
+
+ private:
+  using Entries = SmallVector<Entry*, 64>;
+
+  void add(Entry& entry) {
+    held_.add(&entry);
+    entries_.push_back(&entry);
+  }
+
+  void count_uses_by(const Entry& entry) {
+    entry.check();
+    for (Entry* input : entry.inputs_) {
+      if (input->users_ == 0) add(*input);
+      ++input->users_;
+    }
+  }
+
+  References held_;
+  Entries entries_;
 };
 
 }  // namespace sinter::detail

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <utility>
 #include <vector>
 
-#include "sinter/autograd/history.hpp"
+#include "sinter/autograd/trainable.hpp"
 #include "sinter/lower/eval.hpp"
 
 namespace sinter {
@@ -17,24 +16,25 @@ namespace detail {
 /// A Variable in an expression. Its history is null where it wants no gradient.
 template <class T, int Rank, class Device>
 struct TrackedLeaf : Leaf<T, Rank, Device> {
+  using node_type = TrackedLeaf;
+  static constexpr int reference_count = 2;
   static constexpr bool tracked = true;
-  HistoryRef<T, Device> history;
+
+  [[gnu::noinline]] TrackedLeaf(const Variable<T, Rank, Device>& x)  // NOLINT(google-explicit-constructor)
+      : Leaf<T, Rank, Device>(x.tensor()), history(x.history().get()) {}
+
+  History<Device>* history;
+};
+
+template <class T, int Rank, class Device>
+inline constexpr bool is_variable<Variable<T, Rank, Device>> = true;
+template <class T, int Rank, class Device>
+struct NodeFor<Variable<T, Rank, Device>> {
+  using type = TrackedLeaf<T, Rank, Device>;
 };
 
 template <class X>
-inline constexpr bool is_variable = false;
-template <class T, int Rank, class Device>
-inline constexpr bool is_variable<Variable<T, Rank, Device>> = true;
-
-template <class X>
 using VariableOf = Variable<ValueOf<X>, rank_of<X>, DeviceOf<X>>;
-
-/// The same operation on other operands of the same shapes.
-template <class N, class... Children>
-auto with_children(const N& node, Children... children) {
-  return Expression<typename N::op_type, ValueOf<N>, N::rank, DeviceOf<N>, Children...>(
-      node.op, node.extents, node.place, std::move(children)...);
-}
 
 /// The same value, without histories.
 template <class N>
@@ -42,7 +42,7 @@ auto untracked(const N& node) {
   if constexpr (!N::tracked) {
     return node;
   } else if constexpr (N::kind == Kind::leaf) {
-    return static_cast<const Leaf<ValueOf<N>, N::rank, DeviceOf<N>>&>(node);
+    return static_cast<const LeafOf<N>&>(node);
   } else {
     return [&]<int... I>(Ints<I...>) {
       return with_children(node, untracked(at<I>(node.children))...);
@@ -50,14 +50,17 @@ auto untracked(const N& node) {
   }
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_as_no_parameter(const char* operation, bool is_computed) {
+  fail<ValueError>({operation, ": only a parameter keeps a gradient, and this Variable ",
+                    is_computed ? "was computed from others" : "wants none", ". Make it with parameter(tensor)"});
+}
+
 /// What the gradient of this Variable is kept in. Throws unless `parameter` made it.
 template <class T, int Rank, class Device>
 TrainableRef<T, Device> trainable_of(const Variable<T, Rank, Device>& x, const char* operation = "optimizer") {
-  if (!x.history() || !x.history()->is_parameter) {
-    fail<ValueError>({operation, ": only a parameter keeps a gradient, and this Variable ",
-                      x.history() ? "was computed from others" : "wants none", ". Make it with parameter(tensor)"});
-  }
-  return std::static_pointer_cast<Trainable<T, Device>>(x.history());
+  History<Device>* history = x.history().get();
+  if (history == nullptr || !history->is_parameter) fail_as_no_parameter(operation, history != nullptr);
+  return TrainableRef<T, Device>(static_cast<Trainable<T, Device>*>(history));
 }
 
 }  // namespace detail
@@ -73,21 +76,28 @@ class Variable {
 
   /// A handle to nothing, to be bound later.
   Variable() = default;
+  // Models are full of Variables, and inlining these into each would cost compile time for no speed.
+  [[gnu::noinline]] Variable(const Variable&) = default;
+  [[gnu::noinline]] Variable(Variable&&) noexcept = default;
+  [[gnu::noinline]] Variable& operator=(const Variable&) = default;
+  [[gnu::noinline]] Variable& operator=(Variable&&) = default;  // NOLINT(performance-noexcept-move-constructor)
+  [[gnu::noinline]] ~Variable() = default;
 
   /// Runs an expression that holds a Variable, and records it.
   template <detail::TensorLike E>
   Variable(const E& expression) : Variable(converted(expression)) {}  // NOLINT(google-explicit-constructor)
 
   /// For the library. Users call `parameter` or `track`.
-  Variable(Tensor<T, Rank, Device> value, detail::HistoryRef<T, Device> history)
-      : value_(std::move(value)), history_(std::move(history)) {}
+  [[gnu::noinline]] Variable(Tensor<T, Rank, Device> value, detail::History<Device>* history)
+      : value_(std::move(value)), history_(history) {}
 
   /// Shares its elements with this Variable. Writes to it are not recorded.
   Tensor<T, Rank, Device> value() const { return value_; }
 
   /// Of a parameter: the sum of its gradients since the last zero_grad, in a buffer that later passes write again.
   Tensor<T, Rank, Device> grad() const {
-    return detail::with_rank<Rank>(detail::trainable_of(*this, "grad")->gradient_or_zeros());
+    const Tensor<T, 1, Device>& flat = detail::trainable_of(*this, "grad")->gradient_or_zeros();
+    return {flat.storage(), flat.data(), shape(), detail::row_major_strides(shape()), device()};
   }
 
   /// Adds the gradient of this one number to every parameter that it was computed from, and frees the history.
@@ -142,8 +152,9 @@ class Variable {
   }
 
   /// For the library.
-  const detail::HistoryRef<T, Device>& history() const { return history_; }
-  [[gnu::noinline]] detail::TrackedLeaf<T, Rank, Device> as_node() const { return {detail::leaf(value_), history_}; }
+  const detail::Ref<detail::History<Device>>& history() const { return history_; }
+  /// For the library.
+  const Tensor<T, Rank, Device>& tensor() const { return value_; }
 
  private:
   template <class E>
@@ -153,18 +164,34 @@ class Variable {
                   "track(tensor), and call a model as model(track(x))");
     detail::require_type<T, Rank, Device, E>();
     if constexpr (detail::Tracked<E> && std::same_as<detail::VariableOf<E>, Variable>) {
-      return detail::Recorder<Device>::evaluate(detail::as_node(expression));
+      return detail::Recorder<Device>::template evaluate<detail::NodeOf<E>>(expression);
     } else {
       return {};
     }
   }
 
   Tensor<T, Rank, Device> value_;
-  detail::HistoryRef<T, Device> history_;
+  detail::Ref<detail::History<Device>> history_;
 };
 
 template <detail::TensorLike E>
 Variable(const E&) -> Variable<typename E::value_type, E::rank, typename E::device_type>;
+
+namespace detail {
+
+template <class T, int Rank, class Device>
+[[gnu::noinline]] Variable<T, Rank, Device> parameter_from(const Tensor<T, Rank, Device>& x) {
+  // A packed copy needs no map, which each program that makes a parameter would otherwise compile.
+  const typename Mover<Device>::Packed packed(x);
+  const Tensor<T, Rank, Device> value =
+      packed.storage() == x.storage().get()
+          ? x
+          : Tensor<T, Rank, Device>(StorageRef(packed.storage()), static_cast<T*>(packed.storage()->data), x.shape(),
+                                    row_major_strides(x.shape()), x.device());
+  return {value, Ref(new_trainable(flattened(value), x.shape().dims())).get()};
+}
+
+}  // namespace detail
 
 /// A Variable that wants no gradient. What is computed from it is recorded.
 template <detail::TensorLike X>
@@ -181,9 +208,7 @@ template <detail::TensorLike X>
 detail::VariableOf<X> parameter(const X& x) {
   static_assert(detail::Real<detail::ValueOf<X>>,
                 "sinter: only floating-point elements have a gradient; use track(x), or convert with cast<float>(x)");
-  detail::TensorOf<X> value = detail::leaf(detail::TensorOf<X>(x)).tensor;
-  if (!detail::is_row_major(value.shape().dims(), value.strides().dims())) value = sinter::clone(value);
-  return {value, std::make_shared<detail::Trainable<detail::ValueOf<X>, detail::DeviceOf<X>>>(detail::widened(value))};
+  return detail::parameter_from(detail::TensorOf<X>(x));
 }
 
 /// The same value with no history: a tensor for a Variable, and an expression for an expression.
@@ -194,7 +219,8 @@ auto detach(const X& x) {
   } else if constexpr (detail::is_tensor<X>) {
     return x;
   } else {
-    return detail::untracked(x);
+    using Plain = decltype(detail::untracked(detail::as_node(x)));
+    return detail::Expression<Plain>(detail::untracked(detail::as_node(x)));
   }
 }
 

@@ -25,8 +25,23 @@ namespace detail {
 template <class D>
 concept DeviceTag = std::same_as<D, Host> || std::same_as<D, Cuda>;
 
-inline std::string device_name(Host /*device*/) { return "Host"; }
-inline std::string device_name(Cuda device) { return text({"Cuda{", device.ordinal, "}"}); }
+[[gnu::cold]] inline std::string device_name(Host /*device*/) { return "Host"; }
+[[gnu::cold]] inline std::string device_name(Cuda device) { return text({"Cuda{", device.ordinal, "}"}); }
+
+/// What a back end can do, which decides how expressions are cut into stages. Each back end specialises it in a header
+/// that any compiler can read, since `stage_count` and views work in every file:
+///
+///   bool has_host_memory         the host can read and write its memory
+///   bool runs_any_epilogue       it runs any map on the tiles of a product, and so takes the `epilogue` of `gemm`
+///   bool keeps_rows_in_memory    keeping a value for a later pass over a row costs it a store and a load
+///   bool skips_plans             its work can cost less than a plan, so its Stages have `shortcut<Target, N>()`
+///   CopyCompactly<Device> compact_copier()      how it makes the copy that a reshape may need
+template <class Device>
+struct Abilities;
+
+/// Copies an array to new row-major storage.
+template <class Device>
+using CopyCompactly = StorageRef (*)(Device, Storage&, void* data, Dims shape, Dims strides, int element_size);
 
 enum class Access { read, write };
 

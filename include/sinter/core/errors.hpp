@@ -42,7 +42,7 @@ struct FormatError : Error {
 namespace detail {
 
 template <class Kind>
-[[noreturn, gnu::cold]] void fail(std::initializer_list<Phrase> message) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::initializer_list<Phrase> message) {
   throw Kind(text(message));
 }
 

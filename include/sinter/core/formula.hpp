@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <string>
-#include <utility>
-#include <vector>
+
+#include "sinter/core/small_vector.hpp"
 
 namespace sinter::detail {
 
@@ -16,6 +16,8 @@ struct Formula {
   /// How many operand slots it takes, and for an operand which of them is its own.
   int slots = 0;
   int own_slot = 0;
+  /// Whether its name stands between its two arguments.
+  bool is_infix = false;
 };
 
 /// Names a piece of work in plans, traces and errors. Both parts live as long as the program.
@@ -24,56 +26,53 @@ struct Label {
   const Formula* formula = nullptr;
 };
 
-inline bool is_infix(const Formula& formula) {
-  return formula.argument_count == 2 && (formula.name[0] < 'a' || formula.name[0] > 'z');
-}
-
 /// Gives operands letters in order of appearance. Equal ones share a letter, where the caller says which are.
 class Lettering {
  public:
-  /// For each slot, the first that equals it.
-  explicit Lettering(std::vector<int> first_equal = {}) : first_equal_(std::move(first_equal)) {}
+  /// For each slot, the first that equals it; or null.
+  explicit Lettering(const int* first_equal) : first_equal_(first_equal) {}
 
   char letter(int slot) {
-    const int key = first_equal_.empty() ? slot : first_equal_[static_cast<std::size_t>(slot)];
-    std::size_t position = 0;
+    const int key = first_equal_ == nullptr ? slot : first_equal_[slot];
+    int position = 0;
     while (position < seen_.size() && seen_[position] != key) ++position;
     if (position == seen_.size()) seen_.push_back(key);
     return static_cast<char>('a' + position % 26);
   }
 
  private:
-  std::vector<int> first_equal_;
-  std::vector<int> seen_;
+  const int* first_equal_;
+  SmallVector<int> seen_;
 };
 
 [[gnu::cold, gnu::noinline]] inline void append_formula(std::string& out, const Formula& formula, int slot,
                                                         Lettering& lettering) {
   if (formula.name == nullptr) {
-    out += lettering.letter(slot + formula.own_slot);
+    out.append(1, lettering.letter(slot + formula.own_slot));
     return;
   }
-  const bool infix = is_infix(formula);
+  const bool infix = formula.is_infix;
   if (!infix) out += formula.name;
   if (formula.argument_count == 0) return;
-  if (!infix) out += '(';
+  if (!infix) out += "(";
   for (int i = 0; i < formula.argument_count; ++i) {
     const Formula& argument = *formula.arguments[i];
-    const bool bracket = infix && is_infix(argument);
+    const bool bracket = infix && argument.is_infix;
     if (i > 0 && infix) out.append(" ").append(formula.name).append(" ");
     if (i > 0 && !infix) out += ", ";
-    if (bracket) out += '(';
+    if (bracket) out += "(";
     append_formula(out, argument, slot, lettering);
-    if (bracket) out += ')';
+    if (bracket) out += ")";
     slot += argument.slots;
   }
-  if (!infix) out += ')';
+  if (!infix) out += ")";
 }
 
 /// For example `map sigmoid((a * b) + c)`.
-[[gnu::cold]] inline std::string describe(Label label, Lettering lettering = Lettering()) {
+[[gnu::cold, gnu::noinline]] inline std::string describe(Label label, const int* first_equal = nullptr) {
   std::string out = label.kind;
-  if (label.formula != nullptr) append_formula(out += ' ', *label.formula, 0, lettering);
+  Lettering lettering(first_equal);
+  if (label.formula != nullptr) append_formula(out += " ", *label.formula, 0, lettering);
   return out;
 }
 

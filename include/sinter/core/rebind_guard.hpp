@@ -13,7 +13,7 @@ inline thread_local std::uint32_t current_capture = 0;
 /// rebound, so each remembers the capture that it was made in.
 template <class Device>
 struct RebindGuard {
-  static constexpr bool is_outside() { return false; }
+  static constexpr bool restores_moved(StorageRef& /*source*/, const StorageRef& /*moved*/) { return false; }
   void check(const Storage* /*storage*/) const {}
 };
 
@@ -25,10 +25,13 @@ class RebindGuard<Cuda> {
   RebindGuard& operator=(const RebindGuard&) = delete;
   ~RebindGuard() = default;
 
-  /// Whether this thread is recording a capture that began after the handle was made.
-  bool is_outside() const { return current_capture != 0 && made_in_ != current_capture; }
+  /// Gives an outside handle back the storage that was moved from it, and says whether it did.
+  [[gnu::noinline]] bool restores_moved(StorageRef& source, const StorageRef& moved) const noexcept {
+    if (is_outside()) source = moved;
+    return is_outside();
+  }
 
-  void check(const Storage* storage) const {
+  [[gnu::noinline]] void check(const Storage* storage) const {
     if (!is_outside() || storage == nullptr) return;
     if (storage->read_by_capture.load(std::memory_order_relaxed) != current_capture) return;
     fail<ValueError>(
@@ -37,6 +40,9 @@ class RebindGuard<Cuda> {
   }
 
  private:
+  /// Whether this thread is recording a capture that began after the handle was made.
+  bool is_outside() const { return current_capture != 0 && made_in_ != current_capture; }
+
   std::uint32_t made_in_ = current_capture;
 };
 

@@ -22,6 +22,10 @@ struct Extent {
 /// The braced shape `{}`, which no array can take.
 struct NoAxes {};
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_axis(Index axis, Dims shape) {
+  fail<IndexError>({"shape: axis ", axis, " is not in ", shape});
+}
+
 }  // namespace detail
 
 /// The sizes, or the strides, of a tensor's axes.
@@ -33,7 +37,7 @@ struct Shape {
 
   /// A negative axis counts from the end.
   constexpr Index operator[](Index axis) const {
-    if (axis < -Rank || axis >= Rank) detail::fail<IndexError>({"shape: axis ", axis, " is not in ", dims()});
+    if (axis < -Rank || axis >= Rank) detail::fail_on_axis(axis, dims());
     return values[axis < 0 ? axis + Rank : axis];
   }
   static constexpr std::size_t size() { return Rank; }
@@ -92,7 +96,7 @@ constexpr Shape<Rank> row_major_strides(const Shape<Rank>& shape) {
   return strides;
 }
 
-constexpr bool is_row_major(Dims shape, Dims strides) {
+[[gnu::noinline]] inline bool is_row_major(Dims shape, Dims strides) {
   if (element_count(shape) == 0) return true;
   Index expected = 1;
   for (int axis = shape.rank - 1; axis >= 0; --axis) {
@@ -103,7 +107,7 @@ constexpr bool is_row_major(Dims shape, Dims strides) {
 }
 
 /// Widens `result` so that `shape` broadcasts to it, by NumPy's rule. False where the two disagree.
-constexpr bool broadcast_into(Index* result, int rank, Dims shape) {
+[[gnu::noinline]] inline bool broadcast_into(Index* result, int rank, Dims shape) {
   for (int axis = 0; axis < shape.rank; ++axis) {
     Index& size = result[rank - shape.rank + axis];
     if (size == 1) size = shape.values[axis];
@@ -113,7 +117,7 @@ constexpr bool broadcast_into(Index* result, int rank, Dims shape) {
 }
 
 /// True where `from` can be stretched to exactly `to`.
-constexpr bool broadcasts_to(Dims from, Dims to) {
+[[gnu::noinline]] inline bool broadcasts_to(Dims from, Dims to) {
   for (int axis = 0; axis < from.rank; ++axis) {
     const int to_axis = to.rank - from.rank + axis;
     if (from.values[axis] != 1 && (to_axis < 0 || from.values[axis] != to.values[to_axis])) return false;
@@ -121,7 +125,8 @@ constexpr bool broadcasts_to(Dims from, Dims to) {
   return true;
 }
 
-[[noreturn, gnu::cold]] inline void fail_to_broadcast(const char* operation, std::initializer_list<Dims> shapes) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_to_broadcast(const char* operation,
+                                                                     std::initializer_list<Dims> shapes) {
   std::string list;
   for (const Dims& shape : shapes) list += text({list.empty() ? "" : " and ", shape});
   fail<ShapeError>({operation, ": shapes do not broadcast: ", list, ". From the right, sizes must be equal or 1"});
@@ -144,7 +149,7 @@ constexpr int checked_axis() {
   return Axis < -Rank || Axis >= Rank ? 0 : Axis < 0 ? Axis + Rank : Axis;
 }
 
-[[noreturn, gnu::cold]] inline void fail_on_index(const char* operation, Index index, Index size) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_index(const char* operation, Index index, Index size) {
   fail<IndexError>({operation, ": index ", index, " is out of range for an axis of size ", size});
 }
 

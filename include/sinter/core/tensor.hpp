@@ -36,9 +36,14 @@ inline constexpr bool is_tensor = false;
 template <class T, int Rank, class Device>
 inline constexpr bool is_tensor<Tensor<T, Rank, Device>> = true;
 
-/// Runs expressions; lower/engine.hpp defines it. Tensors and nodes reach the layers below them only through it.
+// The members of Tensor reach the layers below through these two, which lower/ defines.
+
+/// Runs expressions into tensors.
 template <class Device>
-struct Engine;
+struct Evaluator;
+/// Copies tensors between devices.
+template <class Device>
+struct Mover;
 
 enum class Update { add, subtract, multiply, divide };
 
@@ -67,19 +72,16 @@ class Tensor {
         shape_(other.shape_),
         strides_(other.strides_),
         device_(other.device_) {
-    if (other.guard_.is_outside()) {
-      other.storage_ = storage_;
-    } else {
-      other.data_ = nullptr;
-      other.shape_ = {};
-    }
+    if (other.guard_.restores_moved(other.storage_, storage_)) return;
+    other.data_ = nullptr;
+    other.shape_ = {};
   }
   ~Tensor() = default;
 
   /// Runs an expression.
   template <detail::TensorLike E>
   Tensor(const E& expression)  // NOLINT(google-explicit-constructor)
-      : Tensor(detail::Engine<Device>::template convert<T, Rank>(expression)) {}
+      : Tensor(detail::Evaluator<Device>::template convert<T, Rank>(expression)) {}
 
   /// For the library: `data` lies in `storage`. Users call `wrap`.
   Tensor(detail::StorageRef storage, T* data, const Shape<Rank>& shape, const Shape<Rank>& strides, Device device)
@@ -141,12 +143,12 @@ class Tensor {
   /// A copy on another device, or this tensor where it is there already.
   template <detail::DeviceTag Other>
   Tensor<T, Rank, Other> to(Other device) const {
-    return detail::Engine<Device>::move_to(*this, device);
+    return detail::Mover<Device>::move_to(*this, device);
   }
   /// The elements in row-major order. Waits for the device.
-  std::vector<T> to_vector() const { return detail::Engine<Device>::to_vector(*this); }
+  std::vector<T> to_vector() const { return detail::Mover<Device>::to_vector(*this); }
   /// The only element. Waits for the device.
-  T item() const { return detail::Engine<Device>::item(*this); }
+  T item() const { return detail::Mover<Device>::item(*this); }
 
   void backward() const {
     static_assert(
@@ -157,7 +159,7 @@ class Tensor {
   /// Writes an expression or a number in place, broadcasting it. The whole right side is read first.
   template <class X>
   const Tensor& assign(X&& value) const {
-    detail::Engine<Device>::assign(*this, std::forward<X>(value));
+    detail::Evaluator<Device>::assign(*this, std::forward<X>(value));
     return *this;
   }
   template <class X>
@@ -180,7 +182,7 @@ class Tensor {
  private:
   template <detail::Update How, class X>
   const Tensor& update(X&& value) const {
-    detail::Engine<Device>::template update<How>(*this, std::forward<X>(value));
+    detail::Evaluator<Device>::template update<How>(*this, std::forward<X>(value));
     return *this;
   }
 
@@ -199,10 +201,16 @@ namespace detail {
 
 /// A new row-major tensor whose elements are not yet written.
 template <class T, int Rank, class Device>
-Tensor<T, Rank, Device> allocate(const char* operation, const Shape<Rank>& shape, Device device) {
+[[gnu::noinline]] Tensor<T, Rank, Device> allocate(const char* operation, const Shape<Rank>& shape, Device device) {
   StorageRef storage = Runtime<Device>::allocate(device, checked_bytes(operation, shape.dims(), sizeof(T)));
   T* data = static_cast<T*>(storage->data);
   return {std::move(storage), data, shape, row_major_strides(shape), device};
+}
+
+/// A row-major tensor with all its elements along one axis, so that work on it is compiled once for all ranks.
+template <class T, int Rank, class Device>
+Tensor<T, 1, Device> flattened(const Tensor<T, Rank, Device>& x) {
+  return {x.storage(), x.data(), {{x.numel()}}, {{1}}, x.device()};
 }
 
 }  // namespace detail

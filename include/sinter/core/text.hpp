@@ -19,50 +19,59 @@ struct Dims {
   int rank;
 };
 
-/// One part of a message. It only refers to its value, so building a message inlines next to no code.
+/// One part of a message. It only refers to its value, so that each check inlines two stores for each part.
 class Phrase {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
-  constexpr Phrase(const char* words) : Phrase(std::string_view(words)) {}
+  constexpr Phrase(const char* words) : form_(Form::c_string), data_(words) {}
   Phrase(const std::string& words) : Phrase(std::string_view(words)) {}
-  constexpr Phrase(std::string_view words) : data_(words.data()), integer_(static_cast<Index>(words.size())) {}
-  constexpr Phrase(Dims shape) : kind_(Kind::shape), data_(shape.values), integer_(shape.rank) {}
-  constexpr Phrase(double number) : kind_(Kind::real), real_(number) {}
+  constexpr Phrase(std::string_view words) : form_(sized(Form::words, words.size())), data_(words.data()) {}
+  constexpr Phrase(Dims shape) : form_(sized(Form::shape, static_cast<std::size_t>(shape.rank))), data_(shape.values) {}
+  constexpr Phrase(double number) : form_(Form::real), real_(number) {}
   template <std::integral I>
   constexpr Phrase(I number)
-      : kind_(std::is_signed_v<I> ? Kind::integer : Kind::natural), integer_(static_cast<Index>(number)) {}
+      : form_(std::is_signed_v<I> ? Form::integer : Form::natural), integer_(static_cast<long long>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
   [[gnu::cold, gnu::noinline]] void append_to(std::string& out) const {
     char digits[32];
-    switch (kind_) {
-      case Kind::words: out.append(static_cast<const char*>(data_), static_cast<std::size_t>(integer_)); return;
-      case Kind::shape: append_shape_to(out); return;
-      case Kind::integer: std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(integer_)); break;
-      case Kind::natural:
+    const std::size_t size = form_ / Form::count;
+    switch (form_ % Form::count) {
+      case Form::c_string: out += static_cast<const char*>(data_); return;
+      case Form::words: out.append(static_cast<const char*>(data_), size); return;
+      case Form::shape: append_shape_to(out, size); return;
+      case Form::integer: std::snprintf(digits, sizeof digits, "%lld", integer_); break;
+      case Form::natural:
         std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(integer_));
         break;
-      case Kind::real: std::snprintf(digits, sizeof digits, "%g", real_); break;
+      case Form::real: std::snprintf(digits, sizeof digits, "%g", real_); break;
     }
     out += digits;
   }
 
  private:
-  enum class Kind { words, shape, integer, natural, real };
+  struct Form {
+    static constexpr std::size_t c_string = 0, words = 1, shape = 2, integer = 3, natural = 4, real = 5, count = 8;
+  };
 
-  void append_shape_to(std::string& out) const {
-    out += '[';
-    for (Index axis = 0; axis < integer_; ++axis) {
+  /// One word holds both the form and the length of what `data_` points to.
+  static constexpr std::size_t sized(std::size_t form, std::size_t size) { return form + size * Form::count; }
+
+  void append_shape_to(std::string& out, std::size_t rank) const {
+    out += "[";
+    for (std::size_t axis = 0; axis < rank; ++axis) {
       if (axis > 0) out += ", ";
       Phrase(static_cast<const Index*>(data_)[axis]).append_to(out);
     }
-    out += ']';
+    out += "]";
   }
 
-  Kind kind_ = Kind::words;
-  const void* data_ = nullptr;
-  Index integer_ = 0;
-  double real_ = 0;
+  std::size_t form_;
+  union {
+    const void* data_;
+    long long integer_;
+    double real_;
+  };
 };
 
 /// Joins words, numbers and shapes: `text({"size ", 3, " in ", shape.dims()})`.
@@ -73,7 +82,9 @@ class Phrase {
 }
 
 /// "1 block", "2 blocks".
-inline std::string counted(Index count, const char* noun) { return text({count, " ", noun, count == 1 ? "" : "s"}); }
+[[gnu::cold, gnu::noinline]] inline std::string counted(Index count, const char* noun) {
+  return text({count, " ", noun, count == 1 ? "" : "s"});
+}
 
 }  // namespace detail
 }  // namespace sinter

@@ -6,7 +6,7 @@
 
 namespace sinter::detail::cuda {
 
-/// In bytes: three doubles.
+/// The largest state of a reducer, in bytes: the three doubles of a variance.
 inline constexpr int largest_state = 24;
 
 template <class T>
@@ -23,9 +23,9 @@ SINTER_DEVICE_FN Pack<Fields...> exchange_fields(const Pack<Fields...>& state, i
   return {{{exchange_field(at<I>(state), distance)}...}};
 }
 
-/// One array for all reducers: a kernel has 48 KiB, and a row stage may have many.
+/// All reducers share one array, since a kernel has 48 KiB, and a row stage may have many.
 template <int Bytes>
-SINTER_DEVICE_FN void* shared_room() {
+SINTER_DEVICE_FN void* shared_memory() {
   __shared__ uint4 room[(Bytes + 15) / 16];
   return room;
 }
@@ -36,18 +36,18 @@ SINTER_DEVICE_FN void* shared_room() {
 template <class Reducer, bool WholeWarps, class State>
 SINTER_DEVICE_FN State merge_threads(State state, int thread, int low, int high) {
 #pragma unroll
-  for (int bit = 0; bit < 5; ++bit) {
+  for (int bit = 0; bit < warp_bits; ++bit) {
     if (bit >= low && bit < high)
       state = Reducer::merge(state, exchange_fields(state, 1 << bit, CountTo<State::size>{}));
   }
-  if (high <= 5 || high <= low) return state;
+  if (high <= warp_bits || high <= low) return state;
   static_assert(sizeof(State) <= largest_state);
-  constexpr int shift = WholeWarps ? 5 : 0;
-  auto* shared = static_cast<State*>(shared_room<(WholeWarps ? warp_size : block_threads) * largest_state>());
+  constexpr int shift = WholeWarps ? warp_bits : 0;
+  auto* shared = static_cast<State*>(shared_memory<(WholeWarps ? warp_size : block_threads) * largest_state>());
   __syncthreads();  // for the readers of an earlier call
   if (!WholeWarps || thread % warp_size == 0) shared[thread >> shift] = state;
   __syncthreads();
-  const int step = 1 << (low > 5 ? low : 5);
+  const int step = 1 << (low > warp_bits ? low : warp_bits);
   const int first = thread & ~((1 << high) - step);
   state = shared[first >> shift];
 #pragma unroll 1
@@ -56,7 +56,7 @@ SINTER_DEVICE_FN State merge_threads(State state, int thread, int low, int high)
   return state;
 }
 
-/// Past the first cache, which may hold an older copy of another block's write.
+/// Reads past the first cache, which may hold an older copy of another block's write.
 template <class... Fields, int... I>
 SINTER_DEVICE_FN Pack<Fields...> load_fresh(const Pack<Fields...>& state, Ints<I...> /*fields*/) {
   return {{{*static_cast<const volatile Fields*>(&at<I>(state))}...}};

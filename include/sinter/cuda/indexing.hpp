@@ -11,23 +11,25 @@
 
 namespace sinter::detail::cuda {
 
-inline constexpr int warp_size = 32;
-inline constexpr int block_threads = 256;
+inline constexpr int warp_bits = 5;
+inline constexpr int warp_size = 1 << warp_bits;
+inline constexpr int block_bits = 8;
+inline constexpr int block_threads = 1 << block_bits;
+/// The widest access of one thread, and the unit in which memory moves.
+inline constexpr int vector_bytes = 16;
 inline constexpr int sector_bytes = 32;
 /// Enough to fill a large GPU once, and a few times over. They are the same for all GPUs, so sums group alike.
 inline constexpr Index enough_blocks = 132;
 inline constexpr Index plenty_of_blocks = 4 * enough_blocks;
 
-constexpr int log2_up(Index value) {
-  int bits = 0;
-  while (bits < 62 && (Index{1} << bits) < value) ++bits;
-  return bits;
+inline int log2_up(Index value) {
+  return value <= 1 ? 0 : 64 - __builtin_clzll(static_cast<unsigned long long>(value - 1));
 }
 
 /// Divides numbers below 2^63 with a multiplication and a shift (Granlund and Montgomery, 1994).
 struct Divisor {
   Divisor() = default;
-  explicit Divisor(Index divisor) : value(divisor), shift(log2_up(divisor)) {
+  [[gnu::noinline]] explicit Divisor(Index divisor) : value(divisor), shift(log2_up(divisor)) {
     __extension__ using Wide = unsigned __int128;
     const auto d = static_cast<std::uint64_t>(larger(divisor, 1));
     magic = static_cast<std::uint64_t>((static_cast<Wide>((std::uint64_t{1} << shift) - d) << 64U) / d) + 1;
@@ -95,7 +97,9 @@ struct Layout {
 
 template <int Count>
 struct Table : Layout {
-  static_assert(Count * sizeof(Slot) < 31000, "sinter: this expression has too many operands; cut it with eval");
+  /// A kernel's parameters may take 32,764 bytes, of which the rest is left for the layout and the tree.
+  static constexpr std::size_t most_bytes = 31000;
+  static_assert(Count * sizeof(Slot) < most_bytes, "sinter: this expression has too many operands; cut it with eval");
   Slot slots[Count];
 };
 
@@ -149,7 +153,7 @@ SINTER_DEVICE_FN Place place_in(Index first, int x, int shift, Index columns, bo
   const int left = at_most(columns - first, Width << shift);
   if (is_wide) return {first + x * Width, 1, at_most(left - x * Width, Width)};
   // A warp takes one run of columns, so that few sectors are split between warps.
-  const int bits = shift < 5 ? shift : 5;
+  const int bits = shift < warp_bits ? shift : warp_bits;
   const int in_warp = x & (warp_size - 1);
   const int skew = first < 0 && x == in_warp ? static_cast<int>(-first) : 0;
   const int skipped = in_warp < skew ? 1 : 0;
@@ -161,7 +165,7 @@ SINTER_DEVICE_FN Place place_in(Index first, int x, int shift, Index columns, bo
 /// Fills a Table from a stage, on the host.
 class TableWriter {
  public:
-  TableWriter(Layout& layout, Slot* slots, OperandList operands, OperandList targets)
+  [[gnu::noinline]] TableWriter(Layout& layout, Slot* slots, OperandList operands, OperandList targets)
       : layout_(layout), slots_(slots), operands_(operands), targets_(targets) {
     for (int i = 0; i < count(); ++i) {
       const Operand& from = operand(i);
@@ -171,14 +175,17 @@ class TableWriter {
       slot.length = from.length;
       slot.gather_stride = from.gather_stride;
       slot.counts_from_end = from.counts_from_end;
-      if (from.source == Source::random) slot.seed = from.seed, slot.counter = from.counter;
+      if (from.source == Source::random) {
+        slot.seed = from.seed;
+        slot.counter = from.counter;
+      }
       slot.element_size = static_cast<std::uint8_t>(from.element_size);
       if (from.in_memory()) slot.phase = reinterpret_cast<std::uintptr_t>(slot.data) % sector_bytes / slot.element_size;
       slot.same_as = static_cast<std::int16_t>(from.same_as);
     }
   }
 
-  void set_columns(int axis, Index columns) {
+  [[gnu::noinline]] void set_columns(int axis, Index columns) {
     layout_.columns = columns;
     for (int i = 0; i < count() && axis >= 0; ++i) slots_[i].column_stride = operand(i).strides[axis];
   }
@@ -186,7 +193,7 @@ class TableWriter {
 
   /// Adds the loops from `first` outwards, or one of one turn, as a group, and returns where that ends. Its outermost
   /// loop, which takes no division, is put first, where a kernel finds it at a fixed place.
-  int add_loops(const Loops& loops, int first) {
+  [[gnu::noinline]] int add_loops(const Loops& loops, int first) {
     const int outermost = loops.count > first ? loops.count - 1 : first;
     add_loop(loops, outermost);
     for (int loop = first; loop < outermost; ++loop) add_loop(loops, loop);
@@ -194,7 +201,7 @@ class TableWriter {
   }
 
   /// Once all loops are there: uses vectors of `width` elements, if those of these operands that are packed allow it.
-  bool choose_width(int width, OperandList some, OperandList more) {
+  [[gnu::noinline]] bool choose_width(int width, OperandList some, OperandList more) {
     layout_.is_wide = true;
     for (int i = 0; i < count(); ++i) {
       const bool is_packed = slots_[i].column_stride == 1;
@@ -208,7 +215,7 @@ class TableWriter {
 
   /// After `choose_width`: skews the rows to suit `guide`, one of the stage's own, if at least `fewest` threads, and
   /// a sector's worth, go along them. Returns the most columns that this adds to a row.
-  int skew_for(const Operand& guide, int column_bits, int fewest = warp_size) {
+  [[gnu::noinline]] int skew_for(const Operand& guide, int column_bits, int fewest = warp_size) {
     if (layout_.is_wide || !guide.in_memory()) return 0;
     if ((1 << column_bits) < larger(fewest, sector_bytes / guide.element_size)) return 0;
     for (int i = 0; i < count(); ++i) {
@@ -221,7 +228,7 @@ class TableWriter {
     return 0;
   }
 
-  void watch_indices(Launch& launch) {
+  [[gnu::noinline]] void watch_indices(Launch& launch) {
     for (const Operand& operand : operands_) {
       if (operand.source == Source::gathered) layout_.fault = launch.index_fault();
     }
@@ -231,7 +238,7 @@ class TableWriter {
   int count() const { return operands_.count + targets_.count; }
   const Operand& operand(int i) const { return i < operands_.count ? operands_[i] : targets_[i - operands_.count]; }
 
-  void add_loop(const Loops& loops, int loop) {
+  [[gnu::noinline]] void add_loop(const Loops& loops, int loop) {
     layout_.extents[layout_.loop_count] = Divisor(loops.extent(loop));
     for (int i = 0; i < count(); ++i) slots_[i].strides[layout_.loop_count] = loops.stride(operand(i), loop);
     ++layout_.loop_count;
@@ -243,7 +250,7 @@ class TableWriter {
     for (int loop = 0; loop < layout_.loop_count; ++loop) bits |= slots_[i].strides[loop];
     if (!from.in_memory()) return ((bits | from.origin) & 3) == 0;
     bits = bits * from.element_size | static_cast<Index>(reinterpret_cast<std::uintptr_t>(from.address()));
-    return (bits & (smaller(Index{width} * from.element_size, 16) - 1)) == 0;
+    return (bits & (smaller(Index{width} * from.element_size, vector_bytes) - 1)) == 0;
   }
 
   Layout& layout_;
@@ -251,6 +258,11 @@ class TableWriter {
   OperandList operands_;
   OperandList targets_;
 };
+
+/// The same type, for naming a kernel. nvcc's stubs spell a kernel's template arguments through the alias that they
+/// came by, which may mention types that are private to the user. Through this one they spell only the type itself.
+template <class T>
+using Bare = std::type_identity_t<T>;
 
 /// Launches a kernel whose one parameter is the struct at `parameters`.
 [[gnu::noinline]] inline void launch_kernel(Launch& launch, const void* kernel, dim3 grid, dim3 block, void* parameters,
@@ -260,7 +272,7 @@ class TableWriter {
   launch.check();
 }
 
-inline unsigned checked_blocks(Index blocks) {
+[[gnu::noinline]] inline unsigned checked_blocks(Index blocks) {
   if (blocks > INT32_MAX) fail<ShapeError>({"this needs ", blocks, " blocks, more than one launch takes. Split it"});
   return static_cast<unsigned>(blocks);
 }

@@ -200,10 +200,20 @@ struct Loader {
   Place place;
 };
 
+/// A loader for the map after a fold, with that fold's results.
+template <class T, int Width, int Count>
+struct FoldedLoader : Loader<Width, Count> {
+  template <int>
+  SINTER_DEVICE_FN Lanes<T, Width> result() const {
+    return results;
+  }
+  Lanes<T, Width> results;
+};
+
 template <class Result, class Op, class Positions, class... Readers>
-struct Applied;
+struct ApplyReader;
 template <class Result, class Op, int... I, class... Readers>
-struct Applied<Result, Op, Ints<I...>, Readers...> {
+struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   SINTER_DEVICE_FN Result operator[](int lane) const {
     if constexpr (IsUserFunctor<Op>) {
       return static_cast<Result>(op.functor(at<I>(readers)[lane]...));
@@ -221,8 +231,8 @@ SINTER_DEVICE_FN auto fetch(const Tree& tree, const Source& source);
 
 template <int First, class Tree, class Source, int... I>
 SINTER_DEVICE_FN auto fetch_arguments(const Tree& tree, const Source& source, Ints<I...> /*arguments*/) {
-  return Applied<typename Tree::type, decltype(Tree::op), Ints<I...>,
-                 decltype(fetch<First + Tree::template first_slot<I>>(at<I>(tree.arguments), source))...>{
+  return ApplyReader<typename Tree::type, decltype(Tree::op), Ints<I...>,
+                     decltype(fetch<First + Tree::template first_slot<I>>(at<I>(tree.arguments), source))...>{
       tree.op, {{{fetch<First + Tree::template first_slot<I>>(at<I>(tree.arguments), source)}...}}};
 }
 

@@ -166,9 +166,7 @@ struct AddDoubles {
 };
 
 SINTER_DEVICE_FN double sum_over_block(double value) {
-  constexpr int thread_bits = 8;
-  static_assert(block_threads == 1 << thread_bits);
-  return at<0>(merge_threads<AddDoubles, false>(pack(value), static_cast<int>(threadIdx.x), 0, thread_bits));
+  return at<0>(merge_threads<AddDoubles, false>(pack(value), static_cast<int>(threadIdx.x), 0, block_bits));
 }
 
 template <class T>

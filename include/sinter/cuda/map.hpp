@@ -4,9 +4,16 @@
 
 namespace sinter::detail::cuda {
 
-/// Plans and launches a kernel that calls `locate`, with `width` elements for each thread. Above 1, it may stage.
-[[gnu::noinline]] inline void launch_tiled(const Stage<Cuda>& stage, const void* kernel, void* parameters,
-                                           Layout& layout, Slot* slots, Tiling& tiling, int width) {
+/// To transpose, a warp takes at most this many elements of a row, in at most 8 threads. It is then so many rows high
+/// that it fills the sectors of the operand that lies the other way.
+inline constexpr int transposing_columns = 16;
+inline constexpr int most_transposing_threads = 8;
+
+/// Plans and launches a kernel that calls `locate`, with `width` elements for each thread. A kernel whose width is more
+/// than 1 must be able to read transposed operands from shared memory.
+template <class Device>
+[[gnu::noinline]] void launch_tiled(const Stage<Device>& stage, const void* kernel, void* parameters, Layout& layout,
+                                    Slot* slots, Tiling& tiling, int width) {
   Loops loops(stage.shape, all_axes);
   if (stage.targets.count > 0) loops.follow(stage.targets[0]);
   loops.merge(stage.operands, stage.targets);
@@ -20,9 +27,9 @@ namespace sinter::detail::cuda {
   const bool may_stage = transposes && width > 1 && wants_staging(stage, loops, is_wide);
   const Index shared_bytes = may_stage ? plan_staging(tiling, stage, loops, table, layout, slots, width) : 0;
   if (shared_bytes == 0) {
-    // To transpose, a warp takes so few columns that its rows fill the sectors of the operand that lies the other way.
     const Index vectors = divide_up(layout.columns, width);
-    tiling.shift = log2_up(smaller(vectors, transposes ? smaller(16 / width, 8) : block_threads));
+    const Index most = transposes ? smaller(transposing_columns / width, most_transposing_threads) : block_threads;
+    tiling.shift = log2_up(smaller(vectors, most));
     tiling.tile_rows = block_threads >> tiling.shift;
     cut_columns(tiling, stage.targets, table, layout, width, warp_size);
   }
@@ -75,21 +82,14 @@ __global__ void __launch_bounds__(block_threads)
   } while (element_sizes<Tree> != 0 && thread < tiling.tile_rows << tiling.shift);
 }
 
-template <class Tree, class Outputs>
-void launch_map(const Stage<Cuda>& stage) {
-  MapParameters<Tree, Tree::slots + Outputs::size> parameters{{}, {}, *static_cast<const Tree*>(stage.tree)};
-  launch_tiled(stage, reinterpret_cast<const void*>(&map_kernel<Tree, Outputs>), &parameters, parameters.table,
-               parameters.table.slots, parameters.tiling, width_of<Tree, Outputs>);
-}
-
 template <class Word>
 SINTER_DEVICE_FN void copy_element(const Table<2>& table, const Offsets<2>& offsets, Index column) {
   reinterpret_cast<Word*>(table.slots[1].data)[offsets.of[1] + column * table.slots[1].column_stride] =
       reinterpret_cast<const Word*>(table.slots[0].data)[offsets.of[0] + column * table.slots[0].column_stride];
 }
 
-/// One kernel for the copies that planning adds, whatever their elements.
-template <class Unused>
+/// One kernel for the copies that planning adds, whatever their elements. As a template it is compiled only where used.
+template <class Device>
 __global__ void __launch_bounds__(block_threads)
     copy_kernel(const __grid_constant__ MapParameters<Positions, 2> parameters) {
   Offsets<2> offsets;
@@ -118,16 +118,19 @@ inline bool pair_up(Operand& operand) {
   return true;
 }
 
-template <class Unused>
-void launch_copy(Stage<Cuda> stage) {
+template <class Device>
+void launch_copy(Stage<Device> stage) {
   Operand from = stage.operands[0];
   Operand to = stage.targets[0];
-  for (Operand a = from, b = to; pair_up(a) && pair_up(b);) from = a, to = b;
+  for (Operand a = from, b = to; pair_up(a) && pair_up(b);) {
+    from = a;
+    to = b;
+  }
   stage.operands.first = &from;
   stage.targets.first = &to;
   stage.shape = to.shape;
   MapParameters<Positions, 2> parameters{};
-  launch_tiled(stage, reinterpret_cast<const void*>(&copy_kernel<Unused>), &parameters, parameters.table,
+  launch_tiled(stage, reinterpret_cast<const void*>(&copy_kernel<Device>), &parameters, parameters.table,
                parameters.table.slots, parameters.tiling, 1);
 }
 

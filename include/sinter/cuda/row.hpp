@@ -1,10 +1,20 @@
 #pragma once
 
+#include "sinter/cuda/map.hpp"
 #include "sinter/cuda/row_kernels.hpp"
+#include "sinter/lower/loop_plans.hpp"
 
 // Chooses between the two row kernels, and shapes their blocks.
 
 namespace sinter::detail::cuda {
+
+/// Rows that a warp or less works on share a block of this many warps.
+inline constexpr int warps_of_short_rows = 4;
+/// A row gets so many threads that each makes about this many turns in a pass, which hides the latency of its loads.
+inline constexpr Index turns_of_a_pass = 4;
+/// Few threads take a transposed row only if it is at most this many times as long as there are rows. Longer ones would
+/// leave most of the GPU idle.
+inline constexpr Index transposed_row_ratio = 16;
 
 /// What planning needs to know of one row stage's kernels.
 struct RowKernels {
@@ -43,20 +53,16 @@ inline int number_passes(OperandList operands, const RowKernels& kernels, Slot* 
   return folds + 1;
 }
 
-[[gnu::noinline]] inline void launch_rows(const Stage<Cuda>& stage, const RowKernels& kernels, void* parameters,
-                                          Layout& layout, Slot* slots, RowPlan& plan) {
-  const Operand& guide = heaviest(stage.operands);
-  Loops loops(stage.shape, outer_axes);
-  loops.follow(guide);
-  loops.merge(stage.operands, stage.targets);
-  const Index rows = plan.rows = loops.turns();
-  Index length = stage.shape[last_axis];
-  for (const Operand& operand : stage.operands)
-    length = operand.source == Source::step ? larger(length, operand.length) : length;
+template <class Device>
+[[gnu::noinline]] void launch_rows(const Stage<Device>& stage, const RowKernels& kernels, void* parameters,
+                                   Layout& layout, Slot* slots, RowPlan& plan) {
+  const RowLoops loops(stage.shape, stage.operands, stage.targets);
+  const Index rows = plan.rows = loops.rows.turns();
+  const Index length = loops.length;
 
   TableWriter table(layout, slots, stage.operands, stage.targets);
   table.set_columns(last_axis, stage.shape[last_axis]);
-  table.add_loops(loops, 0);
+  table.add_loops(loops.rows, 0);
   const bool is_wide = table.choose_width(kernels.width, stage.operands, stage.targets);
   const bool in_registers = fits_registers(stage, kernels, slots, length);
   const Index vectors = divide_up(length, kernels.width);
@@ -67,16 +73,21 @@ inline int number_passes(OperandList operands, const RowKernels& kernels, Slot* 
   if (in_registers) {
     layout.columns = length;
     shift = log2_up(larger(divide_up(vectors, kernels.chunks), warp_size));
-    block = dim3(1U << shift, shift > 5 ? 1 : static_cast<unsigned>(smaller(divide_up(rows, plenty_of_blocks), 4)));
+    block = dim3(
+        1U << shift,
+        shift > warp_bits ? 1 : static_cast<unsigned>(smaller(divide_up(rows, plenty_of_blocks), warps_of_short_rows)));
   } else {
     // Where rows are nearer in memory than columns, few threads share one, so that a warp's rows fill its sectors.
-    const bool is_transposed = loops.stride(guide, 0) == 1 && loops.extent(0) >= 8 && rows * 16 >= length;
+    const bool is_transposed =
+        loops.rows_are_nearest(sector_bytes / sizeof(float)) && rows * transposed_row_ratio >= length;
     if (!is_transposed) pieces = pieces_of_row(rows, vectors, passes);
     const bool has_many_blocks = pieces > 1 || rows >= plenty_of_blocks;
-    const Index most = is_transposed ? 16 / kernels.width : has_many_blocks ? block_threads : most_row_threads;
-    shift = log2_up(smaller(vectors <= warp_size ? vectors : larger(vectors / 4, warp_size), most));
-    block = dim3(shift > 5 ? 1U << shift : 4 * warp_size);
-    table.skew_for(guide, shift);
+    const Index most = is_transposed     ? transposing_columns / kernels.width
+                       : has_many_blocks ? block_threads
+                                         : most_row_threads;
+    shift = log2_up(smaller(vectors <= warp_size ? vectors : larger(vectors / turns_of_a_pass, warp_size), most));
+    block = dim3(shift > warp_bits ? 1U << shift : warps_of_short_rows * warp_size);
+    table.skew_for(loops.guide, shift);
   }
   plan.column_step = static_cast<int>(pieces * kernels.width) << shift;
   const unsigned blocks =
@@ -123,21 +134,5 @@ struct RowFacts<Tree, Ends, Ints<Slot...>> {
   bool is_fold[Tree::slots] = {IsFold<NodeAt<Slot, Tree>>...};
   bool is_read_packed[Tree::slots] = {};
 };
-
-template <class Tree, class Outputs, bool Ends>
-void launch_row(const Stage<Cuda>& stage) {
-  static constexpr RowFacts<Tree, Ends> facts;
-  constexpr int width = width_of<Tree, Outputs>;
-  RowParameters<Tree, Tree::slots + Outputs::size> parameters{{}, {}, *static_cast<const Tree*>(stage.tree)};
-  const RowKernels kernels{reinterpret_cast<const void*>(&row_in_registers_kernel<Tree, Outputs, Ends>),
-                           reinterpret_cast<const void*>(&row_in_passes_kernel<Tree, Outputs, Ends>),
-                           width,
-                           held_chunks<width>,
-                           Ends,
-                           facts.merged_slots,
-                           facts.is_fold,
-                           facts.is_read_packed};
-  launch_rows(stage, kernels, &parameters, parameters.table, parameters.table.slots, parameters.plan);
-}
 
 }  // namespace sinter::detail::cuda

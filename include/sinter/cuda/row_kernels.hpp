@@ -25,28 +25,32 @@ struct RowParameters {
   Tree tree;
 };
 
+/// A thread starts a new partial sum after this many vectors, which keeps a long float sum accurate.
+inline constexpr int short_row_sum = 64;
+
 /// A thread holds this many 16-byte vectors of a row, and a warp neighbouring ones.
 inline constexpr int held_vectors = 8;
 template <int Width>
 inline constexpr int held_chunks = Width > 4 ? held_vectors / 2 : held_vectors;
 
+/// The registers that hold the result of a step: one value, or for a kept row this thread's elements.
 template <class Node, int Elements>
-struct Room {};
+struct StepResult {};
 template <Role R, class Tree, class Reducer, int Elements>
-struct Room<Step<R, Tree, Reducer>, Elements> {
+struct StepResult<Step<R, Tree, Reducer>, Elements> {
   typename Step<R, Tree, Reducer>::type values[R == Role::keep ? Elements : 1];
 };
 
 template <class Tree, int Elements, class Slots = CountTo<Tree::slots>>
-struct Rooms;
+struct StepResults;
 template <class Tree, int Elements, int... Slot>
-struct Rooms<Tree, Elements, Ints<Slot...>> : Pack<Room<NodeAt<Slot, Tree>, Elements>...> {};
+struct StepResults<Tree, Elements, Ints<Slot...>> : Pack<StepResult<NodeAt<Slot, Tree>, Elements>...> {};
 
 /// The step whose result the one in a slot shares, when steps of one type are equal.
 template <int Slot, class Tree>
 constexpr int merged_slot() {
   if constexpr (IsStep<NodeAt<Slot, Tree>>) {
-    return is_closed<NodeAt<Slot, Tree>>() ? twin_of<Slot, Tree> : Slot;
+    return is_closed<NodeAt<Slot, Tree>> ? twin_of<Slot, Tree> : Slot;
   } else {
     return Slot;
   }
@@ -85,7 +89,7 @@ class Row {
   }
 
   template <bool Ends, int... Slot>
-  SINTER_DEVICE_FN void run(Ints<Slot...> /*slots*/) {
+  SINTER_DEVICE_FN void run(Ints<Slot...> /*steps*/) {
     if (!(run_step<Slot>() && ...)) return;
     find_row_again();
     if constexpr (Ends) {
@@ -120,13 +124,13 @@ class Row {
     template <int Slot>
     SINTER_DEVICE_FN auto result() const {
       using Node = NodeAt<Slot, Tree>;
-      const auto& room = at<(InRegisters ? merged<Slot, Tree> : Slot)>(row.rooms_);
+      const auto& held = at<(InRegisters ? merged<Slot, Tree> : Slot)>(row.results_);
       if constexpr (Node::role != Role::keep) {
-        return Uniform<typename Node::type>{room.values[0]};
+        return Uniform<typename Node::type>{held.values[0]};
       } else if constexpr (InRegisters) {
         Lanes<typename Node::type, Width> lanes;
 #pragma unroll
-        for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = room.values[chunk * Width + lane];
+        for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = held.values[chunk * Width + lane];
         return lanes;
       } else {
         return row.template fetch_step<Slot>(*this);
@@ -183,7 +187,7 @@ class Row {
   SINTER_DEVICE_FN bool reuse() {
     if constexpr (constexpr int twin = twin_of<Slot, Tree, From>; twin != Slot) {
       if (table_.slots[Slot].same_as != twin) return reuse<Slot, twin + 1>();
-      at<Slot>(rooms_) = at<twin>(rooms_);
+      at<Slot>(results_) = at<twin>(results_);
       return true;
     } else {
       return false;
@@ -194,8 +198,8 @@ class Row {
   template <int Slot>
   SINTER_DEVICE_FN bool run_step() {
     using Node = NodeAt<Slot, Tree>;
-    if constexpr (IsStep<Node> && (!InRegisters || merged<Slot, Tree> == Slot)) {
-      auto& values = at<Slot>(rooms_).values;
+    if constexpr (!InRegisters || merged<Slot, Tree> == Slot) {
+      auto& values = at<Slot>(results_).values;
       if constexpr (Node::role != Role::keep) find_row_again();
       if constexpr (Node::role == Role::per_row) {
         values[0] = fetch_step<Slot>(once())[0];
@@ -217,8 +221,8 @@ class Row {
     const Index length = InRegisters ? table_.columns : table_.slots[Slot].length;
     auto state = Reducer::identity();
     if constexpr (InRegisters) {
-      state = merge_threads<Reducer, true>(fold_own<Slot, Reducer>(length), thread_, 0, 5);
-      if (blockDim.x > warp_size) state = merge_threads<Reducer, true>(state, thread_, 5, plan_.shift);
+      state = merge_threads<Reducer, true>(fold_own<Slot, Reducer>(length), thread_, 0, warp_bits);
+      if (blockDim.x > warp_size) state = merge_threads<Reducer, true>(state, thread_, warp_bits, plan_.shift);
     } else {
       const int pass = table_.slots[Slot].pass;
       if (pass < job().pass) {
@@ -248,7 +252,7 @@ class Row {
       for (int lane = 0; lane < width; ++lane) {
         if (lane < source.place.count) state = Reducer::add(state, reader[lane]);
       }
-      if (!InRegisters && ++turns % 64 == 0) {  // keeps a long float sum accurate
+      if (!InRegisters && ++turns % short_row_sum == 0) {
         earlier = Reducer::merge(earlier, state);
         state = Reducer::identity();
       }
@@ -268,7 +272,7 @@ class Row {
   int left_ = 0;
   char* starts_[count];
   Offsets<count> offsets_;
-  Rooms<Tree, InRegisters ? chunks * width : 1> rooms_;
+  StepResults<Tree, InRegisters ? chunks * width : 1> results_;
 };
 
 template <class Tree, class Outputs, bool Ends, int Count = Tree::slots + Outputs::size>
@@ -276,8 +280,7 @@ __global__ void __launch_bounds__(block_threads)
     row_in_registers_kernel(const __grid_constant__ RowParameters<Tree, Count> parameters) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= parameters.plan.rows) return;
-  Row<Tree, Outputs, true>(parameters, row, static_cast<int>(threadIdx.x), true)
-      .template run<Ends>(CountTo<Tree::slots>{});
+  Row<Tree, Outputs, true>(parameters, row, static_cast<int>(threadIdx.x), true).template run<Ends>(StepSlots<Tree>{});
 }
 
 template <class Tree, class Outputs, bool Ends, int Count = Tree::slots + Outputs::size>
@@ -292,7 +295,7 @@ __global__ void __launch_bounds__(most_row_threads)
   // Threads past the last row still take part in their warp's shuffles.
   const bool is_real = row < plan.rows;
   Row<Tree, Outputs, false>(parameters, is_real ? row : 0, static_cast<int>(threadIdx.x), is_real)
-      .template run<Ends>(CountTo<Tree::slots>{});
+      .template run<Ends>(StepSlots<Tree>{});
 }
 
 }  // namespace sinter::detail::cuda

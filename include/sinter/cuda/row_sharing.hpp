@@ -11,6 +11,8 @@
 namespace sinter::detail::cuda {
 
 inline constexpr int most_row_threads = 1024;
+/// A waiting block sleeps this long between looks, which is short beside a pass and keeps it off the memory system.
+inline constexpr unsigned poll_nanoseconds = 100;
 
 struct RowSharing {
   SINTER_DEVICE_FN bool is_on() const { return tickets != nullptr; }
@@ -30,8 +32,8 @@ struct RowJob {
   int pass = 0;
 };
 
-/// In shared memory, as the kernel has no registers to spare.
-SINTER_DEVICE_FN RowJob& job_of_block() { return *static_cast<RowJob*>(shared_room<sizeof(RowJob)>()); }
+/// A block's job lives in shared memory, as the kernel has no registers to spare.
+SINTER_DEVICE_FN RowJob& job_of_block() { return *static_cast<RowJob*>(shared_memory<sizeof(RowJob)>()); }
 
 /// The last block of a row leaves its ticket at zero. By then none waits for it.
 SINTER_DEVICE_FN void count_as_done(const RowSharing& sharing, RowJob job) {
@@ -47,7 +49,7 @@ SINTER_DEVICE_FN void draw_job(const RowSharing& sharing) {
     drawn.row = static_cast<int>(sharing.rows.split(number));
     drawn.pass = static_cast<int>(number);
     const volatile unsigned* done = sharing.tickets + 1 + drawn.row;
-    while (number > 0 && *done < number * sharing.pieces.value) __nanosleep(100);
+    while (number > 0 && *done < number * sharing.pieces.value) __nanosleep(poll_nanoseconds);
     __threadfence();
     if (drawn.pass == sharing.passes - 1) count_as_done(sharing, drawn);
     job_of_block() = drawn;
@@ -84,7 +86,7 @@ SINTER_DEVICE_FN State take_over(const RowSharing& sharing, int row, int pass) {
 /// How many pieces to cut each row into: 1 unless the rows leave multiprocessors idle, and are so long that the widest
 /// block would take longer over a pass than blocks take to hand it on.
 inline Index pieces_of_row(Index rows, Index vectors, int passes) {
-  constexpr Index fewest_turns = 4;
+  constexpr Index fewest_turns = 4;  // of a block over its piece
   if (2 * rows > plenty_of_blocks || vectors <= fewest_turns * most_row_threads) return 1;
   const Index room = static_cast<Index>(workspace_bytes(0)) / (rows * passes * largest_state);
   const Index wanted = smaller(divide_up(plenty_of_blocks, rows), vectors / (fewest_turns * block_threads));

@@ -77,7 +77,7 @@ class WeightedRandomSampler {
   /// Draws the samples for one epoch. Each call draws anew.
   std::vector<Index> indices() const { return replacement_ ? draw_with_replacement() : draw_without_replacement(); }
 
-  /// Throws unless there is one weight for each sample. DataLoader calls this.
+  /// For the library. Throws unless there is one weight for each sample.
   void check_fits(Index samples) const {
     if (static_cast<Index>(weights_.size()) == samples) return;
     detail::fail<ShapeError>({"DataLoader: the sampler has ", weights_.size(), " weights for ", samples,

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "sinter/autograd/history.hpp"
+#include "sinter/autograd/trainable.hpp"
 #include "sinter/distributed/collectives.hpp"
 #include "sinter/host/list.hpp"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "sinter/distributed/communicator.hpp"
-#include "sinter/lower/engine.hpp"
+#include "sinter/lower/eval.hpp"
 
 namespace sinter::detail::ranks {
 

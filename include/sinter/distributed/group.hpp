@@ -54,7 +54,7 @@ class Group {
   using Gradients = detail::ranks::GradientSet<Device>;
 
  public:
-  /// Only the library calls this constructor. The communicator is null for a rank that is alone.
+  /// For the library. The communicator is null for a rank that is alone.
   Group(Device device, std::shared_ptr<detail::ranks::Communicator> communicator)
       : device_(device), communicator_(std::move(communicator)) {}
 

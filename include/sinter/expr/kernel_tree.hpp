@@ -64,22 +64,25 @@ struct Literal {
 };
 
 template <class Op>
-constexpr const char* name_of() {
-  if constexpr (requires {
-                  { Op::name } -> std::convertible_to<const char*>;
-                }) {
-    return Op::name;
-  } else {
-    return "functor";
-  }
-}
+inline constexpr const char* name_of = "functor";
+template <class Op>
+  requires requires { static_cast<const char*>(Op::name); }
+inline constexpr const char* name_of<Op> = Op::name;
+
+/// The base of the functors that C++ spells as operators. They print between their operands, and each costs about one
+/// instruction, so a loop of nothing else is bound by memory.
+struct Operator {};
+template <class Op>
+inline constexpr bool is_operator = std::is_base_of_v<Operator, Op>;
 
 template <class Result, class Op, class... Arguments>
 struct Apply {
   using type = Result;
+  using op_type = Op;
   static constexpr int slots = (0 + ... + Arguments::slots);
   static constexpr const Formula* argument_formulas[] = {&Arguments::formula...};
-  static constexpr Formula formula{name_of<Op>(), argument_formulas, sizeof...(Arguments), slots};
+  static constexpr Formula formula{
+      name_of<Op>, argument_formulas, sizeof...(Arguments), slots, 0, is_operator<Op> && sizeof...(Arguments) == 2};
 
   /// The first slot of argument I, counted from this node's first.
   static constexpr int first_slot_of(int argument) {
@@ -103,7 +106,7 @@ Apply<Result, Op, Arguments...> applied(Op op, Arguments... arguments) {
 /// Marks a functor as the user's, whose members mean nothing to the library but for `derivative`.
 template <class Functor>
 struct UserFunctor {
-  static constexpr const char* name = name_of<Functor>();
+  static constexpr const char* name = name_of<Functor>;
   Functor functor;
 };
 template <class Op>
@@ -118,7 +121,7 @@ struct Together {
   }
 };
 
-// The rest serves stages that reduce.
+// The rest serves stages that work along an axis.
 
 enum class Role {
   /// One value from many, by a reducer.
@@ -140,23 +143,18 @@ struct Step {
   static constexpr int slots = Tree::slots + 1;
   static constexpr const Formula* arguments[] = {&Tree::formula};
   static constexpr Formula formula =
-      R == Role::fold ? Formula{name_of<Reducer>(), arguments, 1, slots}
-                      : Formula{Tree::formula.name, Tree::formula.arguments, Tree::formula.argument_count, slots};
+      R == Role::fold ? Formula{name_of<Reducer>, arguments, 1, slots}
+                      : Formula{Tree::formula.name,    Tree::formula.arguments, Tree::formula.argument_count, slots, 0,
+                                Tree::formula.is_infix};
   Tree tree;
 };
 
 template <class Reducer, class Tree>
-Step<Role::fold, Tree, Reducer> fold(Tree tree) {
-  return {tree};
-}
+using FoldStep = Step<Role::fold, Tree, Reducer>;
 template <class Tree>
-Step<Role::keep, Tree> keep(Tree tree) {
-  return {tree};
-}
+using KeptStep = Step<Role::keep, Tree>;
 template <class Tree>
-Step<Role::per_row, Tree> per_row(Tree tree) {
-  return {tree};
-}
+using PerRowStep = Step<Role::per_row, Tree>;
 
 /// The result of the step whose slot lies Distance before this node's place.
 template <int Distance, class T>
@@ -168,8 +166,8 @@ struct Back {
   static constexpr Formula formula{"earlier"};
 };
 
-/// A named row operation spelled out: steps that refer back to each other, then the result. The first step holds the
-/// operand and the others take one slot each, so `Back<1>` is the step before.
+/// A named row operation spelled out: steps that refer back to each other, then the result. ops/row_program.hpp builds
+/// it from a formula.
 template <class Op>
 struct Program {
   static constexpr const char* name = Op::name;
@@ -182,18 +180,8 @@ struct Apply<Result, Program<Op>, First, Rest...> : Apply<Result, Together, Firs
   static constexpr Formula formula{Op::name, operand_formula, 1, (First::slots + ... + Rest::slots)};
 };
 
-template <class Op, class... Parts>
-auto program(Parts... parts) {
-  using Result = typename TypeAt<sizeof...(Parts) - 1, Pack<Parts...>>::type;
-  return Apply<Result, Program<Op>, Parts...>{{{}, {{{parts}...}}}};
-}
-
 template <class Tree>
-concept IsApply = requires {
-  &Tree::arguments;
-  typename Tree::type;
-  Tree::first_slot_of(0);
-};
+concept IsApply = requires { typename Tree::op_type; };
 template <class Tree>
 concept IsProgram = requires { typename Tree::result_tree; };
 template <class Tree>
@@ -217,9 +205,24 @@ constexpr int argument_holding(int slot) {
 template <class Tree, int Slot>
 inline constexpr int argument_at = argument_holding<Tree>(Slot);
 
+template <int Slot, class Tree>
+struct SlotOwner {
+  using type = Tree;
+};
+template <int Slot, IsApply Tree>
+struct SlotOwner<Slot, Tree>
+    : SlotOwner<Slot - Tree::template first_slot<argument_at<Tree, Slot>>, ArgumentOf<argument_at<Tree, Slot>, Tree>> {
+};
+template <int Slot, IsStep Tree>
+  requires(Slot < Tree::slots - 1)
+struct SlotOwner<Slot, Tree> : SlotOwner<Slot, typename Tree::tree_type> {};
+
 /// The leaf or step that owns a slot.
 template <int Slot, class Tree>
-SINTER_FN const auto& node_at(const Tree& tree) {
+using NodeAt = typename SlotOwner<Slot, Tree>::type;
+
+template <int Slot, class Tree>
+SINTER_FN const NodeAt<Slot, Tree>& node_at(const Tree& tree) {
   if constexpr (IsApply<Tree>) {
     constexpr int argument = argument_at<Tree, Slot>;
     return node_at<Slot - Tree::template first_slot<argument>>(at<argument>(tree.arguments));
@@ -229,7 +232,5 @@ SINTER_FN const auto& node_at(const Tree& tree) {
     return tree;
   }
 }
-template <int Slot, class Tree>
-using NodeAt = std::remove_cvref_t<decltype(node_at<Slot>(*static_cast<const Tree*>(nullptr)))>;
 
 }  // namespace sinter::detail

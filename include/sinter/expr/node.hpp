@@ -2,208 +2,204 @@
 
 #include <cstdint>
 #include <type_traits>
-#include <utility>
-#include <vector>
 
 #include "sinter/core/pack.hpp"
 #include "sinter/core/tensor.hpp"
 
+// Nodes describe work and do none. They are plain data that borrows its tensors, so the library copies and rearranges
+// them with no reference counts or destructors to compile. What users hold is an Expression, which owns those tensors.
+
 namespace sinter::detail {
 
-/// How a node is lowered. An operation states its kind; one that does not is elementwise.
-enum class Kind { leaf, constant, generated, map, view, reduce, row, matmul, attention, gather, concat };
+/// How a node takes part in stages. An operation states its kind; one that does not is elementwise.
+enum class Kind {
+  leaf,
+  constant,
+  /// Computed from its position, as random words are.
+  generated,
+  map,
+  view,
+  gather,
+  reduce,
+  row,
+  product,
+  /// An operation that brings its own lowering.
+  staged,
+};
 
 template <class Op>
-constexpr Kind kind_of() {
-  if constexpr (requires {
-                  { Op::kind } -> std::same_as<const Kind&>;
-                }) {
-    return Op::kind;
-  } else {
-    return Kind::map;
-  }
-}
+inline constexpr Kind kind_of = Kind::map;
+template <class Op>
+  requires std::same_as<decltype(Op::kind), const Kind>
+inline constexpr Kind kind_of<Op> = Op::kind;
+
+/// How many counted objects an operation points to itself. One that has any lists them in `references`.
+template <class Op>
+inline constexpr int references_of = 0;
+template <class Op>
+  requires(Op::reference_count > 0)
+inline constexpr int references_of<Op> = Op::reference_count;
 
 inline constexpr int max_nodes = 256;
 
-[[noreturn, gnu::cold]] inline void fail_as_unbound() {
+/// What every node says of its value.
+template <class T, int Rank, class Device>
+struct Shaped {
+  using value_type = T;
+  using device_type = Device;
+  static constexpr int rank = Rank;
+  static constexpr bool is_tensor_like = true;
+
+  Shaped(const Shape<Rank>& sizes, Device device) : extents(sizes), place(device) {}
+
+  const Shape<Rank>& shape() const { return extents; }
+  Index numel() const { return element_count(extents.dims()); }
+  Device device() const { return place; }
+
+  Shape<Rank> extents;
+  [[no_unique_address]] Device place;
+};
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_as_unbound() {
   fail<ValueError>({"this tensor is not bound to any storage; give it a value first"});
 }
 
-inline std::uint64_t writes_of(const StorageRef& storage) {
-  if (!storage) fail_as_unbound();
+inline std::uint64_t writes_of(const Storage* storage) {
+  if (storage == nullptr) fail_as_unbound();
   return storage->write_count();
 }
 
 /// A tensor in an expression, with the number of writes that its storage had seen when it was taken.
 template <class T, int Rank, class Device>
-struct Leaf {
-  using value_type = T;
-  using device_type = Device;
-  static constexpr int rank = Rank;
+struct Leaf : Shaped<T, Rank, Device> {
+  using node_type = Leaf;
   static constexpr Kind kind = Kind::leaf;
   static constexpr int node_count = 1;
+  static constexpr int reference_count = 1;
   static constexpr bool tracked = false;
 
-  explicit Leaf(const Tensor<T, Rank, Device>& held) : write_count(writes_of(held.storage())), tensor(held) {}
-  explicit Leaf(Tensor<T, Rank, Device>&& held) : write_count(writes_of(held.storage())), tensor(std::move(held)) {}
-  const Shape<Rank>& shape() const { return tensor.shape(); }
-  Device device() const { return tensor.device(); }
+  Leaf(Storage* its_storage, T* its_data, const Shape<Rank>& sizes, const Shape<Rank>& steps, Device device,
+       std::uint64_t writes)
+      : Shaped<T, Rank, Device>(sizes, device),
+        strides(steps),
+        data(its_data),
+        storage(its_storage),
+        write_count(writes) {}
+  Leaf(const Tensor<T, Rank, Device>& x)  // NOLINT(google-explicit-constructor)
+      : Leaf(x.storage().get(), x.data(), x.shape(), x.strides(), x.device(), writes_of(x.storage().get())) {}
 
+  Tensor<T, Rank, Device> tensor() const { return {StorageRef(storage), data, this->extents, strides, this->place}; }
+
+  Shape<Rank> strides;
+  T* data;
+  Storage* storage;
   std::uint64_t write_count;
-  Tensor<T, Rank, Device> tensor;
 };
+
+template <class X>
+using LeafOf = Leaf<ValueOf<X>, rank_of<X>, DeviceOf<X>>;
+
+/// The device of a number, which goes with any other.
+struct AnyDevice {};
 
 /// A C++ number in an expression of element type T.
 template <class T>
 struct Constant {
+  using node_type = Constant;
   using value_type = T;
-  using device_type = void;
+  using device_type = AnyDevice;
   static constexpr int rank = 0;
   static constexpr Kind kind = Kind::constant;
   static constexpr int node_count = 1;
+  static constexpr int reference_count = 0;
   static constexpr bool tracked = false;
   static constexpr Shape<0> no_axes{};
 
   static const Shape<0>& shape() { return no_axes; }
+  static AnyDevice device() { return {}; }
 
   Computed<T> value;
 };
 
-/// Every inner node: an operation and the operands that it owns. It describes work and does none.
+/// Every inner node: an operation and its operands.
 template <class Op, class T, int Rank, class Device, class... Children>
-struct Expression {
+struct Node : Shaped<T, Rank, Device> {
+  using node_type = Node;
   using op_type = Op;
-  using value_type = T;
-  using device_type = Device;
-  static constexpr int rank = Rank;
-  static constexpr Kind kind = kind_of<Op>();
+  static constexpr Kind kind = kind_of<Op>;
   static constexpr int arity = sizeof...(Children);
   static constexpr int node_count = (1 + ... + Children::node_count);
+  static constexpr int reference_count = (references_of<Op> + ... + Children::reference_count);
   /// Whether it holds a Variable.
   static constexpr bool tracked = (Children::tracked || ...);
-  static constexpr bool is_tensor_like = true;
   static_assert(node_count <= max_nodes,
                 "sinter: this expression has more than 256 nodes (a value used twice is held twice); cut it with eval");
 
-  /// Not an aggregate, which g++ would clear first with a slow `rep stos`.
-  template <class... Nodes>
-  Expression(Op operation, const Shape<Rank>& sizes, Device device, Nodes&&... nodes)
-      : op(std::move(operation)), children{{{std::forward<Nodes>(nodes)}...}}, extents(sizes), place(device) {}
+  // As an aggregate, g++ would first clear it with a slow `rep stos`.
+  Node(const Op& operation, const Shape<Rank>& sizes, Device device, const Children&... nodes)
+      : Shaped<T, Rank, Device>(sizes, device), children{{{nodes}...}}, op(operation) {}
 
-  const Shape<Rank>& shape() const { return extents; }
-  Index numel() const { return element_count(extents.dims()); }
-  Device device() const { return place; }
-  auto t() const {
-    static_assert(Rank >= 2, "sinter: t() swaps the last two axes, so it needs two; add one with unsqueeze");
-    return Engine<Device>::transposed(*this);
-  }
-  T item() const { return Engine<Device>::item(*this); }
-  std::vector<T> to_vector() const { return Engine<Device>::to_vector(*this); }
-  template <DeviceTag Other>
-  auto to(Other other) const {
-    if constexpr (tracked) {
-      return Engine<Device>::record(*this).to(other);
-    } else {
-      return Engine<Device>::move_to(*this, other);
-    }
-  }
-  void backward() const {
-    static_assert(never<Op>, "sinter: backward() needs a Variable; write `Variable loss = ...;` from tracked inputs");
-  }
-
-  Op op;
   Pack<Children...> children;
-  Shape<Rank> extents;
-  Device place;
+  Op op;
 };
 
+/// A node or an expression: a value that may not be in memory yet.
 template <class X>
-concept Node = requires { std::remove_cvref_t<X>::node_count; };
+concept Lazy = requires { std::remove_cvref_t<X>::node_count; };
 
-template <int I, class E>
-using ChildOf = TypeAt<I, decltype(E::children)>;
-
+template <class X>
+struct NodeFor {
+  using type = typename X::node_type;
+};
 template <class T, int Rank, class Device>
-Leaf<T, Rank, Device> leaf(Tensor<T, Rank, Device> tensor) {
-  return Leaf<T, Rank, Device>(std::move(tensor));
-}
-
-/// What stands for x in an expression. A type that is neither a tensor nor a node says so through `as_node()`.
+struct NodeFor<Tensor<T, Rank, Device>> {
+  using type = Leaf<T, Rank, Device>;
+};
+/// What stands for X in an expression. An X converts to it.
 template <class X>
-decltype(auto) as_node(X&& x) {
-  if constexpr (Node<X>) {
-    return std::forward<X>(x);
-  } else if constexpr (is_tensor<std::remove_cvref_t<X>>) {
-    return Leaf<ValueOf<X>, rank_of<X>, DeviceOf<X>>(std::forward<X>(x));
-  } else {
-    return x.as_node();
-  }
-}
+using NodeOf = typename NodeFor<std::remove_cvref_t<X>>::type;
 
-template <class X>
-using NodeOf = std::remove_cvref_t<decltype(as_node(std::declval<X>()))>;
+template <int I, class N>
+using ChildOf = TypeAt<I, decltype(N::children)>;
+
+template <class N, class Op>
+concept NodeWith = std::same_as<typename N::op_type, Op>;
 
 /// A Variable, or an expression that holds one.
 template <class X>
-concept Tracked = TensorLike<X> && NodeOf<const std::remove_cvref_t<X>&>::tracked;
+concept Tracked = TensorLike<X> && NodeOf<X>::tracked;
 
-template <class... Xs>
-struct FirstDevice {
-  using type = void;
-};
-template <class X, class... Rest>
-struct FirstDevice<X, Rest...> {
-  using type = std::conditional_t<std::is_void_v<DeviceOf<X>>, typename FirstDevice<Rest...>::type, DeviceOf<X>>;
-};
-
-inline void require_same_device(const char* operation, Cuda a, Cuda b) {
-  if (a == b) return;
-  fail<DeviceError>({operation, ": the operands are on different GPUs: ", device_name(a), " and ", device_name(b),
-                     ". Copy one across with .to(device)"});
+/// The same operation on other operands of the same shapes.
+template <class N, class... Children>
+Node<typename N::op_type, ValueOf<N>, N::rank, DeviceOf<N>, Children...> with_children(const N& node,
+                                                                                       const Children&... children) {
+  return {node.op, node.extents, node.place, children...};
 }
-inline void require_same_device(const char* /*operation*/, Host /*a*/, Host /*b*/) {}
 
-template <class Device, class X>
-void join_device(const char* operation, Device& device, bool& known, const X& x) {
-  if constexpr (std::same_as<DeviceOf<X>, Device>) {
-    if (known) require_same_device(operation, device, x.device());
-    device = x.device();
-    known = true;
+/// The sum of Measure<Child, Context>::value over the operands of a node.
+template <template <class, class> class Measure, class Context, class N>
+inline constexpr int over_children = 0;
+template <template <class, class> class Measure, class Context, class Op, class T, int Rank, class D, class... Children>
+inline constexpr int over_children<Measure, Context, Node<Op, T, Rank, D, Children...>> =
+    (0 + ... + Measure<Children, Context>::value);
+
+/// Calls `visit` on each operand of a node.
+template <class N, class Visit>
+void for_each_child(const N& node, Visit visit) {
+  if constexpr (N::node_count > 1) {
+    [&]<int... I>(Ints<I...>) { (visit(at<I>(node.children)), ...); }(CountTo<N::arity>{});
   }
 }
 
-/// The one device that all of these are on.
-template <class... Xs>
-auto common_device(const char* operation, const Xs&... xs) {
-  using Device = typename FirstDevice<Xs...>::type;
-  static_assert(((std::is_void_v<DeviceOf<Xs>> || std::same_as<DeviceOf<Xs>, Device>) && ...),
-                "sinter: these operands live on different devices; copy one across with .to(device)");
-  Device device;
-  if constexpr (!std::is_empty_v<Device>) {
-    bool known = false;
-    (join_device(operation, device, known, xs), ...);
-  }
-  return device;
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_as_stale(Dims shape) {
+  fail<StaleError>({"an operand of shape ", shape,
+                    " was written after this expression was built. Build the expression "
+                    "after the write, or run it first with eval"});
 }
 
-template <class X, class... Xs>
-constexpr void require_same_element() {
-  static_assert((std::same_as<ValueOf<X>, ValueOf<Xs>> && ...),
-                "sinter: these operands have different element types; convert one with cast<T>(x)");
-}
-
-template <class T>
-constexpr void require_real() {
-  static_assert(Real<T>, "sinter: this operation needs floating-point elements; convert with cast<float>(x)");
-}
-
-/// Makes a node over nodes. `shape` may refer into an operand: it is copied before they move.
-template <class T, class Op, int Rank, class... Nodes>
-auto make_node(const char* operation, Op op, Shape<Rank> shape, Nodes&&... nodes) {
-  const auto device = common_device(operation, nodes...);
-  return Expression<Op, T, Rank, std::remove_const_t<decltype(device)>, std::remove_cvref_t<Nodes>...>(
-      std::move(op), shape, device, std::forward<Nodes>(nodes)...);
+template <class T, int Rank, class Device>
+void require_fresh(const Leaf<T, Rank, Device>& leaf) {
+  if (leaf.storage->write_count() != leaf.write_count) fail_as_stale(leaf.extents.dims());
 }
 
 }  // namespace sinter::detail

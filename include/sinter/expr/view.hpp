@@ -1,20 +1,33 @@
 #pragma once
 
-#include "sinter/expr/node.hpp"
+#include <cstdint>
+
+#include "sinter/expr/expression.hpp"
 
 namespace sinter::detail {
 
-/// Every view but reshape: view axis `a` walks source axis `source[a]` in steps of `step[a]`, from `start`.
+/// Every view but reshape: axis `a` of the view walks axis `source[a]` of its source. One source axis may be sliced.
 struct AxisMap {
-  static constexpr int new_axis = -1;
+  static constexpr std::int8_t new_axis = -1;
 
-  int source[max_rank] = {0, 1, 2, 3, 4, 5, 6, 7};
-  Index step[max_rank] = {1, 1, 1, 1, 1, 1, 1, 1};
-  /// For each source axis.
-  Index start[max_rank] = {};
-
-  friend bool operator==(const AxisMap&, const AxisMap&) = default;
+  std::int8_t source[max_rank] = {0, 1, 2, 3, 4, 5, 6, 7};
+  Index sliced_axis = 0;
+  Index start = 0;
+  Index step = 1;
 };
+
+/// The map under which axis `a` of a view walks axis `source_of(a)`.
+template <class SourceOf>
+constexpr AxisMap axis_map(SourceOf source_of) {
+  AxisMap map;
+  for (int axis = 0; axis < max_rank; ++axis) map.source[axis] = static_cast<std::int8_t>(source_of(axis));
+  return map;
+}
+
+template <int A, int B>
+inline constexpr AxisMap swapping = axis_map([](int axis) { return axis == A   ? B
+                                                                   : axis == B ? A
+                                                                               : axis; });
 
 /// What a view does to the set of its source's elements.
 enum class Cover { all_once, part, repeats };
@@ -31,29 +44,35 @@ struct Reshape {
   static constexpr Cover cover = Cover::all_once;
 };
 
+/// The map of a view, or null for a reshape.
+template <Cover How>
+const AxisMap* map_of(const Remap<How>& op) {
+  return &op.map;
+}
+inline const AxisMap* map_of(Reshape /*op*/) { return nullptr; }
+
 /// Writes the strides of a view, and returns the offset of its first element.
-inline Index remap_strides(const AxisMap& map, Dims source_strides, int rank, Index* strides) {
+[[gnu::noinline]] inline Index remap_strides(const AxisMap& map, const Index* source_strides, int rank,
+                                             Index* strides) {
   for (int axis = 0; axis < rank; ++axis) {
-    const int source = map.source[axis];
-    strides[axis] = source == AxisMap::new_axis ? 0 : source_strides.values[source] * map.step[axis];
+    const Index source = map.source[axis];  // NOLINT(bugprone-signed-char-misuse)
+    strides[axis] = source == AxisMap::new_axis ? 0 : source_strides[source];
+    if (source == map.sliced_axis) strides[axis] *= map.step;
   }
-  Index offset = 0;
-  for (int axis = 0; axis < source_strides.rank; ++axis) offset += map.start[axis] * source_strides.values[axis];
-  return offset;
+  return map.start == 0 ? 0 : map.start * source_strides[map.sliced_axis];
 }
 
 /// The map that undoes one which only reorders axes, or adds or drops axes of size 1.
-inline AxisMap inverse(const AxisMap& map, int rank) {
-  AxisMap undo;
-  for (int& source : undo.source) source = AxisMap::new_axis;
+[[gnu::noinline]] inline AxisMap inverse(const AxisMap& map, int rank) {
+  AxisMap undo = axis_map([](int /*axis*/) { return AxisMap::new_axis; });
   for (int axis = 0; axis < rank; ++axis) {
-    if (map.source[axis] != AxisMap::new_axis) undo.source[map.source[axis]] = axis;
+    if (map.source[axis] != AxisMap::new_axis) undo.source[map.source[axis]] = static_cast<std::int8_t>(axis);
   }
   return undo;
 }
 
 /// Writes strides under which `to` walks the same elements in the same order as `from`. False where there are none.
-inline bool reshape_strides(Dims from, const Index* from_strides, Dims to, Index* strides) {
+[[gnu::noinline]] inline bool reshape_strides(Dims from, const Index* from_strides, Dims to, Index* strides) {
   const bool empty = element_count(to) == 0;
   int source = from.rank;
   Index remaining = 1;  // of the run of source axes in hand, which one stride walks
@@ -74,51 +93,58 @@ inline bool reshape_strides(Dims from, const Index* from_strides, Dims to, Index
   return true;
 }
 
-/// Makes the row-major copy that a reshape needs when no strides can express it; lower/evaluation.hpp defines it.
-template <class Device>
-StorageRef copy_compactly(Device device, Storage& storage, void* data, Dims shape, Dims strides, int element_size);
+/// The view of a tensor that is in memory.
+template <class T, int From, class Device, int Rank>
+[[gnu::noinline]] Tensor<T, Rank, Device> viewed(const Tensor<T, From, Device>& x, const AxisMap& map,
+                                                 const Shape<Rank>& shape) {
+  Shape<Rank> strides;
+  const Index offset = remap_strides(map, x.strides().values, Rank, strides.values);
+  return {x.storage(), element_count(shape.dims()) == 0 ? x.data() : x.data() + offset, shape, strides, x.device()};
+}
 
-/// Making a Cuda tensor sets this, so that a .cpp file can reshape a Cuda tensor too.
-inline StorageRef (*copy_compactly_on_gpu)(Cuda, Storage&, void*, Dims, Dims, int) = nullptr;
-
-template <class Device>
-auto compact_copier() {
-  if constexpr (std::same_as<Device, Cuda>) {
-    return copy_compactly_on_gpu;
-  } else {
-    return &copy_compactly<Device>;
+/// A tensor under another shape: a view where strides can express that, and otherwise a copy.
+template <class T, int From, class Device, int Rank>
+[[gnu::noinline]] Tensor<T, Rank, Device> reshaped(const Tensor<T, From, Device>& x, const Shape<Rank>& shape) {
+  Shape<Rank> strides;
+  if (reshape_strides(x.shape().dims(), x.strides().values, shape.dims(), strides.values)) {
+    return {x.storage(), x.data(), shape, strides, x.device()};
   }
+  StorageRef copy = Abilities<Device>::compact_copier()(x.device(), *x.storage(), x.data(), x.shape().dims(),
+                                                        x.strides().dims(), sizeof(T));
+  T* data = static_cast<T*>(copy->data);
+  return {std::move(copy), data, shape, row_major_strides(shape), x.device()};
 }
 
 /// A view of a tensor is a tensor; a view of anything else is an expression.
-template <Cover How, class X, int Rank>
-auto view(X&& x, const Remap<How>& op, const Shape<Rank>& shape) {
-  if constexpr (is_tensor<std::remove_cvref_t<X>>) {
-    Shape<Rank> strides;
-    const Index offset = remap_strides(op.map, x.strides().dims(), Rank, strides.values);
-    auto* data = element_count(shape.dims()) == 0 ? x.data() : x.data() + offset;
-    return Tensor<ValueOf<X>, Rank, DeviceOf<X>>(x.storage(), data, shape, strides, x.device());
+template <class X, class Op, int Rank>
+auto view(X&& x, [[maybe_unused]] const Op& op, const Shape<Rank>& shape) {
+  if constexpr (!is_tensor<std::remove_cvref_t<X>>) {
+    return make_node<ValueOf<X>>("view", op, shape, static_cast<X&&>(x));
+  } else if constexpr (std::same_as<Op, Reshape>) {
+    return reshaped(x, shape);
   } else {
-    return make_node<ValueOf<X>>("view", op, shape, as_node(std::forward<X>(x)));
+    return viewed(x, op.map, shape);
   }
 }
 
-template <class X, int Rank>
-auto view(X&& x, Reshape op, const Shape<Rank>& shape) {
-  using T = ValueOf<X>;
-  if constexpr (is_tensor<std::remove_cvref_t<X>>) {
-    using Result = Tensor<T, Rank, DeviceOf<X>>;
-    Shape<Rank> strides;
-    if (reshape_strides(x.shape().dims(), x.strides().values, shape.dims(), strides.values)) {
-      return Result(x.storage(), x.data(), shape, strides, x.device());
-    }
-    StorageRef copy = compact_copier<DeviceOf<X>>()(x.device(), *x.storage().get(), x.data(), x.shape().dims(),
-                                                    x.strides().dims(), sizeof(T));
-    T* data = static_cast<T*>(copy->data);
-    return Result(std::move(copy), data, shape, row_major_strides(shape), x.device());
-  } else {
-    return make_node<T>("reshape", op, shape, as_node(std::forward<X>(x)));
+/// The shape of a view that keeps each axis whole, or drops it, or adds one of size 1.
+template <int Rank>
+Shape<Rank> remapped_shape(const AxisMap& map, const Index* source) {
+  Shape<Rank> shape;
+  for (int axis = 0; axis < Rank; ++axis) {
+    shape.values[axis] = map.source[axis] == AxisMap::new_axis ? 1 : source[map.source[axis]];
   }
+  return shape;
+}
+
+template <int Rank, class X>
+auto rearranged(X&& x, const AxisMap& map) {
+  return view(static_cast<X&&>(x), Remap<Cover::all_once>{map}, remapped_shape<Rank>(map, x.shape().values));
+}
+
+template <class X>
+auto with_last_axes_swapped(const X& x) {
+  return rearranged<X::rank>(x, swapping<X::rank - 2, X::rank - 1>);
 }
 
 }  // namespace sinter::detail

@@ -1,25 +1,41 @@
 #pragma once
 
-#include "sinter/host/gemm/part.hpp"
+#include "sinter/host/gemm.hpp"
 #include "sinter/host/map.hpp"
-#include "sinter/lower/gemm_layout.hpp"
+#include "sinter/stages/attention.hpp"
 
 // A large attention runs its three stages on one block of queries after another, so that their scores never leave the
 // cache and take no memory. The blocks follow from the shape alone.
 
-namespace sinter::detail::host {
+namespace sinter::detail {
+namespace host {
+
+/// No operand is empty or overlaps the target, and a GEMM can take each as it lies.
+struct AttentionBlocks {
+  const Operand& queries;
+  /// Transposed.
+  const Operand& keys;
+  const Operand& values;
+  const Operand& target;
+  Index width;
+  double scale;
+  bool is_causal;
+  /// The row stage that turns all scores into weights, in place. Its target has no memory, and stands for them.
+  const Stage<Host>& weights;
+};
 
 class BlockedAttention {
  public:
   using Gemm = void (*)(const GemmCall&, BlockHook);
 
-  BlockedAttention(const AttentionCall<Host>& call, Gemm gemm) : call_(call), gemm_(gemm), block_(single_element) {
+  BlockedAttention(const AttentionBlocks& call, Gemm gemm) : call_(call), gemm_(gemm), block_(single_element) {
     const FullShape& all = call.weights.shape;
-    // Each block packs the keys again, so it takes many queries even if their scores are then more than is ideal.
-    const Index most_queries = larger(block_scores / all[last_axis], call.is_causal ? 96 : 192);
+    const Index most_queries =
+        larger(block_scores / all[last_axis], call.is_causal ? least_causal_queries : least_queries);
     block_[last_axis] = all[last_axis];
     block_[row_axis] =
-        smaller(all[row_axis], dense::round_up(divide_up(all[row_axis], divide_up(all[row_axis], most_queries)), 8));
+        smaller(all[row_axis],
+                dense::round_up(divide_up(all[row_axis], divide_up(all[row_axis], most_queries)), query_granule));
     const Index room = smaller(block_scores, all.count() / 2);
     for (int axis = row_axis - 1; axis >= 0 && block_[axis + 1] == all[axis + 1]; --axis) {
       block_[axis] = smaller(all[axis], larger(room / block_.count(), 1));
@@ -33,7 +49,14 @@ class BlockedAttention {
   }
 
  private:
+  /// The scores of a block fit the second cache beside its keys and values.
   static constexpr Index block_scores = 32768;
+  /// Each block packs the keys again, so it takes this many queries even if their scores are then more than is ideal.
+  static constexpr Index least_queries = 192;
+  /// Shorter causal blocks leave out more of the keys that none of their queries sees.
+  static constexpr Index least_causal_queries = 96;
+  /// The queries of a block fill whole tiles of the GEMM.
+  static constexpr Index query_granule = 8;
 
   /// A part of the scores.
   struct Window {
@@ -95,9 +118,72 @@ class BlockedAttention {
     stage.launch(stage);
   }
 
-  const AttentionCall<Host>& call_;
+  const AttentionBlocks& call_;
   Gemm gemm_;
   FullShape block_;
 };
 
-}  // namespace sinter::detail::host
+/// Fewer scores than this fit the first cache anyway.
+inline constexpr Index least_blocked_scores = 8192;
+
+/// Whether the scores are enough to share out, and the target can be written before all operands are read.
+inline bool suits_blocks(const AttentionCall& call, int input_count, const Operand& target) {
+  bool suits = call.scores_shape().count() >= least_blocked_scores && target.shape == call.shape &&
+               target.shape.count() > 0 && is_gemm_output(target, target.shape[row_axis], target.shape[last_axis]);
+  for (int i = 0; suits && i < input_count; ++i)
+    suits = call.inputs[i].shape.count() > 0 && !overlap(call.inputs[i], target);
+  return suits;
+}
+
+template <class Device>
+[[gnu::cold, gnu::noinline]] void report_blocks(Evaluation<Device>& evaluation, const AttentionBlocks& call) {
+  const std::string note = "on blocks of queries, whose scores stay in cache";
+  const auto bytes = [](Operand operand) { return bytes_moved({&operand, 1}); };
+  const Stage<Host>& weights = call.weights;
+  const FullShape& scores = weights.shape;
+  const auto product = [&](Index depth, Index columns) {
+    return text({"gemm ", scores.count() / (scores[row_axis] * scores[last_axis]), " times [", scores[row_axis], ", ",
+                 depth, "] @ [", depth, ", ", columns, "]"});
+  };
+  evaluation.report(product(call.width, scores[last_axis]), note, bytes(call.queries) + bytes(call.keys), 0);
+  evaluation.report(describe(weights.label, weights.operands), note,
+                    bytes_moved(weights.operands) - bytes(weights.targets[0]), 0);
+  evaluation.report(product(scores[last_axis], call.target.shape[last_axis]), note, bytes(call.values),
+                    bytes(call.target));
+}
+
+inline namespace SINTER_HOST_LOOPS {
+
+template <class T, class Device>
+[[gnu::noinline]] void attend(Evaluation<Device>& evaluation, const AttentionCall& call, int input_count,
+                              const Operand& target, Weighing<Device> weighing) {
+  if (!suits_blocks(call, input_count, target)) return attend_in_stages<T>(evaluation, call, target, weighing);
+  // Blocks bring their own memory, so one repeated element stands for the scores.
+  Operand scores = evaluation.temporary(single_element, sizeof(T));
+  scores.shape = call.scores_shape();
+  GemmStage<Device> scoring = call.scoring<T>(evaluation);
+  GemmStage<Device> mixing = call.mixing<T>(evaluation, scores);
+  scoring.make_inputs_usable();
+  mixing.make_right_usable();
+  auto run = [&](const Stage<Device>& weights) {
+    const AttentionBlocks blocks{scoring.a,  scoring.b,     mixing.b,       target,
+                                 call.width, scoring.alpha, call.is_causal, weights};
+    if (evaluation.is_reporting()) report_blocks(evaluation, blocks);
+    if (!evaluation.is_dry_run()) BlockedAttention(blocks, &gemm<T>).run();
+  };
+  const auto use = [](void* context, Stage<Device>& weights) { (*static_cast<decltype(run)*>(context))(weights); };
+  weighing(evaluation, scores, call.is_causal, &call.mask(), use, &run);
+}
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace host
+
+template <bool MayBeCausal>
+struct DeviceKernel<Attention<MayBeCausal>, Host> {
+  template <class E>
+  static void run(Evaluation<Host>& evaluation, OperandList targets, const E& root) {
+    host::attend<ValueOf<E>>(evaluation, AttentionCall(evaluation, root), E::arity, targets[0], weighing_of<E>);
+  }
+};
+
+}  // namespace sinter::detail

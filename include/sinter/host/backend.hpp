@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sinter/host/attention.hpp"
+#include "sinter/host/abilities.hpp"
 #include "sinter/host/dense_shortcut.hpp"
 #include "sinter/host/gemm.hpp"
 #include "sinter/host/row.hpp"
@@ -9,84 +9,88 @@
 
 namespace sinter::detail {
 
+/// The templates are defined outside the class, and so not inline, which lets a prebuilt library hold them.
 template <>
 struct Stages<Host> {
+  /// A function that tries to write a node of type N without a plan, or null where that could never work.
   template <class Target, class N>
-  static bool try_without_plan(const Target& target, const N& value) {
-    return host::try_without_plan(target, value);
+  static constexpr auto shortcut() {
+    return host::shortcut<Target, N>();
   }
 
   template <class Tree, class Outputs>
-  static void map(const Stage<Host>& stage) {
-    const host::MapKernel kernel = host::map_kernel<Outputs>(*static_cast<const Tree*>(stage.tree));
-    if (stage.on_tiles_of != nullptr) return multiply_then_map(kernel, stage);
-    host::run_map(kernel, stage.operands, stage.targets, stage.shape, stage.reporting);
-  }
-
+  static void map(const Stage<Host>& stage);
   template <class Tree, class Outputs, bool OverAllAxes>
-  static void reduce(const Stage<Host>& stage) {
-    const Tree& tree = *static_cast<const Tree*>(stage.tree);
-    const host::FoldKernel fold = host::fold_kernel<!OverAllAxes, true>(node_at<fold_slot<Tree>>(tree));
-    if constexpr (IsStep<Tree> && std::same_as<Outputs, Pack<typename Tree::type>>) {
-      host::run_reduce(stage, fold, nullptr);
-    } else {
-      const host::MapKernel after = host::map_kernel<Outputs>(tree);
-      host::run_reduce(stage, fold, &after);
-    }
-  }
-
+  static void reduce(const Stage<Host>& stage);
   template <class Tree, class Outputs, bool Ends>
-  static void row(const Stage<Host>& stage) {
-    host::run_row<Tree, Outputs, Ends>(stage);
-  }
-
+  static void row(const Stage<Host>& stage);
   template <class T>
-  static GemmRemainder gemm(Host /*device*/, const GemmCall& call, Reporting reporting, const Stage<Host>* epilogue) {
-    if (reporting.note != nullptr && reporting.say({"SIMD micro-kernel"})) return {};
-    if (epilogue == nullptr) {
-      host::gemm<T>(call);
-      return {};
-    }
-    // Only the map's own launch knows its kernel, so it is the one to start the product.
-    const Product product{&call, &host::gemm<T>};
-    Stage<Host> map = *epilogue;
-    map.on_tiles_of = &product;
-    map.launch(map);
-    return {};
-  }
-
+  static void scatter(const Stage<Host>& stage);
+  template <class Device = Host>
+  static void copy(const Stage<Device>& stage);
   template <class T>
-  static void attend(const AttentionCall<Host>& call) {
-    host::BlockedAttention(call, &host::gemm<T>).run();
-  }
+  static GemmRemainder gemm(Host device, const GemmCall& call, Reporting reporting, const Stage<Host>* epilogue);
 
   static StorageRef prepare_gemms(Host /*device*/, GemmCall* /*calls*/, int /*count*/, int /*element_size*/,
                                   Reporting /*reporting*/) {
     return {};
   }
 
-  template <class T>
-  static void scatter(const Stage<Host>& stage) {
-    host::run_scatter<T>(stage);
-  }
-
-  static void copy(const Stage<Host>& stage) { host::run_copy(stage); }
-
   static void check_indices(const char* operation, const Operand& indices, const Operand& source) {
     host::check_indices(operation, indices, source);
   }
-
- private:
-  struct Product {
-    const GemmCall* call;
-    void (*run)(const GemmCall&, host::BlockHook);
-  };
-
-  [[gnu::noinline]] static void multiply_then_map(const host::MapKernel& kernel, const Stage<Host>& stage) {
-    const auto& product = *static_cast<const Product*>(stage.on_tiles_of);
-    const host::WindowedMap windows(kernel, stage);
-    product.run(*product.call, {&host::WindowedMap::run, &windows});
-  }
 };
+
+template <class Tree, class Outputs>
+void Stages<Host>::map(const Stage<Host>& stage) {
+  const auto lanes = host::lanes_of(*static_cast<const Tree*>(stage.tree));
+  host::run_map_stage(stage, host::map_kernel<Tree, Outputs>, &lanes);
+}
+
+template <class Tree, class Outputs, bool OverAllAxes>
+void Stages<Host>::reduce(const Stage<Host>& stage) {
+  using Head = NodeAt<fold_slot<Tree>, Tree>;
+  const Tree& tree = *static_cast<const Tree*>(stage.tree);
+  const host::FoldKernel& fold =
+      host::fold_kernel<typename Head::reducer, typename Head::tree_type, !OverAllAxes, true>;
+  const auto folded = host::lanes_of(node_at<fold_slot<Tree>>(tree).tree);
+  if constexpr (IsStep<Tree> && std::same_as<Outputs, Pack<typename Tree::type>>) {
+    host::run_reduce(stage, fold, &folded);
+  } else {
+    const auto after = host::lanes_of(tree);
+    host::run_reduce(stage, fold, &folded, &host::map_kernel<Tree, Outputs>, &after);
+  }
+}
+
+template <class Tree, class Outputs, bool Ends>
+void Stages<Host>::row(const Stage<Host>& stage) {
+  host::run_row<Outputs, Ends>(stage, *static_cast<const Tree*>(stage.tree), StepSlots<Tree>{});
+}
+
+template <class T>
+void Stages<Host>::scatter(const Stage<Host>& stage) {
+  host::run_scatter<T>(stage);
+}
+
+template <class Device>
+void Stages<Host>::copy(const Stage<Device>& stage) {
+  host::run_copy(stage);
+}
+
+template <class T>
+GemmRemainder Stages<Host>::gemm(Host /*device*/, const GemmCall& call, Reporting reporting,
+                                 const Stage<Host>* epilogue) {
+  if (reporting.note != nullptr && reporting.say({"SIMD micro-kernel"})) return {};
+  if (epilogue == nullptr) {
+    host::gemm<T>(call);
+    return {};
+  }
+  // Only the map's own launch knows its kernel, so it is the one to start the product.
+  const host::TiledProduct product{&call, &host::gemm<T>};
+  Stage<Host> map = *epilogue;
+  map.on_tiles_of = &product;
+  map.launch(map);
+  return {};
+}
 
 }  // namespace sinter::detail

@@ -43,7 +43,7 @@ struct ShortMap {
         copy(blocks[i], first, streams[i].data, smaller(first, count - Chunk));
       }
     }
-    kernel.function(kernel.tree, staged, staged + output, 1, 0, 1);
+    kernel.loop.best()(kernel.tree, staged, staged + output, 1, 0, 1);
     for (Index first = 0; first < count; first += Chunk) {
       copy(streams[output].data, smaller(first, count - Chunk), blocks[output], first);
     }

@@ -12,13 +12,10 @@ namespace sinter::detail::host {
 
 /// Whether a tree is only elementwise work on numbers, and on tensors of this rank.
 template <class N, int Rank>
-constexpr bool is_plain() {
-  if constexpr (N::kind == Kind::map) {
-    return total_over_children<N>([]<class C>(std::type_identity<C>) { return is_plain<C, Rank>() ? 0 : 1; }) == 0;
-  } else {
-    return N::kind == Kind::constant || (N::kind == Kind::leaf && N::rank == Rank);
-  }
-}
+inline constexpr bool is_plain = N::kind == Kind::constant || (N::kind == Kind::leaf && N::rank == Rank);
+template <class Op, class T, int OwnRank, class... Children, int Rank>
+inline constexpr bool is_plain<Node<Op, T, OwnRank, Host, Children...>, Rank> =
+    kind_of<Op> == Kind::map && (is_plain<Children, Rank> && ...);
 
 /// Beyond this many elements a plan costs nothing beside the work, and may know better.
 inline constexpr Index most_unplanned = Index{1} << 20;
@@ -27,54 +24,50 @@ inline constexpr Index most_unplanned = Index{1} << 20;
 template <int Rank>
 struct DenseBinder {
   /// Beyond `most_unshared` elements, a plan may share the work between threads.
-  template <class T, int TargetRank>
-  [[gnu::noinline]] DenseBinder(const Tensor<T, TargetRank, Host>& target, const Shape<Rank>& leaf_shape,
-                                Stream* streams, Index most_unshared)
-      : shape(leaf_shape), written(target.storage().get()), next(streams) {
+  [[gnu::noinline]] DenseBinder(const Storage* target, const Shape<Rank>& leaf_shape, Stream* streams,
+                                Index most_unshared)
+      : shape(leaf_shape), written(target), next(streams) {
     for (int axis = 0; axis < Rank; ++axis) count *= shape.values[axis];
     suits = written != nullptr && !written->read_only && !is_tracing() && count > 0 &&
             (count <= most_unshared || (count <= most_unplanned && thread_count() == 1));
   }
 
   template <class T>
-  bool is_dense(const Tensor<T, Rank, Host>& x) const {
+  bool is_dense(const Leaf<T, Rank, Host>& x) const {
     bool dense = true;
     Index stride = 1;
     for (int axis = Rank - 1; axis >= 0; stride *= shape.values[axis--]) {
       const Index size = shape.values[axis];
-      dense = dense && x.shape().values[axis] == size && (x.strides().values[axis] == stride || size == 1);
+      dense = dense && x.extents.values[axis] == size && (x.strides.values[axis] == stride || size == 1);
     }
     return dense;
   }
 
   template <class T>
-  [[gnu::noinline]] void add(const Tensor<T, Rank, Host>& x, std::uint64_t write_count) {
+  [[gnu::noinline]] void add(const Leaf<T, Rank, Host>& x) {
     if (!suits) return;
-    const Storage* read = x.storage().get();
-    const bool may_overlap = read == written || read->borrowed || written->borrowed;
+    const bool may_overlap = x.storage == written || x.storage->borrowed || written->borrowed;
     const bool is_in_step =
-        output != nullptr && reinterpret_cast<char*>(x.data()) == output->data && Index{sizeof(T)} == output->step;
-    suits = is_dense(x) && read->write_count() == write_count && (!may_overlap || is_in_step);
-    *next++ = {reinterpret_cast<char*>(x.data()), sizeof(T), 0};
-  }
-
-  template <class T>
-  [[gnu::noinline]] bool map_into(const Tensor<T, Rank, Host>& target, const MapKernel& kernel) const {
-    return suits && is_dense(target) && run_dense_map(kernel, output - kernel.input_count, count);
+        output != nullptr && reinterpret_cast<char*>(x.data) == output->data && Index{sizeof(T)} == output->step;
+    suits = is_dense(x) && x.storage->write_count() == x.write_count && (!may_overlap || is_in_step);
+    *next++ = {reinterpret_cast<char*>(x.data), sizeof(T), 0};
   }
 
   template <class N>
-  auto bind(const N& node) {
+  TreeOf<Host, N> bind(const N& node) {
     if constexpr (N::kind == Kind::leaf) {
-      add(node.tensor, node.write_count);
-      return Input<ValueOf<N>>{};
+      add(node);
+      return {};
     } else if constexpr (N::kind == Kind::constant) {
-      return Literal<Computed<ValueOf<N>>>{node.value};
+      return {node.value};
     } else {
-      return [&]<int... I>(Ints<I...>) {
-        return apply_to(node, InOrder{this->bind(at<I>(node.children))...}.all);
-      }(CountTo<N::arity>{});
+      return bind_operands(node, CountTo<N::arity>{});
     }
+  }
+
+  template <class N, int... I>
+  TreeOf<Host, N> bind_operands(const N& node, Ints<I...> /*operands*/) {
+    return {node.op, {{{this->bind(at<I>(node.children))}...}}};
   }
 
   const Shape<Rank>& shape;
@@ -88,20 +81,34 @@ struct DenseBinder {
 
 inline namespace SINTER_HOST_LOOPS {
 
-template <class T, int Rank, class N>
-bool try_dense_map(const Tensor<T, Rank, Host>& target, const N& value) {
-  using Tree = decltype(std::declval<DenseBinder<Rank>&>().bind(value));
-  Stream streams[Tree::slots + 1];
-  DenseBinder<Rank> binder(target, target.shape(), streams, 2 * task_elements - 1);
-  binder.output = &(streams[Tree::slots] = {reinterpret_cast<char*>(target.data()), sizeof(T), 0});
-  const Tree tree = binder.bind(value);
-  return binder.map_into(target, map_kernel<Pack<T>>(tree));
+template <class T, int Rank>
+[[gnu::noinline]] bool finish_dense_map(const DenseBinder<Rank>& binder, const Leaf<T, Rank, Host>& target,
+                                        const MapKernel& code, const void* tree) {
+  return binder.suits && binder.is_dense(target) &&
+         run_dense_map(code.on(tree), binder.output - code.input_count, binder.count);
 }
 
-/// It finishes with the function that a planned reduction uses: another could round differently.
-[[gnu::noinline]] inline void run_dense_fold(const FoldKernel& kernel, Stream* streams, Index rows, Index columns,
-                                             void* states, char* target) {
-  alignas(64) char results[fold_lanes * sizeof(double)];
+template <class Target, class N>
+bool try_dense_map(const Target& target, const void* node) {
+  using T = ValueOf<Target>;
+  using Tree = TreeOf<Host, N>;
+  Stream streams[Tree::slots + 1];
+  DenseBinder<N::rank> binder(target.storage, target.extents, streams, 2 * task_elements - 1);
+  binder.output = &(streams[Tree::slots] = {reinterpret_cast<char*>(target.data), sizeof(T), 0});
+  const Tree tree = binder.bind(*static_cast<const N*>(node));
+  return finish_dense_map(binder, target, map_kernel<Tree, Pack<T>>, &tree);
+}
+
+/// Folds each of `rows` packed rows, if the target can take one packed result for each. It finishes with the function
+/// that a planned reduction uses, since another could round differently.
+[[gnu::noinline]] inline bool run_dense_fold(const FoldKernel& kernel, Stream* streams, Dims result, Index columns,
+                                             void* states, char* target, Dims target_shape, Dims target_strides) {
+  const Index rows = element_count(result);
+  if (columns < fold_lanes || columns > piece_columns || element_count(target_shape) != rows ||
+      !broadcasts_to(result, target_shape) || !is_row_major(target_shape, target_strides)) {
+    return false;
+  }
+  alignas(cache_line_bytes) char results[fold_lanes * sizeof(double)];
   for (int i = 0; i < kernel.input_count; ++i) streams[i].row_step = columns * streams[i].step;
   for (Index row = 0; row < rows; row += fold_lanes) {
     const Index count = smaller(fold_lanes, rows - row);
@@ -110,44 +117,41 @@ bool try_dense_map(const Tensor<T, Rank, Host>& target, const N& value) {
     kernel.finish(states, static_cast<int>(count), columns, results);
     std::memcpy(target + row * kernel.result_size, results, static_cast<std::size_t>(count * kernel.result_size));
   }
+  return true;
 }
 
-template <class T, int Rank, class N>
-bool try_dense_fold(const Tensor<T, Rank, Host>& target, const N& value) {
+template <class Target, class N>
+bool try_dense_fold(const Target& target, const void* node) {
+  using Reducer = typename N::op_type::reducer;
+  using Tree = TreeOf<Host, ChildOf<0, N>>;
+  constexpr int rank = ChildOf<0, N>::rank;
+  const N& value = *static_cast<const N*>(node);
   const auto& operand = at<0>(value.children);
-  using Binder = DenseBinder<ChildOf<0, N>::rank>;
-  Stream streams[decltype(std::declval<Binder&>().bind(operand))::slots + 1];
-  Binder binder(target, operand.shape(), streams, piece_columns);
-  const auto step = fold<typename N::op_type::reducer>(binder.bind(operand));
-  const Index rows = value.numel();
-  const Index columns = N::rank == 0 ? binder.count : operand.shape().values[ChildOf<0, N>::rank - 1];
-  if (!binder.suits || columns < fold_lanes || columns > piece_columns || target.numel() != rows ||
-      !broadcasts_to(value.shape().dims(), target.shape().dims()) ||
-      !is_row_major(target.shape().dims(), target.strides().dims())) {
-    return false;
-  }
-  LaneStates<typename N::op_type::reducer> states;
-  run_dense_fold(fold_kernel<false, true>(step), streams, rows, columns, &states,
-                 reinterpret_cast<char*>(target.data()));
-  return true;
+  Stream streams[Tree::slots + 1];
+  DenseBinder<rank> binder(target.storage, operand.extents, streams, piece_columns);
+  const Tree tree = binder.bind(operand);
+  LaneStates<FoldsAs<Reducer>> states;
+  return binder.suits &&
+         run_dense_fold(fold_kernel<Reducer, Tree, false, true>.on(&tree), streams, value.extents.dims(),
+                        N::rank == 0 ? binder.count : operand.extents.values[rank - 1], &states,
+                        reinterpret_cast<char*>(target.data), target.extents.dims(), target.strides.dims());
 }
 
 /// A reduction of all elements or of each row, whose results need no conversion.
 template <class N>
 concept PlainFold =
-    N::kind == Kind::reduce && stage_of<N> == StageKind::reduce && ChildOf<0, N>::rank > 0 &&
-    (N::rank == 0 || N::op_type::along_last_axis) &&
-    std::same_as<ValueOf<N>, typename N::op_type::reducer::type>&& is_plain<ChildOf<0, N>, ChildOf<0, N>::rank>();
+    N::kind == Kind::reduce && std::same_as<StageOf<N>, AsReduction> && ChildOf<0, N>::rank != 0 &&
+    (N::rank == 0 || N::op_type::along_last_axis) && std::same_as<ValueOf<N>, typename N::op_type::reducer::type> &&
+    is_plain<ChildOf<0, N>, ChildOf<0, N>::rank>;
 
-/// Writes a value to a target if it can do so without a plan, and otherwise does nothing and returns false.
-template <class T, int Rank, class N>
-bool try_without_plan(const Tensor<T, Rank, Host>& target, const N& value) {
-  if constexpr (N::rank == Rank && is_plain<N, Rank>()) {
-    return try_dense_map(target, value);
-  } else if constexpr (PlainFold<N> && N::rank <= Rank) {
-    return try_dense_fold(target, value);
+template <class Target, class N>
+constexpr auto shortcut() -> bool (*)(const Target&, const void*) {
+  if constexpr (N::rank == Target::rank && is_plain<N, N::rank>) {
+    return &try_dense_map<Target, N>;
+  } else if constexpr (PlainFold<N> && N::rank <= Target::rank) {
+    return &try_dense_fold<Target, N>;
   } else {
-    return false;
+    return nullptr;
   }
 }
 

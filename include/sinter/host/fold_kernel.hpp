@@ -3,13 +3,11 @@
 #include <utility>
 
 #include "sinter/host/readers.hpp"
+#include "sinter/ops/reducers.hpp"
 
 // The loops that are compiled for each reduction.
 
 namespace sinter::detail::host {
-
-/// A lane adds this many values in a row, or at most twice as many, so that float sums stay accurate.
-inline constexpr Index short_sum = 32;
 
 template <class T, int Lanes>
 struct LaneArray {
@@ -22,7 +20,7 @@ struct Totals {
   void* results;
 };
 
-using FoldFunction = void (*)(const void* tree, const Stream* inputs, void* states, Index rows, Index columns);
+using FoldFunction = void(const void* tree, const Stream* inputs, void* states, Index rows, Index columns);
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -74,7 +72,7 @@ struct LaneStates<Reducer, Lanes, Pack<Fields...>, Ints<I...>> {
 inline constexpr int row_lanes = 16;
 
 template <class Reducer>
-using RowStates = LaneStates<Reducer, fold_lanes * row_lanes>;
+using RowStates = LaneStates<FoldsAs<Reducer>, fold_lanes * row_lanes>;
 
 /// Merges neighbours until each row has one state left. Spare lanes repeat real rows.
 template <class Reducer>
@@ -101,7 +99,7 @@ struct TotalsLoop {
       }
       std::swap(all, halved);
     }
-    auto* states = static_cast<LaneStates<Reducer>*>(totals.states);
+    auto* states = static_cast<LaneStates<FoldsAs<Reducer>>*>(totals.states);
     auto* results = static_cast<Raw<typename Reducer::type>*>(totals.results);
     for (Index done = 0; states != nullptr && done < end; done += row_lanes) {
       SINTER_SIMD_LOOP
@@ -190,14 +188,15 @@ struct FoldDownLoop {
 /// Work on whole LaneStates, for at least their first `lanes` lanes.
 template <class Reducer>
 struct StateLoops {
-  using States = LaneStates<Reducer>;
+  using States = LaneStates<FoldsAs<Reducer>>;
+  /// Lanes are taken in groups of this many, so that a few results cost a few vectors and not all.
   static constexpr int group = 8;
 
-  static void along(FoldFunction function, const void* tree, const Stream* inputs, Index rows, Index columns,
+  static void along(FoldFunction* function, const void* tree, const Stream* inputs, Index rows, Index columns,
                     Totals totals) {
     RowStates<Reducer> all;
     function(tree, inputs, &all, rows, columns);
-    best_clone<TotalsLoop<Reducer>, RowStates<Reducer>*, Index, Index, Totals>()(&all, rows, columns, totals);
+    clones_of<TotalsLoop<Reducer>>.best()(&all, rows, columns, totals);
   }
 
   static void clear(void* states) { static_cast<States*>(states)->fill(States::opaque_identity()); }
@@ -223,19 +222,26 @@ struct StateLoops {
 
 }  // namespace SINTER_HOST_LOOPS
 
-/// Its function goes along the rows.
+/// Its `loop` goes along the rows.
 struct FoldKernel : Kernel<FoldFunction> {
   void go_along(const Stream* streams, Index rows, Index columns, Totals totals) const {
-    with_totals(function, tree, streams, rows, columns, totals);
+    with_totals(loop.best(), tree, streams, rows, columns, totals);
   }
   /// Adds to one LaneStates for each strip of columns.
   void go_down(const Stream* streams, void* states, Index rows, Index columns) const {
-    down(tree, streams, states, rows, columns);
+    down.best()(tree, streams, states, rows, columns);
+  }
+  bool can_go_down() const { return down.for_isa[0] != nullptr; }
+
+  FoldKernel on(const void* lanes) const {
+    FoldKernel bound = *this;
+    bound.tree = lanes;
+    return bound;
   }
 
-  /// Null where there is only one result.
-  FoldFunction down;
-  void (*with_totals)(FoldFunction, const void*, const Stream*, Index, Index, Totals);
+  /// Absent where there is only one result.
+  Clones<FoldFunction> down;
+  void (*with_totals)(FoldFunction*, const void*, const Stream*, Index, Index, Totals);
   Index states_bytes;
   int result_size;
   void (*clear)(void* states);
@@ -245,23 +251,22 @@ struct FoldKernel : Kernel<FoldFunction> {
 
 inline namespace SINTER_HOST_LOOPS {
 
-template <bool MayGoDown, bool MayBeLong, Scalars Mask = 0, class Tree, class Reducer>
-FoldKernel fold_kernel(const Step<Role::fold, Tree, Reducer>& step) {
-  using Loops = StateLoops<Reducer>;
-  FoldKernel kernel{
-      {best_clone<FoldAlongLoop<Reducer, Tree, Mask, MayBeLong>, const void*, const Stream*, void*, Index, Index>(),
-       &step.tree, inputs_of<Tree>.slots, inputs_of<Tree>.count},
-      nullptr,
-      &Loops::along,
-      sizeof(LaneStates<Reducer>),
-      sizeof(typename Reducer::type),
-      &Loops::clear,
-      &Loops::merge,
-      &Loops::finish};
-  if constexpr (MayGoDown)
-    kernel.down = best_clone<FoldDownLoop<Reducer, Tree>, const void*, const Stream*, void*, Index, Index>();
-  return kernel;
-}
+template <class Reducer, class Lanes, bool MayGoDown>
+inline constexpr Clones<FoldFunction> down_clones = {};
+template <class Reducer, class Lanes>
+inline constexpr Clones<FoldFunction> down_clones<Reducer, Lanes, true> = clones_of<FoldDownLoop<Reducer, Lanes>>;
+
+/// The kernel that folds a tree, without the tree's values.
+template <class Reducer, class Tree, bool MayGoDown, bool MayBeLong, Scalars Mask = 0>
+inline constexpr FoldKernel fold_kernel{{clones_of<FoldAlongLoop<FoldsAs<Reducer>, LanesOf<Tree>, Mask, MayBeLong>>,
+                                         inputs_of<Tree>.slots, inputs_of<Tree>.count},
+                                        down_clones<FoldsAs<Reducer>, LanesOf<Tree>, MayGoDown>,
+                                        &StateLoops<Reducer>::along,
+                                        sizeof(LaneStates<FoldsAs<Reducer>>),
+                                        sizeof(typename Reducer::type),
+                                        &StateLoops<FoldsAs<Reducer>>::clear,
+                                        &StateLoops<FoldsAs<Reducer>>::merge,
+                                        &StateLoops<Reducer>::finish};
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host

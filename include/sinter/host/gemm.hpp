@@ -46,7 +46,7 @@ class Product {
         plan_(plan_product(kernels.machine, call)),
         split_(split_work(kernels.machine, plan_, matrices_, call.k)),
         is_in_place_(!plan_.has_few_rows && !plan_.swapped && !plan_.packs_left && !plan_.packs_right &&
-                     plan_.pass_depth == call.k && call.m * call.n <= 4096 &&
+                     plan_.pass_depth == call.k && call.m * call.n <= tuning::group_elements &&
                      (call.n & (kernels.machine.lanes - 1)) == 0) {}
 
   void run() const {

@@ -89,6 +89,14 @@ inline Isa isa() {
   return chosen >= 0 ? static_cast<Isa>(chosen) : choose_isa();
 }
 
+/// One loop, compiled for each instruction set.
+template <class Function>
+struct Clones {
+  Function* best() const { return for_isa[static_cast<int>(isa())]; }
+
+  Function* for_isa[3];
+};
+
 inline namespace SINTER_HOST_LOOPS {
 
 /// Nothing vectorises without optimisation, so clones would only cost compile time.
@@ -113,22 +121,31 @@ SINTER_TARGET_AVX512 __attribute__((flatten)) void run_avx512(Args... args) {
   Loop::run(static_cast<Args&&>(args)...);
 }
 
+template <class Loop, class... Args>
+constexpr Clones<void(Args...)> compile_clones(void (* /*signature*/)(Args...)) {
+  if constexpr (has_clones) {
+    return {{&run_baseline<Loop, Args...>, &run_avx2<Loop, Args...>, &run_avx512<Loop, Args...>}};
+  } else {
+    return {{&run_baseline<Loop, Args...>, &run_baseline<Loop, Args...>, &run_baseline<Loop, Args...>}};
+  }
+}
+
+/// `Loop::run`, which must be static and SINTER_HOST_FN, compiled for each instruction set.
+template <class Loop>
+inline constexpr auto clones_of = compile_clones<Loop>(decltype(&Loop::run){});
+
+/// The clone for the instruction set in use.
+template <class Loop, class... Args>
+auto best_clone() -> void (*)(Args...) {
+  static constexpr Clones<void(Args...)> clones = compile_clones<Loop>(static_cast<void (*)(Args...)>(nullptr));
+  return clones.best();
+}
+
 /// As best_clone, for a loop that AVX-512 would not speed up enough to be worth compiling for it.
 template <class Loop, class... Args>
 auto narrow_clone() -> void (*)(Args...) {
   if constexpr (has_clones) {
     if (isa() != Isa::baseline) return &run_avx2<Loop, Args...>;
-  }
-  return &run_baseline<Loop, Args...>;
-}
-
-/// `Loop::run`, which must be SINTER_HOST_FN, compiled for the instruction set in use.
-template <class Loop, class... Args>
-auto best_clone() -> void (*)(Args...) {
-  [[maybe_unused]] const Isa chosen = isa();
-  if constexpr (has_clones) {
-    if (chosen == Isa::avx512) return &run_avx512<Loop, Args...>;
-    if (chosen == Isa::avx2) return &run_avx2<Loop, Args...>;
   }
   return &run_baseline<Loop, Args...>;
 }

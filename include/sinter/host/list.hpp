@@ -1,8 +1,7 @@
 #pragma once
 
-#include <vector>
-
 #include "sinter/core/math.hpp"
+#include "sinter/core/small_vector.hpp"
 #include "sinter/host/isa.hpp"
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/list_stage.hpp"
@@ -17,6 +16,8 @@ struct ListPiece {
   const ListEntry* entry;
   Index first;
   Index count;
+  /// What the work on it gave, where threads share the list.
+  double result = 0;
 };
 
 /// Calls `work` for each piece and adds up what it returns, in order. Threads share a list that is worth it.
@@ -25,7 +26,7 @@ struct ListPiece {
   Index elements = 0;
   for (const ListEntry& entry : list) elements += entry.count;
   const bool is_shared = elements >= 2 * list_piece && thread_count() > 1;
-  std::vector<ListPiece> shared;
+  SmallVector<ListPiece, 64> shared;
   double total = 0;
   for (const ListEntry& entry : list) {
     for (Index first = 0; first < entry.count; first += list_piece) {
@@ -35,9 +36,11 @@ struct ListPiece {
     }
   }
   if (!is_shared) return total;
-  std::vector<double> results(shared.size());
-  parallel_for(static_cast<Index>(shared.size()), [&](Index task) { results[task] = work(job, shared[task]); });
-  for (const double result : results) total += result;
+  parallel_for(shared.size(), [&](Index task) {
+    ListPiece& piece = shared.begin()[task];
+    piece.result = work(job, piece);
+  });
+  for (const ListPiece& piece : shared) total += piece.result;
   return total;
 }
 

@@ -1,15 +1,14 @@
 #pragma once
 
 #include "sinter/host/dense_map.hpp"
+#include "sinter/host/gemm/part.hpp"
 #include "sinter/host/memory.hpp"
 #include "sinter/host/staging.hpp"
 #include "sinter/host/streaming.hpp"
 #include "sinter/host/threads.hpp"
+#include "sinter/lower/stage.hpp"
 
 namespace sinter::detail::host {
-
-/// A tile that goes through buffers: a few of them fit in the first cache.
-inline constexpr Index staged_elements = 2048;
 
 /// Calls `work(first, last)` on runs of `count` pieces of about `size` elements, on as many threads as that is worth.
 template <class Work>
@@ -17,7 +16,8 @@ void for_runs_of_pieces(Index count, Index size, const Work& work) {
   const Index most = smaller(count, count * size / task_elements);
   const Index threads = most > 1 ? thread_count() : 1;
   // Several tasks for each thread even out their speeds, but only long ones are worth taking from another's cache.
-  const Index each = threads == 1 ? 1 : smaller(larger(count * size / (8 * task_elements * threads), 1), 32);
+  const Index each =
+      threads == 1 ? 1 : smaller(larger(count * size / (long_task_elements * threads), 1), most_tasks_for_each_thread);
   const Index tasks = smaller(larger(most, 1), threads * each);
   parallel_for(tasks, [&](Index task) { work(count * task / tasks, count * (task + 1) / tasks); });
 }
@@ -38,7 +38,9 @@ class StreamScratch {
         buffer(static_cast<char*>(scratch_.data()) + table_bytes(count)) {}
 
  private:
-  static Index table_bytes(int count) { return divide_up(count * Index{sizeof(Stream)}, 64) * 64; }
+  static Index table_bytes(int count) {
+    return divide_up(count * Index{sizeof(Stream)}, cache_line_bytes) * cache_line_bytes;
+  }
 
   Scratch scratch_;
 
@@ -95,11 +97,13 @@ struct MapPlan {
     is_direct = !is_packed && are_packed_along(loops, operands) && are_packed_along(loops, targets);
     is_transposing =
         !is_direct && !is_packed && (loops.pair_with_transposed(operands) || loops.pair_with_transposed(targets));
-    columns = smaller(width, is_direct ? task_elements : is_transposing ? 256 : staged_elements);
-    if (loops.count > 1)
-      rows = is_transposing ? (shape.count() < (1 << 19) ? 64 : 256)
-             : is_direct    ? smaller(task_elements / columns, 64)
-                            : staged_elements / columns;
+    columns = smaller(width, is_direct ? task_elements : is_transposing ? large_transposed_side : staged_elements);
+    if (loops.count <= 1) return;
+    if (is_transposing) {
+      rows = shape.count() < large_transpose_elements ? small_transposed_side : large_transposed_side;
+    } else {
+      rows = is_direct ? smaller(task_elements / columns, most_direct_rows) : staged_elements / columns;
+    }
   }
 
   const char* description() const {
@@ -121,13 +125,13 @@ struct MapPlan {
 [[gnu::noinline]] inline bool try_joining_rows(const MapKernel& kernel, OperandList operands, OperandList targets,
                                                const Loops& loops) {
   const Index width = loops.extent(0);
-  const Index joined = map_lanes * divide_up(16, width);
+  const Index joined = map_lanes * divide_up(least_joined_blocks, width);
   const Index lines = loops.extent(1) / joined;
   const int count = kernel.input_count + targets.count;
   const auto operand = [&](int i) -> const Operand& {
     return i < kernel.input_count ? operands[kernel.inputs[i]] : targets[i - kernel.input_count];
   };
-  bool suits = loops.count == 2 && lines >= 4;
+  bool suits = loops.count == 2 && lines >= least_joined_lines;
   for (int i = 0; suits && i < count; ++i) {
     const Index row_stride = loops.stride(operand(i), 1);
     suits = operand(i).source == Source::memory &&
@@ -198,8 +202,25 @@ class WindowedMap {
   Loops columns_;
 };
 
+/// A product on whose tiles a map is to run.
+struct TiledProduct {
+  const GemmCall* call;
+  void (*run)(const GemmCall&, BlockHook);
+};
+
+/// Runs a map stage, on the tiles of a product if it names one.
+template <class Device>
+[[gnu::noinline]] void run_map_stage(const Stage<Device>& stage, const MapKernel& code, const void* lanes) {
+  const MapKernel kernel = code.on(lanes);
+  if (stage.on_tiles_of == nullptr) return run_map(kernel, stage.operands, stage.targets, stage.shape, stage.reporting);
+  const auto& product = *static_cast<const TiledProduct*>(stage.on_tiles_of);
+  const WindowedMap windows(kernel, stage);
+  product.run(*product.call, {&WindowedMap::run, &windows});
+}
+
 /// Copies one operand to one target, in tiles where one is transposed against the other.
-[[gnu::noinline]] inline void run_copy(const Stage<Host>& stage) {
+template <class Device>
+[[gnu::noinline]] void run_copy(const Stage<Device>& stage) {
   const Operand& from = stage.operands[0];
   const Operand& to = stage.targets[0];
   Loops loops(stage.shape, all_axes);
@@ -208,8 +229,8 @@ class WindowedMap {
   const bool transposes = loops.pair_with_transposed(stage.operands);
   if (stage.reporting.say({transposes ? "in tiles" : "row by row"})) return;
   const Index width = loops.extent(0);
-  const Index columns = smaller(width, transposes ? 64 : task_elements);
-  const Sides rows(loops, 1, transposes ? 64 : task_elements / columns, 1);
+  const Index columns = smaller(width, transposes ? small_transposed_side : task_elements);
+  const Sides rows(loops, 1, transposes ? small_transposed_side : task_elements / columns, 1);
   const Index strips = divide_up(width, columns);
   for_each_piece(rows.count() * strips, rows[0].count * columns, [&](Index i) {
     const Index first = i % strips * columns;

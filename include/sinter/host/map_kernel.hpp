@@ -10,15 +10,21 @@
 
 namespace sinter::detail::host {
 
-using MapFunction = void (*)(const void* tree, const Stream* inputs, const Stream* outputs, Index rows, Index column,
-                             Index blocks);
+using MapFunction = void(const void* tree, const Stream* inputs, const Stream* outputs, Index rows, Index column,
+                         Index blocks);
 
 struct MapKernel : Kernel<MapFunction> {
   /// For rows of at least `map_lanes` columns. An output may be an input too.
   void run(const Stream* streams, const Stream* outputs, Index rows, Index columns) const {
     if (rows == 0) return;
     if (columns % map_lanes != 0) return run_ragged(streams, outputs, rows, columns);
-    function(tree, streams, outputs, rows, 0, columns / map_lanes);
+    loop.best()(tree, streams, outputs, rows, 0, columns / map_lanes);
+  }
+
+  MapKernel on(const void* lanes) const {
+    MapKernel bound = *this;
+    bound.tree = lanes;
+    return bound;
   }
 
   int output_count;
@@ -27,6 +33,7 @@ struct MapKernel : Kernel<MapFunction> {
  private:
   /// A ragged end is one more block that overlaps the last. In place, it is computed first and stored last.
   [[gnu::noinline]] void run_ragged(const Stream* streams, const Stream* outputs, Index rows, Index columns) const {
+    MapFunction* const function = loop.best();
     const Index last = columns - map_lanes;
     bool is_in_place = false;
     for (int i = 0; i < input_count; ++i) {
@@ -86,25 +93,12 @@ struct MapLoop<Tree, Pack<Outputs...>, Mask, Ints<I...>> {
   }
 };
 
-template <class Tree>
-const auto& result_of(const Tree& tree) {
-  if constexpr (IsProgram<Tree>) {
-    return at<arity_of<Tree> - 1>(tree.arguments);
-  } else {
-    return tree;
-  }
-}
-
-template <class Outputs, Scalars Mask = 0, class Tree>
-MapKernel map_kernel(const Tree& tree) {
-  // A named row operation has one kernel, whatever its operand.
-  const auto& result = result_of(tree);
-  using Result = std::remove_cvref_t<decltype(result)>;
-  return {{best_clone<MapLoop<Result, Outputs, Mask>, const void*, const Stream*, const Stream*, Index, Index, Index>(),
-           &result, inputs_of<Tree>.slots, inputs_of<Tree>.count},
-          Outputs::size,
-          is_costly<Result>};
-}
+/// The kernel of a tree, without the tree's values. A named row operation has one loop, whatever its operand.
+template <class Tree, class Outputs, Scalars Mask = 0>
+inline constexpr MapKernel map_kernel{
+    {clones_of<MapLoop<LanesOf<Tree>, Outputs, Mask>>, inputs_of<Tree>.slots, inputs_of<Tree>.count},
+    Outputs::size,
+    is_costly<LanesOf<Tree>>};
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host

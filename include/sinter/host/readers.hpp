@@ -3,6 +3,8 @@
 #include <cstdint>
 
 #include "sinter/host/isa.hpp"
+#include "sinter/host/tuning.hpp"
+#include "sinter/lower/stage.hpp"
 #include "sinter/lower/steps.hpp"
 
 // A reader gives the value of a kernel tree in each lane of a block, and moves on to the next block.
@@ -16,9 +18,6 @@
 
 namespace sinter::detail::host {
 
-inline constexpr int map_lanes = 32;
-inline constexpr int fold_lanes = 64;
-
 /// Rows of packed elements. Each has at least as many as the loop has lanes; a step of 0 repeats those.
 struct Stream {
   char* data;
@@ -27,17 +26,21 @@ struct Stream {
   Index row_step;
 };
 
-/// A compiled loop with its tree, and the slots that it reads, counted from the tree's first.
+/// A compiled loop, and the slots that it reads, counted from its tree's first. All but `tree` is constant data.
 template <class Function>
 struct Kernel {
-  Function function;
-  const void* tree;
+  Clones<Function> loop;
   const int* inputs;
   int input_count;
+  /// What `lanes_of` gave.
+  const void* tree = nullptr;
 };
 
 /// A bit for each input of a kernel whose stream is one packed value for each row, which it keeps in a register.
 using Scalars = std::uint64_t;
+inline constexpr int most_scalars = 64;
+
+constexpr bool is_scalar(Scalars scalars, int input) { return input < most_scalars && (scalars >> input & 1U) != 0; }
 
 /// Compilers vectorise loads of bool badly.
 template <class T>
@@ -47,11 +50,42 @@ using Raw = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
 template <class Tree>
 inline constexpr bool is_costly = false;
 template <class Result, class Op, class... Arguments>
-inline constexpr bool is_costly<Apply<Result, Op, Arguments...>> =
-    (name_of<Op>()[0] >= 'a' && name_of<Op>()[0] <= 'z') || (is_costly<Arguments> || ...);
+inline constexpr bool is_costly<Apply<Result, Op, Arguments...>> = !is_operator<Op> || (is_costly<Arguments> || ...);
+
+/// What a loop sees of a tree: every leaf and step is a stream of packed elements, wherever those come from. Trees that
+/// differ only in that share their loops.
+template <class Tree>
+struct LaneTree {
+  using type = Input<typename Tree::stored>;
+};
+template <class Tree>
+using LanesOf = typename LaneTree<Tree>::type;
+template <class T>
+struct LaneTree<Literal<T>> {
+  using type = Literal<T>;
+};
+template <class Result, class Op, class... Arguments>
+struct LaneTree<Apply<Result, Op, Arguments...>> {
+  using type = Apply<Result, Op, LanesOf<Arguments>...>;
+};
+template <class Result, class Op, class... Arguments>
+struct LaneTree<Apply<Result, Program<Op>, Arguments...>>
+    : LaneTree<typename Apply<Result, Program<Op>, Arguments...>::result_tree> {};
 
 template <class Tree>
-using CalledAs = decltype(Tree::op);
+LanesOf<Tree> lanes_of([[maybe_unused]] const Tree& tree) {
+  if constexpr (std::same_as<Tree, LanesOf<Tree>>) {
+    return tree;
+  } else if constexpr (IsProgram<Tree>) {
+    return lanes_of(at<arity_of<Tree> - 1>(tree.arguments));
+  } else if constexpr (IsApply<Tree>) {
+    return [&]<int... I>(Ints<I...>) {
+      return LanesOf<Tree>{tree.op, {{{lanes_of(at<I>(tree.arguments))}...}}};
+    }(CountTo<arity_of<Tree>>{});
+  } else {
+    return {};
+  }
+}
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -82,11 +116,11 @@ class Prefetcher {
   SINTER_HOST_FN void advance() {
     if (!is_on(next_[0] != 0)) return;
     SINTER_UNROLL(4)
-    for (std::size_t line = 0; line < Lanes * sizeof(float) / 64; ++line) {
+    for (std::size_t line = 0; line < Lanes * sizeof(float) / cache_line_bytes; ++line) {
       __builtin_prefetch(reinterpret_cast<const void*>(next_[0]), 0, 2);  // NOLINT(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<const void*>(next_[1]), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      next_[0] += 64;
-      next_[1] += 64;
+      next_[0] += cache_line_bytes;
+      next_[1] += cache_line_bytes;
     }
   }
 
@@ -105,10 +139,11 @@ struct StreamReader {
   }
   SINTER_HOST_FN void advance() { block += step; }
   SINTER_HOST_FN void prefetch() const {
-    const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(block) + static_cast<std::uintptr_t>(16 * step);
+    const std::uintptr_t ahead =
+        reinterpret_cast<std::uintptr_t>(block) + static_cast<std::uintptr_t>(prefetched_blocks * step);
     __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
     if (sizeof(T) > 2)
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + 64));  // NOLINT(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + cache_line_bytes));  // NOLINT(performance-no-int-to-ptr)
   }
 
   const char* block;
@@ -145,28 +180,21 @@ struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
 template <Scalars Mask, class Tree>
 SINTER_HOST_FN auto reader_of(const Tree& tree, Cursor& cursor);
 
-/// The part of a mask that concerns argument Argument of a tree.
-template <class Tree, int... I>
-constexpr Scalars mask_after(Scalars mask, Ints<I...> /*arguments*/) {
-  const int before = (0 + ... + inputs_of<ArgumentOf<I, Tree>>.count);
-  return before < 64 ? mask >> before : 0;
-}
-template <Scalars Mask, class Tree, int Argument>
-inline constexpr Scalars argument_mask = mask_after<Tree>(Mask, CountTo<(Mask == 0 ? 0 : Argument)>{});
+/// The part of a mask that concerns one argument of a tree.
+template <Scalars Mask, class Tree, int Argument, int Before = Tree::template first_slot<Argument>>
+inline constexpr Scalars argument_mask = Before < most_scalars ? Mask >> (Before % most_scalars) : 0;
 
 template <Scalars Mask, class Tree, int... I>
 SINTER_HOST_FN auto apply_reader(const Tree& tree, Cursor& cursor, Ints<I...> /*arguments*/) {
-  return ApplyReader<typename Tree::type, CalledAs<Tree>, Ints<I...>,
+  return ApplyReader<typename Tree::type, typename Tree::op_type, Ints<I...>,
                      decltype(reader_of<argument_mask<Mask, Tree, I>>(at<I>(tree.arguments), cursor))...>{
       tree.op, {{{reader_of<argument_mask<Mask, Tree, I>>(at<I>(tree.arguments), cursor)}...}}};
 }
 
-/// Takes one stream for each of `inputs_of<Tree>`.
+/// Takes one stream for each input of a lane tree.
 template <Scalars Mask, class Tree>
 SINTER_HOST_FN auto reader_of(const Tree& tree, Cursor& cursor) {
-  if constexpr (IsProgram<Tree>) {
-    return reader_of<Mask>(at<arity_of<Tree> - 1>(tree.arguments), cursor);
-  } else if constexpr (IsApply<Tree>) {
+  if constexpr (IsApply<Tree>) {
     return apply_reader<Mask>(tree, cursor, CountTo<arity_of<Tree>>{});
   } else if constexpr (IsLiteral<Tree>) {
     return LiteralReader<typename Tree::type>{tree.value};

@@ -2,15 +2,12 @@
 
 #include "sinter/host/fold_kernel.hpp"
 #include "sinter/host/map.hpp"
+#include "sinter/lower/loop_plans.hpp"
 
 // A reduction is cut into pieces of a size that float sums can bear, whose states are merged pairwise. The pieces
 // follow from the shape alone, so the result does not depend on the number of threads.
 
 namespace sinter::detail::host {
-
-/// The rows of a piece that a kernel goes down, and the columns of one that it goes along.
-inline constexpr Index piece_rows = 4 * short_sum;
-inline constexpr Index piece_columns = short_sum * short_sum * fold_lanes;
 
 /// How many rows of this length to take across the lanes at a time, so that they stay in the first cache.
 constexpr Index lanes_across(Index length) {
@@ -53,11 +50,14 @@ class States {
       if (last > first) fold(first, data_);
       return;
     }
-    const Scratch spare(static_cast<std::size_t>(64 * bytes(kernel_, count_)));
+    const Scratch spare(static_cast<std::size_t>(deepest_halving * bytes(kernel_, count_)));
     halve(first, last, fold, static_cast<char*>(spare.data()));
   }
 
  private:
+  /// Halving a count of 64 bits ends after this many levels.
+  static constexpr Index deepest_halving = 64;
+
   Index blocks() const { return divide_up(count_, fold_lanes); }
   int lanes() const { return static_cast<int>(smaller(count_, fold_lanes)); }
   char* at(Index block) const { return data_ + block * kernel_.states_bytes; }
@@ -84,18 +84,10 @@ class States {
 class Reduction {
  public:
   [[gnu::noinline]] Reduction(const FoldKernel& kernel, const Stage<Host>& stage, Operand& result)
-      : kernel_(kernel),
-        operands_(stage.folded),
-        result_(result),
-        kept_(stage.shape, ~stage.reduced_axes),
-        reduced_(stage.shape, stage.reduced_axes) {
-    const Operand& guide = heaviest(operands_);
-    kept_.follow(guide);
-    kept_.merge(operands_, {&result_, 1});
-    reduced_.follow(guide);
-    reduced_.merge(operands_, {});
-    const bool reduces_nearest = magnitude(reduced_.stride(guide, 0)) == 1 && reduced_.extent(0) >= fold_lanes * 3 / 4;
-    down_ = kernel.down != nullptr && !reduces_nearest && kept_.turns() >= 8;
+      : kernel_(kernel), operands_(stage.folded), result_(result), loops_(stage, stage.folded, {&result, 1}) {
+    const bool reduces_nearest =
+        magnitude(reduced_.stride(loops_.guide, 0)) == 1 && reduced_.extent(0) >= least_length_along;
+    down_ = kernel.can_go_down() && !reduces_nearest && kept_.turns() >= least_results_across;
     const Loops& along = down_ ? kept_ : reduced_;
     is_direct_ = along.extent(0) >= fold_lanes && are_packed_along(along, operands_);
     is_in_place_ = is_direct_ && kernel.input_count <= most_in_place;
@@ -106,15 +98,16 @@ class Reduction {
 
   [[gnu::noinline]] void run() const {
     const Index length = smaller(larger(reduced_.turns(), 1), is_direct_ ? piece_columns : staged_elements);
-    const Index results = down_ ? (is_direct_ ? 2048 : lanes_across(length))
+    const Index results = down_ ? (is_direct_ ? most_results_across : lanes_across(length))
                                 : smaller(fold_lanes, (is_direct_ ? piece_columns : 2 * staged_elements) / length);
     const Sides groups(kept_, 0, results, down_ ? fold_lanes : 1);
     const Sides pieces(reduced_, 0, down_ ? piece_rows : length, down_ ? 1 : fold_lanes);
     const Index work = groups[0].count * reduced_.turns();
-    const Index parts =
-        groups.count() >= 16 ? 1 : larger(smaller(smaller(pieces.count(), 16), work / task_elements), 1);
+    const Index parts = groups.count() >= enough_parts
+                            ? 1
+                            : larger(smaller(smaller(pieces.count(), enough_parts), work / task_elements), 1);
     if (parts == 1) {
-      const Index cost = is_direct_ ? work : 3 * work;
+      const Index cost = is_direct_ ? work : staged_fold_cost * work;
       return for_each_piece(groups.count(), cost, [&](Index group) { reduce_group(groups[group], pieces, 1); });
     }
     for (Index group = 0; group < groups.count(); ++group) reduce_group(groups[group], pieces, parts);
@@ -160,10 +153,11 @@ class Reduction {
     }
   }
 
-  /// Takes only as many rows at a time as the prefetcher can follow. They lie far apart, each after one of the last
-  /// turn.
+  /// Takes only as many rows at a time as the prefetcher can follow. The rows of one turn lie far apart, and each
+  /// continues in memory where a row of the turn before ended.
   void fold_wide_rows(Stream* streams, const Tile& tile, void* states) const {
-    const Index turns = divide_up(tile.rows.count, kept_.turns() * reduced_.turns() < (1 << 18) ? 2 : 16);
+    const bool is_cached = kept_.turns() * reduced_.turns() < cached_fold_elements;
+    const Index turns = divide_up(tile.rows.count, is_cached ? cached_rows_at_once : fetched_rows_at_once);
     for (int i = 0; i < kernel_.input_count; ++i) streams[i].row_step *= turns;
     for (Index turn = 0; turn < turns; ++turn) {
       for (int i = 0; turn > 0 && i < kernel_.input_count; ++i) streams[i].data += streams[i].row_step / turns;
@@ -171,13 +165,15 @@ class Reduction {
     }
   }
 
+  /// Folds with up to this many inputs keep their streams on the stack.
   static constexpr int most_in_place = 8;
 
   const FoldKernel& kernel_;
   OperandList operands_;
   Operand& result_;
-  Loops kept_;
-  Loops reduced_;
+  const FoldLoops loops_;
+  const Loops& kept_ = loops_.kept;
+  const Loops& reduced_ = loops_.folded;
   /// Lanes go across the results, and the kernel down the reduced axes.
   bool down_;
   bool is_direct_;
@@ -186,7 +182,10 @@ class Reduction {
 };
 
 /// Without a map after it, the fold writes the target. With one, it writes scratch memory, which that map reads.
-[[gnu::noinline]] inline void run_reduce(const Stage<Host>& stage, const FoldKernel& fold, const MapKernel* after) {
+template <class Device>
+[[gnu::noinline]] void run_reduce(const Stage<Device>& stage, const FoldKernel& code, const void* folded_lanes,
+                                  const MapKernel* after = nullptr, const void* lanes = nullptr) {
+  const FoldKernel fold = code.on(folded_lanes);
   const FullShape& shape = stage.targets[0].shape;
   const bool needs_room = after != nullptr && !stage.reporting.dry_run;
   const Scratch scratch(static_cast<std::size_t>(needs_room ? shape.count() * fold.result_size : 0));
@@ -201,7 +200,7 @@ class Reduction {
   for (int slot = 0; slot < operands.count; ++slot) {
     operands[slot] = stage.folded.holds(stage.operands[slot]) ? result : stage.operands[slot];
   }
-  run_map(*after, operands, stage.targets, shape, {});
+  run_map(after->on(lanes), operands, stage.targets, shape, {});
 }
 
 }  // namespace SINTER_HOST_LOOPS

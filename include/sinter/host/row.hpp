@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstring>
+#include <initializer_list>
+
 #include "sinter/host/row_worker.hpp"
 
 // A row stage runs its steps one after another on a group of rows, which stays in cache between them. The lanes of its
@@ -10,8 +13,9 @@ namespace sinter::detail::host {
 inline namespace SINTER_HOST_LOOPS {
 
 [[gnu::noinline]] inline void run_rows(const RowPlan& plan) {
-  // A processor fetches ahead from memory only so far while it works in cache. Streaming does best in long turns.
-  const Index group_elements = plan.streams ? 65536 : plan.is_large ? 4096 : 6144;
+  const Index group_elements = plan.streams    ? streamed_group_elements
+                               : plan.is_large ? large_group_elements
+                                               : cached_group_elements;
   const Reporting& reporting = plan.stage.reporting;
   if (reporting.note != nullptr &&
       reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"}))
@@ -34,6 +38,20 @@ inline namespace SINTER_HOST_LOOPS {
   });
 }
 
+/// Runs a row stage from the constant description of its steps, and the lane tree of each.
+template <class Device>
+[[gnu::noinline]] void run_row_stage(const Stage<Device>& stage, const RowStep* code,
+                                     std::initializer_list<const void*> lanes) {
+  const Scratch memory(lanes.size() * sizeof(RowStep));
+  auto* const first = static_cast<RowStep*>(std::memcpy(memory.data(), code, lanes.size() * sizeof(RowStep)));
+  RowStep* step = first;
+  for (const void* tree : lanes) {
+    step->fold.tree = step->map.tree = step->map_along.tree = tree;
+    ++step;
+  }
+  run_rows(RowPlan(stage, first, step - 1));
+}
+
 template <class Node>
 concept IsScalarStep = IsStep<Node> && (Node::role != Role::keep);
 
@@ -45,44 +63,43 @@ constexpr Scalars scalar_bits(Ints<I...> /*inputs*/) {
 /// The inputs of Part, whose first slot in Tree is First, that have one value for each row.
 template <class Part, int First, class Tree>
 inline constexpr Scalars scalars_of =
-    scalar_bits<Part, First, Tree>(CountTo<static_cast<int>(smaller(inputs_of<Part>.count, 64))>{});
+    scalar_bits<Part, First, Tree>(CountTo<static_cast<int>(smaller(inputs_of<Part>.count, most_scalars))>{});
 
-template <Role R, class Outputs, int First, class Tree, class Part>
-void set_maps(RowStep& step, const Part& part) {
+/// A step that maps Part, whose first slot in Tree is First.
+template <Role R, class Part, class Outputs, int First, class Tree>
+constexpr RowStep map_step(int slot, int result_size, bool is_copy) {
   constexpr Scalars scalars = R == Role::per_row ? 0 : scalars_of<Part, First, Tree>;
-  step.map = map_kernel<Outputs>(part);
-  step.map_along = map_kernel<Outputs, scalars>(part);
-  step.scalars = scalars;
+  return {slot,   First, R, result_size, is_copy, {}, map_kernel<Part, Outputs>, map_kernel<Part, Outputs, scalars>,
+          scalars};
 }
 
 template <int Slot, class Tree>
-void add_step(RowStep*& next, const Tree& tree) {
+constexpr RowStep step_at() {
   using Node = NodeAt<Slot, Tree>;
-  if constexpr (IsStep<Node>) {
-    using Part = typename Node::tree_type;
-    constexpr int first = first_slot_of_step<Slot, Tree>;
-    const Node& node = node_at<Slot>(tree);
-    RowStep& step = *next++ = {Slot, first, Node::role, sizeof(typename Node::type), false, {}, {}, {}, 0};
-    if constexpr (Node::role == Role::fold) {
-      step.fold = fold_kernel<true, false, scalars_of<Part, first, Tree>>(node);
-      step.scalars = scalars_of<Part, first, Tree>;
-    } else {
-      set_maps<Node::role, Pack<typename Node::type>, first, Tree>(step, node.tree);
-      if constexpr (!IsApply<Part>) step.is_copy = std::same_as<typename Part::stored, typename Part::type>;
-    }
+  using Part = typename Node::tree_type;
+  using T = typename Node::type;
+  constexpr int first = first_slot_of_step<Slot, Tree>;
+  if constexpr (Node::role == Role::fold) {
+    constexpr Scalars scalars = scalars_of<Part, first, Tree>;
+    constexpr FoldKernel kernel = fold_kernel<typename Node::reducer, Part, true, false, scalars>;
+    return {Slot, first, Role::fold, sizeof(T), false, kernel, {}, {}, scalars};
+  } else {
+    constexpr bool is_copy = !IsApply<Part> && std::same_as<LanesOf<Part>, Input<T>>;
+    return map_step<Node::role, Part, Pack<T>, first, Tree>(Slot, sizeof(T), is_copy);
   }
 }
 
-template <class Tree, class Outputs, bool Ends>
-void run_row(const Stage<Host>& stage) {
-  const Tree& tree = *static_cast<const Tree*>(stage.tree);
-  RowStep steps[Tree::slots + 1];
-  RowStep* last = steps;
-  [&]<int... Slot>(Ints<Slot...>) { (add_step<Slot>(last, tree), ...); }(CountTo<Tree::slots>{});
+template <class T>
+const void* erased(const T& value) {
+  return &value;
+}
+
+template <class Outputs, bool Ends, class Tree, int... Slot>
+void run_row(const Stage<Host>& stage, const Tree& tree, Ints<Slot...> /*steps*/) {
   constexpr Role role = Ends ? Role::per_row : Role::keep;
-  *last = {Tree::slots, 0, role, 0, false, {}, {}, {}, 0};
-  set_maps<role, Outputs, 0, Tree>(*last, tree);
-  run_rows(RowPlan(stage, steps, last));
+  static constexpr RowStep steps[] = {step_at<Slot, Tree>()...,
+                                      map_step<role, Tree, Outputs, 0, Tree>(Tree::slots, 0, false)};
+  run_row_stage(stage, steps, {erased(lanes_of(node_at<Slot>(tree).tree))..., erased(lanes_of(tree))});
 }
 
 }  // namespace SINTER_HOST_LOOPS

@@ -2,6 +2,7 @@
 
 #include "sinter/host/fold_kernel.hpp"
 #include "sinter/host/streaming.hpp"
+#include "sinter/lower/loop_plans.hpp"
 
 namespace sinter::detail::host {
 
@@ -27,25 +28,23 @@ struct RowStep {
 
 inline constexpr FullShape endless_row{{1, 1, 1, 1, 1, 1, 1, INT64_MAX}};
 
-struct RowPlan {
+struct RowPlan : RowLoops {
   [[gnu::noinline]] RowPlan(const Stage<Host>& row_stage, const RowStep* first_step, const RowStep* last_step)
-      : stage(row_stage),
+      : RowLoops(row_stage.shape, row_stage.operands, row_stage.targets),
+        stage(row_stage),
         first(first_step),
         last(last_step),
-        guide(&heaviest(stage.operands)),
-        rows(stage.shape, outer_axes),
-        columns(endless_row, all_axes) {
-    rows.follow(*guide);
-    rows.merge(stage.operands, stage.targets);
-    for (const RowStep* step = first; step <= last; ++step) longest = larger(longest, length_of(*step));
-    const bool rows_are_nearest = rows.stride(*guide, 0) == 1 && rows.extent(0) >= map_lanes && longest <= 4096;
-    across = rows_are_nearest || (longest < fold_lanes && rows.turns() * 3 >= longest);
+        columns(endless_row, all_axes),
+        longest(larger(length, 1)) {
+    const bool is_transposed = rows_are_nearest(map_lanes) && longest <= longest_row_across;
+    across = is_transposed || (longest < fold_lanes && rows.turns() * short_row_ratio >= longest);
     if (across) return;
     kept_in_target = step_for_target();
-    is_large = guide->source == Source::memory && guide->strides[last_axis] == 1 && distinct_count(*guide) >= (1 << 20);
-    streams = kept_in_target == nullptr && guide->strides[last_axis] == 1 &&
-              source_to_stream_from(stage.operands, stage.targets) == guide;
-    if (!is_large || streams || guide->element_size != sizeof(float) || longest > 16384) return;
+    is_large = guide.source == Source::memory && guide.strides[last_axis] == 1 &&
+               distinct_count(guide) >= large_row_stage_elements;
+    streams = kept_in_target == nullptr && guide.strides[last_axis] == 1 &&
+              source_to_stream_from(stage.operands, stage.targets) == &guide;
+    if (!is_large || streams || guide.element_size != sizeof(float) || longest > longest_prefetched_row) return;
     for (const RowStep* step = first; step <= last && prefetching == nullptr; ++step) {
       if (step->scalars != 0) prefetching = step;
     }
@@ -58,15 +57,13 @@ struct RowPlan {
   const Stage<Host>& stage;
   const RowStep* first;
   const RowStep* last;
-  /// The first that works on values in cache, where the stage is large.
+  /// In a large stage, the first step that works on values in cache. It fetches the next rows meanwhile.
   const RowStep* prefetching = nullptr;
   /// A step that keeps its values in the target, so that its arithmetic hides the fetching of those lines.
   const RowStep* kept_in_target = nullptr;
-  const Operand* guide;
-  Loops rows;
   /// The last axis, however long a step's rows are.
   Loops columns;
-  Index longest = 1;
+  Index longest;
   bool across;
   /// The operands are too large to be in cache already.
   bool is_large = false;

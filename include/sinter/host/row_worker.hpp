@@ -18,7 +18,7 @@ class RowWorker {
   [[gnu::noinline]] void run(const Side& rows) {
     for (Pass* pass = passes_; pass != passes_end_; ++pass) {
       (pass->across ? pass->tile.columns : pass->tile.rows).first = rows.first;
-      for (int i = 0; i < pass->inputs; ++i) open(*pass, pass->links[i], pass->streams[i], rows);
+      for (int i = 0; i < pass->inputs; ++i) open(*pass, pass->ports[i], pass->streams[i], rows);
       const RowStep& step = *pass->step;
       if (&step == plan_.prefetching) aim_prefetch(pass->streams + pass->inputs, rows);
       if (pass->is_alias) {
@@ -42,7 +42,8 @@ class RowWorker {
   };
 
   enum class Route { in_place, staged, earlier, repeated };
-  struct Link {
+  /// Where one input or target of a pass gets its stream from.
+  struct Port {
     Route route;
     const Operand* operand;
     const Value* value;
@@ -56,25 +57,27 @@ class RowWorker {
     bool across;
     bool is_alias;
     int inputs;
-    /// The links are the inputs, then the targets. The streams are the inputs, two to prefetch, then the targets or,
+    /// The ports are the inputs, then the targets. The streams are the inputs, two to prefetch, then the targets or,
     /// for a fold, a spare copy of those before.
-    Link* links;
+    Port* ports;
     Stream* streams;
     Index result;
     Index states;
   };
 
   static std::size_t table_bytes(const RowPlan& plan) {
-    auto links = static_cast<std::size_t>(plan.stage.targets.count);
+    auto ports = static_cast<std::size_t>(plan.stage.targets.count);
     for (const RowStep* step = plan.first; step <= plan.last; ++step)
-      links += static_cast<std::size_t>(step->input_count());
+      ports += static_cast<std::size_t>(step->input_count());
     return static_cast<std::size_t>(plan.stage.operands.count + 1) *
                (sizeof(Value) + sizeof(Pass) + 4 * sizeof(Stream)) +
-           links * (sizeof(Link) + 2 * sizeof(Stream));
+           ports * (sizeof(Port) + 2 * sizeof(Stream));
   }
 
   char* buffer(Index offset) const { return static_cast<char*>(buffers_.data()) + offset; }
-  Index reserve(Index bytes) { return std::exchange(reserved_, reserved_ + divide_up(bytes, 64) * 64); }
+  Index reserve(Index bytes) {
+    return std::exchange(reserved_, reserved_ + divide_up(bytes, cache_line_bytes) * cache_line_bytes);
+  }
 
   /// Fills the tables, and returns the bytes of the buffers.
   Index lay_out(const Side& rows) {
@@ -87,7 +90,7 @@ class RowWorker {
       const Side columns{&plan_.columns, 0, 0, plan_.length_of(*step)};
       const bool per_row = step->role == Role::fold || columns.count == 1;
       const bool across = plan_.across || (per_row && step->role != Role::fold);
-      const int links = step->input_count() + (is_last ? plan_.stage.targets.count : 0);
+      const int ports = step->input_count() + (is_last ? plan_.stage.targets.count : 0);
       Pass& pass = *passes_end_++;
       pass.step = step;
       pass.tile = {across ? columns : rows, across ? rows : columns};
@@ -96,11 +99,11 @@ class RowWorker {
       pass.across = across;
       pass.is_alias = step->is_copy && columns.count != 1;
       pass.inputs = step->input_count();
-      pass.links = reinterpret_cast<Link*>(next);
-      pass.streams = reinterpret_cast<Stream*>(pass.links + links);
-      next = reinterpret_cast<char*>(pass.streams + 2 * Index{links + 2});
+      pass.ports = reinterpret_cast<Port*>(next);
+      pass.streams = reinterpret_cast<Stream*>(pass.ports + ports);
+      next = reinterpret_cast<char*>(pass.streams + 2 * Index{ports + 2});
       pass.streams[pass.inputs].data = nullptr;
-      for (int i = 0; i < links; ++i) link(pass, i);
+      for (int i = 0; i < ports; ++i) connect(pass, i);
       values_[step->slot].per_row = per_row;
       if (step->role == Role::fold) pass.states = reserve(States::bytes(step->fold, rows.count));
       if (!is_last && !pass.is_alias)
@@ -111,43 +114,44 @@ class RowWorker {
     return reserved_;
   }
 
-  void link(const Pass& pass, int i) {
+  void connect(const Pass& pass, int i) {
     const Operand& operand =
         i < pass.inputs ? operands_[pass.step->input_slot(i)] : plan_.stage.targets[i - pass.inputs];
     if (operand.source == Source::step) {
       const Value& value = values_[operand.same_as >= 0 ? operand.same_as : pass.step->input_slot(i)];
-      const bool repeats = value.per_row && !pass.across && (i >= 64 || (pass.step->scalars >> i & 1U) == 0);
-      pass.links[i] = {repeats ? Route::repeated : Route::earlier, nullptr, &value,
+      const bool repeats = value.per_row && !pass.across && (!is_scalar(pass.step->scalars, i));
+      pass.ports[i] = {repeats ? Route::repeated : Route::earlier, nullptr, &value,
                        repeats ? reserve(pass.tile.rows.count * fold_lanes * Index{sizeof(Index)}) : 0};
       return;
     }
     const Stager stager(pass.tile, pass.lanes);
-    pass.links[i] = {stager.is_direct(operand) ? Route::in_place : Route::staged, &operand, nullptr,
+    pass.ports[i] = {stager.is_direct(operand) ? Route::in_place : Route::staged, &operand, nullptr,
                      reserve(stager.buffer_bytes(operand))};
     pass.streams[i < pass.inputs ? i : i + 2] = {nullptr, operand.element_size,
                                                  pass.tile.rows.stride(operand) * operand.element_size};
   }
 
-  /// Only its start differs between groups, and copying more than was just stored would stall the processor.
+  /// Makes a stream the same as another. Only its start differs from one group of rows to the next, and copying more
+  /// than was just stored would stall the processor.
   void follow(Stream& stream, const Stream& source) const {
     if (!is_warm_) stream = source;
     stream.data = source.data;
   }
 
-  [[gnu::noinline]] void stage(const Pass& pass, const Link& link, Stream& stream, const Side& rows) const {
-    char* room = buffer(link.buffer);
-    stream = link.route == Route::staged
-                 ? Stager(pass.tile, pass.lanes).open(*link.operand, room)
-                 : splat(link.value->stream.data, 1, rows.count, static_cast<int>(link.value->stream.step), room);
+  [[gnu::noinline]] void stage(const Pass& pass, const Port& port, Stream& stream, const Side& rows) const {
+    char* room = buffer(port.buffer);
+    stream = port.route == Route::staged
+                 ? Stager(pass.tile, pass.lanes).open(*port.operand, room)
+                 : splat(port.value->stream.data, 1, rows.count, static_cast<int>(port.value->stream.step), room);
   }
 
-  SINTER_HOST_FN void open(const Pass& pass, const Link& link, Stream& stream, const Side& rows) const {
-    if (link.route == Route::earlier) return follow(stream, link.value->stream);
-    if (link.route != Route::in_place) return stage(pass, link, stream, rows);
-    stream.data = link.operand->address() + rows.offset(*link.operand) * stream.step;
+  SINTER_HOST_FN void open(const Pass& pass, const Port& port, Stream& stream, const Side& rows) const {
+    if (port.route == Route::earlier) return follow(stream, port.value->stream);
+    if (port.route != Route::in_place) return stage(pass, port, stream, rows);
+    stream.data = port.operand->address() + rows.offset(*port.operand) * stream.step;
   }
 
-  /// At this group's target, and at the next group's input.
+  /// Points the two prefetched streams at this group's target and at the next group's input.
   void aim_prefetch(Stream* streams, const Side& rows) const {
     const auto aim = [&](const Operand& operand, Index first) {
       const Side ahead{rows.loops, 0, smaller(first, plan_.rows.turns() - 1), 1};
@@ -155,7 +159,7 @@ class RowWorker {
                     ahead.stride(operand) * operand.element_size};
     };
     streams[0] = aim(plan_.stage.targets[0], rows.first);
-    streams[1] = aim(*plan_.guide, rows.first + rows.count);
+    streams[1] = aim(plan_.guide, rows.first + rows.count);
   }
 
   void map(const Pass& pass, const Stream* outputs) const {
@@ -168,9 +172,9 @@ class RowWorker {
     const int size = pass.step->result_size;
     Value& value = values_[pass.step->slot];
     if (const Pass& last = passes_end_[-1];
-        pass.step == plan_.kept_in_target && last.links[last.inputs].route == Route::in_place) {
+        pass.step == plan_.kept_in_target && last.ports[last.inputs].route == Route::in_place) {
       if (!is_warm_) value.stream = last.streams[last.inputs + 2];
-      open(last, last.links[last.inputs], value.stream, rows);
+      open(last, last.ports[last.inputs], value.stream, rows);
       return map(pass, &value.stream);
     }
     value.stream = {buffer(pass.result), size, value.per_row ? 0 : pitch_for(pass.tile.columns.count) * size};
@@ -180,21 +184,21 @@ class RowWorker {
 
   void write_targets(const Pass& pass, const Side& rows) const {
     const OperandList targets = plan_.stage.targets;
-    const Link* links = pass.links + pass.inputs;
+    const Port* ports = pass.ports + pass.inputs;
     Stream* outputs = pass.streams + pass.inputs + 2;
     for (int i = 0; i < targets.count; ++i) {
-      char* room = buffer(links[i].buffer);
-      if (links[i].route == Route::in_place) open(pass, links[i], outputs[i], rows);
-      if (links[i].route == Route::staged) outputs[i] = Stager(pass.tile, pass.lanes).open_target(targets[i], room);
+      char* room = buffer(ports[i].buffer);
+      if (ports[i].route == Route::in_place) open(pass, ports[i], outputs[i], rows);
+      if (ports[i].route == Route::staged) outputs[i] = Stager(pass.tile, pass.lanes).open_target(targets[i], room);
     }
-    if (plan_.streams && links[0].route == Route::in_place && !pass.across) {
-      const Stream input = stream_in_place(*plan_.guide, pass.tile);
+    if (plan_.streams && ports[0].route == Route::in_place && !pass.across) {
+      const Stream input = stream_in_place(plan_.guide, pass.tile);
       return StreamedMap{pass.step->map_along, pass.step->scalars, pass.streams, outputs + 1, *outputs, input}.run(
           rows.count, pass.tile.columns.count);
     }
     map(pass, outputs);
     for (int i = 0; i < targets.count; ++i) {
-      if (links[i].route == Route::staged) Stager(pass.tile, pass.lanes).close_target(targets[i], outputs[i]);
+      if (ports[i].route == Route::staged) Stager(pass.tile, pass.lanes).close_target(targets[i], outputs[i]);
     }
   }
 
@@ -224,9 +228,9 @@ class RowWorker {
       Stream* streams = pass.streams + (i > 0 ? pass.inputs + 2 : 0);
       if (i > 0) streams[pass.inputs].data = nullptr;
       for (int input = 0; i > 0 && input < pass.inputs; ++input) {
-        const bool is_scalar = !across && input < 64 && (pass.step->scalars >> input & 1U) != 0;
+        const bool stays = !across && is_scalar(pass.step->scalars, input);
         streams[input] = pass.streams[input];
-        streams[input].data += i * piece * (across ? streams[input].row_step : is_scalar ? 0 : streams[input].step);
+        streams[input].data += i * piece * (across ? streams[input].row_step : stays ? 0 : streams[input].step);
       }
       const Index turns = i + 1 == pieces ? length - i * piece : piece;
       across ? kernel.go_down(streams, into, turns, count) : kernel.go_along(streams, count, turns, {into, nullptr});

@@ -141,7 +141,7 @@ inline void gather_run(const Operand& source, const Tile& tile, char* to, Index 
 /// Room for a row of a buffer: whole blocks, and not a multiple of the cache's period.
 constexpr Index pitch_for(Index columns) {
   const Index pitch = divide_up(columns, fold_lanes) * fold_lanes;
-  return pitch % 256 == 0 ? pitch + 16 : pitch;
+  return pitch % conflicting_pitch == 0 ? pitch + pitch_padding : pitch;
 }
 
 /// One value for each row, as a stream that repeats it along the row.

@@ -16,13 +16,13 @@ namespace sinter::detail::host {
 /// The smallest result that is streamed, or 0 before the first use. Tests lower it.
 inline constinit std::atomic<Index> least_streamed_bytes{0};
 
-/// It is measured to pay only on AMD's processors. One core of Intel's servers is known to stream slowly.
+/// Streaming is measured to pay only on AMD's processors. One core of Intel's servers is known to stream slowly.
 inline bool is_worth_streaming([[maybe_unused]] Index bytes) {
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
   Index least = least_streamed_bytes.load(std::memory_order_relaxed);
   if (least == 0) {
     __builtin_cpu_init();
-    least = __builtin_cpu_is("amd") ? Index{16} << 20 : INT64_MAX;
+    least = __builtin_cpu_is("amd") ? streamed_result_bytes : INT64_MAX;
     least_streamed_bytes.store(least, std::memory_order_relaxed);
   }
   return bytes >= least && isa() != Isa::baseline;
@@ -76,14 +76,12 @@ inline void finish_streaming() {}
   const Operand* source = nullptr;
   for (const Operand& operand : operands) {
     if (overlap(operand, target)) return nullptr;
-    if (!operand.in_memory() || distinct_count(operand) * 8 < count) continue;
+    if (!operand.in_memory() || distinct_count(operand) * small_operand_ratio < count) continue;
     if (source != nullptr && !in_step(*source, operand)) return nullptr;
     source = &operand;
   }
   return source != nullptr && source->source == Source::memory ? source : nullptr;
 }
-
-inline constexpr Index streamed_chunk_bytes = 2048;
 
 /// A map kernel's call, on rows of at least `map_lanes` columns. Whoever runs it ends with `finish_streaming`.
 struct StreamedMap {
@@ -118,9 +116,8 @@ struct StreamedMap {
 
   void run_chunk(Index row, Index rows, Index column, Index columns) const {
     for (int i = 0; i < kernel.input_count; ++i) {
-      const bool is_scalar = i < 64 && (scalars >> i & 1U) != 0;
       moved[i] = inputs[i];
-      moved[i].data = is_scalar ? element(inputs[i], 0, row) : element(inputs[i], row, column);
+      moved[i].data = is_scalar(scalars, i) ? element(inputs[i], 0, row) : element(inputs[i], row, column);
     }
     alignas(64) char buffer[2 * streamed_chunk_bytes];
     const Stream output{buffer, target.step, columns * target.step};

@@ -9,14 +9,12 @@
 #endif
 
 #include "sinter/core/errors.hpp"
+#include "sinter/host/tuning.hpp"
 
 namespace sinter {
 namespace detail::host {
 
 using TaskFunction = void (*)(const void* body, Index task);
-
-/// Less work than this, in elements, is not worth waking another thread for.
-inline constexpr Index task_elements = 32768;
 
 /// The tasks of one parallel_for. Each thread starts on a contiguous share, so that it finds the same data in its
 /// cache from one loop to the next, and then helps with the others.

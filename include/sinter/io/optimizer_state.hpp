@@ -29,20 +29,22 @@ inline std::array<std::atomic<std::uint64_t>*, generator_word_count> generator_w
 /// Calls `f(name, shape, offset, element)` for each part of a group's state. The last argument only gives the type.
 template <class F>
 void for_each_part(const OptimizerSettings& settings, const ParameterGroup& group, F f) {
-  for (std::size_t i = 0; i < group.members.size(); ++i) {
-    const ParameterGroup::Member& member = group.members[i];
+  for (int i = 0; i < group.members.size(); ++i) {
+    const ParameterGroup::Member& member = *group.members[i];
+    const std::vector<Index> shape(member.shape().values, member.shape().values + member.rank);
     if (settings.counts_steps) f(text({"state.", member.name, ".step"}), {}, ParameterGroup::steps_at(i), Index{});
     for (std::size_t k = 0; k < settings.arrays.size(); ++k) {
       const std::string name = text({"state.", member.name, ".", settings.arrays[k]});
       const std::size_t at = member.arrays_at + k * group.array_bytes(member);
-      group.computed_size == sizeof(double) ? f(name, member.shape, at, double{}) : f(name, member.shape, at, float{});
+      if (group.computed_size == sizeof(double)) f(name, shape, at, double{});
+      if (group.computed_size == sizeof(float)) f(name, shape, at, float{});
     }
   }
 }
 
 inline std::vector<NamedTensor> tensors_of_optimizer(const Optimizer& optimizer) {
   std::vector<NamedTensor> tensors;
-  for (const auto& group : optimizer.state().groups) {
+  for (ParameterGroup* group : *optimizer.state().groups) {
     const StorageRef state = group->on_host(group->state);
     for_each_part(
         optimizer.state(), *group,
@@ -88,11 +90,11 @@ inline void load_generator(const std::string& subject, const StoredArray& array)
 /// have no learning rate, so all of that is accepted.
 inline std::vector<StateEntry> entries_for_optimizer(const Optimizer& optimizer) {
   std::vector<StateEntry> entries;
-  for (const auto& group : optimizer.state().groups) {
+  for (ParameterGroup* group : *optimizer.state().groups) {
     for_each_part(
         optimizer.state(), *group,
         [&]<class T>(const std::string& name, const std::vector<Index>& shape, std::size_t at, T /*element*/) {
-          const auto load = [group, at](const std::string& subject, const StoredArray& array) {
+          const auto load = [group = Ref(group), at](const std::string& subject, const StoredArray& array) {
             decode_in_pieces<T>(subject, array, [&](std::size_t done, const void* from, std::size_t bytes) {
               group->upload(*group->state.get(), at + done, from, bytes);
             });

@@ -19,7 +19,7 @@ struct NamedTensor {
   NamedTensor(std::string entry_name, const X& x) : name(std::move(entry_name)), tensor(detail::plain_value(x)) {}
 
   std::string name;
-  /// Only the library uses this member.
+  /// For the library.
   detail::AnyTensor tensor;
 };
 

@@ -12,7 +12,7 @@
 
 #include "sinter/io/read_tensor.hpp"
 #include "sinter/io/safetensors_reader.hpp"
-#include "sinter/lower/engine.hpp"
+#include "sinter/lower/eval.hpp"
 
 namespace sinter::detail {
 

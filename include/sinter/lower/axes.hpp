@@ -112,7 +112,9 @@ struct Loops {
   Index most = -1;
   for (const Operand& operand : operands) {
     const Index bytes = operand.in_memory() ? distinct_count(operand) * operand.element_size : -1;
-    if (bytes > most) best = &operand, most = bytes;
+    if (bytes <= most) continue;
+    best = &operand;
+    most = bytes;
   }
   return *best;
 }

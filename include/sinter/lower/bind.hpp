@@ -1,54 +1,30 @@
 #pragma once
 
-#include "sinter/lower/cut.hpp"
+#include "sinter/expr/generated.hpp"
+#include "sinter/lower/lowering.hpp"
 
 // Binding turns the nodes of one stage into a kernel tree and its table of operands, first running what is cut off.
 
 namespace sinter::detail {
 
-/// Runs an expression into targets that it broadcasts to; lower/run.hpp defines it.
-template <class Device, class E>
-void run(Evaluation<Device>& evaluation, OperandList targets, const E& expression);
-
-[[noreturn, gnu::cold]] inline void fail_as_stale(Dims shape) {
-  fail<StaleError>({"an operand of shape ", shape,
-                    " was written after this expression was built. Build the expression "
-                    "after the write, or run it first with eval"});
-}
-
-template <class N>
-[[gnu::noinline]] void set_leaf(Operand& operand, const N& leaf) {
-  const auto& x = leaf.tensor;
-  if (x.storage()->write_count() != leaf.write_count) fail_as_stale(x.shape().dims());
-  set_operand(operand, Source::memory, sizeof(ValueOf<N>), x.storage().get(), x.data(), x.shape().dims(),
-              x.strides().values);
-}
-
-template <class Device>
-[[gnu::noinline]] void reshape_operand(Evaluation<Device>& evaluation, Operand& operand, Dims from, Dims to) {
-  if (try_reshape(operand, from, to)) return;
-  operand = evaluation.compacted(operand, full_shape(from), "copy, as no strides express the reshape");
-  try_reshape(operand, from, to);
-}
-
 /// Applies a view node to operands of the value under it.
 template <class Device, class N>
-void view_operands(Evaluation<Device>& evaluation, OperandList operands, const N& node) {
-  const Dims from = at<0>(node.children).shape().dims();
+void view_operands([[maybe_unused]] Evaluation<Device>& evaluation, OperandList operands, const N& node) {
+  const Dims from = at<0>(node.children).extents.dims();
   for (Operand& operand : operands) {
     if constexpr (NodeWith<N, Reshape>) {
-      reshape_operand(evaluation, operand, from, node.shape().dims());
+      evaluation.reshape(operand, from, node.extents.dims());
     } else {
-      remap(operand, node.op.map, from.rank, node.shape().dims());
+      remap(operand, node.op.map, from.rank, node.extents.dims());
     }
   }
 }
 
-/// Runs a node, which `run_node` knows the type of, into a temporary; or finds the result of an equal one.
+/// Runs a node into a temporary, or finds the result of an equal one.
 template <class Device>
 [[gnu::noinline]] void run_once(Evaluation<Device>& evaluation, const void* node, Dims shape, int element_size,
-                                void (*run_node)(Evaluation<Device>&, OperandList, const void*), Operand& result) {
-  Repeated* shared = evaluation.shared(node);
+                                RunNode<Device> run_node, Operand& result) {
+  Repeated* shared = evaluation.repeats().shared(node);
   if (shared != nullptr && shared->is_done) {
     result = shared->result;
     return;
@@ -56,45 +32,30 @@ template <class Device>
   Operand target = result = evaluation.temporary(full_shape(shape), element_size);  // whose layout the stage may change
   if (shared != nullptr) shared->is_shared = false;  // so that its own stage does not wait for it
   run_node(evaluation, {&target, 1}, node);
-  if (shared != nullptr) *shared = {shared->node, shared->type, shared->first, true, true, result};
+  if (shared == nullptr) return;
+  shared->is_shared = shared->is_done = true;
+  shared->result = result;
 }
 
 /// Sets an operand to a node's value in memory, computed if need be.
 template <class Device, class N>
-void store(Evaluation<Device>& evaluation, const N& node, Operand& operand) {
+void store([[maybe_unused]] Evaluation<Device>& evaluation, const N& node, Operand& operand) {
   if constexpr (N::kind == Kind::leaf) {
     set_leaf(operand, node);
   } else if constexpr (ViewOfStored<N>) {
     store(evaluation, at<0>(node.children), operand);
     view_operands(evaluation, {&operand, 1}, node);
   } else {
-    const auto run_node = [](Evaluation<Device>& running, OperandList targets, const void* erased) {
-      run(running, targets, *static_cast<const N*>(erased));
-    };
-    run_once<Device>(evaluation, &node, node.shape().dims(), sizeof(ValueOf<N>), run_node, operand);
+    run_once<Device>(evaluation, &node, node.shape().dims(), sizeof(ValueOf<N>), &run_erased<Device, N>, operand);
   }
 }
 
-template <class Device, class N>
-Operand stored(Evaluation<Device>& evaluation, const N& node) {
-  Operand operand;
-  store(evaluation, node, operand);
-  return operand;
-}
-
-/// An operand in memory, as a tensor of the shape that it broadcasts to.
-template <class T, int Rank, class Device>
-Tensor<T, Rank, Device> tensor_of(const Operand& operand, const Shape<Rank>& shape, Device device) {
-  Shape<Rank> strides;
-  for (int axis = 0; axis < Rank; ++axis) strides.values[axis] = operand.strides.dims(Rank).values[axis];
-  return {StorageRef(operand.storage), reinterpret_cast<T*>(operand.address()), shape, strides, device};
-}
-
+/// Fills a table of operands from its first slot on.
 template <class Device>
 struct Binder {
   Evaluation<Device>& evaluation;
   Operand* next;
-  /// The slots of a reduce stage's fold, or the one of a gemm stage's product.
+  /// The slots of the stage's head, from its first to that of its result.
   OperandList head = {};
 };
 
@@ -107,18 +68,9 @@ struct ComputedAs<Pack<Ts...>> {
   using type = Pack<Computed<Ts>...>;
 };
 
-/// The kernel node of an elementwise node, over operands that are bound in order.
+/// The kernel node of an elementwise node. Initialising it with braces binds its arguments in the order of their slots.
 template <class N, class... Trees>
-auto apply_to(const N& node, const Pack<Trees...>& arguments) {
-  return Apply<typename ComputedAs<ValueOf<N>>::type, typename N::op_type, Trees...>{node.op, arguments};
-}
-
-/// Braces keep the order of evaluation, which is that of the slots.
-template <class... Trees>
-struct InOrder {
-  explicit InOrder(const Trees&... trees) : all{{{trees}...}} {}
-  Pack<Trees...> all;
-};
+using Applied = Apply<typename ComputedAs<ValueOf<N>>::type, typename N::op_type, Trees...>;
 
 template <int Rank>
 Positions bind_generated(Operand& operand, const Position<Rank>& op, const Shape<Rank>& shape) {
@@ -127,18 +79,52 @@ Positions bind_generated(Operand& operand, const Position<Rank>& op, const Shape
 }
 
 template <int Rank>
-RandomWords bind_generated(Operand& operand, const Random& op, const Shape<Rank>& shape) {
-  Storage* state = op.stream.replay_state.get();
+[[gnu::noinline]] RandomWords bind_generated(Operand& operand, const Random& op, const Shape<Rank>& shape) {
+  Storage* state = op.replay_state();
   set_operand(operand, Source::random, sizeof(std::uint32_t), state, state != nullptr ? state->data : nullptr,
               shape.dims(), row_major_strides(shape).values);
-  operand.seed = op.stream.seed;
-  operand.counter = op.stream.counter;
+  operand.seed = op.seed;
+  operand.counter = op.counter;
   return {};
+}
+
+/// What binding and scattering need to know of a gather.
+struct GatherLayout {
+  const char* name;
+  int axis;
+  bool along;
+  bool counts_from_end;
+  int source_rank;
+  int index_rank;
+};
+
+template <class Op, int SourceRank, int IndexRank>
+inline constexpr GatherLayout gather_layout{Op::name, Op::axis, Op::along, Op::counts_from_end, SourceRank, IndexRank};
+
+/// Makes the indices in `slots[0]` pick from the source in `slots[1]`, along an axis of this length.
+template <class Device>
+[[gnu::noinline]] void bind_gather(Evaluation<Device>& evaluation, const GatherLayout& layout, Index length,
+                                   Operand* slots) {
+  align_gather(slots[0], layout.index_rank, slots[1], layout.source_rank, layout.axis, layout.along);
+  slots[1].length = length;  // a broadcast operand has size 1 there
+  slots[1].counts_from_end = layout.counts_from_end;
+  if (!evaluation.is_dry_run()) Stages<Device>::check_indices(layout.name, slots[0], slots[1]);
+}
+
+template <class Device, class N>
+auto bind(Binder<Device>& binder, const N& node);
+
+template <class Device, class N>
+using TreeOf = decltype(detail::bind(std::declval<Binder<Device>&>(), std::declval<const N&>()));
+
+template <class Device, class N, int... I>
+auto bind_operands(Binder<Device>& binder, const N& node, Ints<I...> /*operands*/) {
+  return Applied<N, TreeOf<Device, ChildOf<I, N>>...>{node.op, {{{detail::bind(binder, at<I>(node.children))}...}}};
 }
 
 /// Binds a node where only elementwise work is taken in.
 template <class Device, class N>
-auto bind(Binder<Device>& binder, const N& node) {
+auto bind([[maybe_unused]] Binder<Device>& binder, const N& node) {
   using T = ValueOf<N>;
   if constexpr (N::kind == Kind::leaf) {
     set_leaf(*binder.next++, node);
@@ -149,9 +135,7 @@ auto bind(Binder<Device>& binder, const N& node) {
     store(binder.evaluation, node, *binder.next++);
     return Input<T>{};
   } else if constexpr (N::kind == Kind::map) {
-    return [&]<int... I>(Ints<I...>) {
-      return apply_to(node, InOrder{detail::bind(binder, at<I>(node.children))...}.all);
-    }(CountTo<N::arity>{});
+    return bind_operands(binder, node, CountTo<N::arity>{});
   } else if constexpr (N::kind == Kind::view) {
     Operand* first = binder.next;
     const auto tree = detail::bind(binder, at<0>(node.children));
@@ -159,39 +143,60 @@ auto bind(Binder<Device>& binder, const N& node) {
     return tree;
   } else if constexpr (N::kind == Kind::gather) {
     using Op = typename N::op_type;
-    Operand& indices = *binder.next++ = stored(binder.evaluation, at<1>(node.children));
-    Operand& source = *binder.next++ = stored(binder.evaluation, at<0>(node.children));
-    align_gather(indices, ChildOf<1, N>::rank, source, ChildOf<0, N>::rank, Op::axis, Op::along);
-    source.length = at<0>(node.children).shape().values[Op::axis];  // a broadcast operand has size 1 there
-    source.counts_from_end = Op::counts_from_end;
-    if (!binder.evaluation.is_dry_run()) Stages<Device>::check_indices(Op::name, indices, source);
+    Operand* slots = binder.next;
+    store(binder.evaluation, at<1>(node.children), *binder.next++);
+    store(binder.evaluation, at<0>(node.children), *binder.next++);
+    bind_gather(binder.evaluation, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>,
+                at<0>(node.children).extents.values[Op::axis], slots);
     return Gathered<T, ValueOf<ChildOf<1, N>>>{};
   } else {
-    return bind_generated(*binder.next++, node.op, node.shape());
+    static_assert(N::kind == Kind::generated);
+    return bind_generated(*binder.next++, node.op, node.extents);
   }
 }
 
-/// Binds the root of a reduce or gemm stage. A product's slot is left for the GEMM to fill.
-template <template <class, class> class IsHead, class E, bool OnTheWay = true, class Device, class N>
+/// Binds a value as what a reducer folds, and makes that fold the stage's head.
+template <class Reducer, class Device, class N>
+auto bind_fold(Binder<Device>& binder, const N& node) {
+  Operand* first = binder.next;
+  const FoldStep<Reducer, TreeOf<Device, N>> tree{detail::bind(binder, node)};
+  set_step(*binder.next++, 0);
+  binder.head = {first, tree.slots};
+  return tree;
+}
+
+/// Binds the root of a stage that is built around a head, which `Owner::bind_head(binder, head)` binds.
+template <class Owner, template <class, class> class IsHead, class E, bool LeadsToHead = true, class Device, class N>
 auto bind_around_head(Binder<Device>& binder, const N& node) {
-  if constexpr (!OnTheWay) {
+  if constexpr (!LeadsToHead) {
     return detail::bind(binder, node);
   } else if constexpr (N::kind == Kind::map) {
     return [&]<int... I>(Ints<I...>) {
       constexpr int way = way_to_head<IsHead, E, N>;
-      return apply_to(node, InOrder{bind_around_head < IsHead, E, I == way > (binder, at<I>(node.children))...}.all);
+      return Applied<N, decltype(bind_around_head<Owner, IsHead, E, (I == way)>(binder, at<I>(node.children)))...>{
+          node.op, {{{bind_around_head<Owner, IsHead, E, (I == way)>(binder, at<I>(node.children))}...}}};
     }(CountTo<N::arity>{});
-  } else if constexpr (N::kind == Kind::reduce) {
-    Operand* first = binder.next;
-    const auto tree = fold<typename N::op_type::reducer>(detail::bind(binder, at<0>(node.children)));
-    set_step(*binder.next++, 0);
-    binder.head = {first, tree.slots};
-    return tree;
   } else {
-    binder.head = {binder.next, 1};
-    set_step(*binder.next++, 0);
-    return ProductInput<ValueOf<N>>{};
+    return Owner::bind_head(binder, node);
   }
 }
+
+/// The kernel tree and the operands of such a stage.
+template <class Owner, template <class, class> class IsHead, class Device, class E>
+struct BoundAroundHead {
+  using Tree = decltype(bind_around_head<Owner, IsHead, E>(std::declval<Binder<Device>&>(), std::declval<const E&>()));
+  using Outputs = AsPack<ValueOf<E>>;
+
+  BoundAroundHead(Evaluation<Device>& evaluation, const E& root)
+      : binder{evaluation, operands}, tree(bind_around_head<Owner, IsHead, E>(binder, root)) {}
+
+  Stage<Device> stage(const char* kind, typename Stage<Device>::Launch launch, OperandList targets) {
+    return {{kind, &Tree::formula}, launch, &tree, {operands, Tree::slots}, targets};
+  }
+
+  Operand operands[Tree::slots];
+  Binder<Device> binder;
+  const Tree tree;
+};
 
 }  // namespace sinter::detail

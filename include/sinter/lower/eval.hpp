@@ -3,25 +3,14 @@
 #include <string>
 #include <tuple>
 
-#include "sinter/lower/engine.hpp"
+#include "sinter/lower/evaluator.hpp"
+#include "sinter/lower/mover.hpp"
+#include "sinter/lower/scatter_stage.hpp"
 #include "sinter/ops/comparisons.hpp"
 #include "sinter/ops/reductions.hpp"
 
 namespace sinter {
 namespace detail {
-
-struct Identity {
-  static constexpr const char* name = "copy";
-  static constexpr unsigned reads[] = {0};
-  template <class T>
-  SINTER_FN T operator()(T x) const {
-    return x;
-  }
-  template <class T>
-  SINTER_FN T slope(T /*x*/, T /*y*/) const {
-    return T(1);
-  }
-};
 
 template <class T>
 struct IsClose {
@@ -41,7 +30,7 @@ template <class N, class First, class... Rest>
 void assign_together(const N& node, const First& first, const Rest&... rest) {
   Operand targets[] = {checked_target(first, node), checked_target(rest, node)...};
   Evaluation<DeviceOf<N>> evaluation(node.device());
-  run_root(evaluation, {targets, 1 + sizeof...(Rest)}, node);
+  run_whole<DeviceOf<N>, N>(evaluation, {targets, 1 + sizeof...(Rest)}, &node);
   first.storage()->count_write();
   (rest.storage()->count_write(), ...);
 }
@@ -76,7 +65,7 @@ auto snapshot(const N& node) {
   if constexpr (N::kind == Kind::constant) {
     return node.value;
   } else {
-    return Engine<DeviceOf<N>>::evaluate(node);
+    return Evaluator<DeviceOf<N>>::evaluate(node);
   }
 }
 
@@ -96,22 +85,28 @@ template <class X>
 TensorOf<X> plain_value(const X& x) {
   if constexpr (is_tensor<X>) {
     return x;
-  } else if constexpr (Node<X>) {
-    return Engine<DeviceOf<X>>::evaluate(x);
+  } else if constexpr (Lazy<X>) {
+    return Evaluator<DeviceOf<X>>::evaluate(as_node(x));
   } else {
     return x.value();
   }
 }
 
-template <class Device, class N>
-std::string plan_of(Device device, const Operand* target, const N& node) {
+/// The plan of a node that `run` knows the type of, for a target or, where that is null, for a new tensor.
+template <class Device>
+[[gnu::cold, gnu::noinline]] std::string plan_of(Device device, const Operand* target, Dims shape, int element_size,
+                                                 RunNode<Device> run, const void* node) {
   std::string plan;
   Evaluation<Device> evaluation(device, &plan);
-  Operand written =
-      target != nullptr ? *target : evaluation.temporary(full_shape(node.shape().dims()), sizeof(ValueOf<N>));
+  Operand written = target != nullptr ? *target : evaluation.temporary(full_shape(shape), element_size);
   if (target != nullptr) evaluation.protect(target->storage);
-  run_root(evaluation, {&written, 1}, node);
+  run(evaluation, {&written, 1}, node);
   return plan.empty() ? "nothing to run: the result is empty\n" : plan;
+}
+
+template <class Device, class N>
+std::string plan_of(Device device, const Operand* target, const N& node) {
+  return plan_of(device, target, node.shape().dims(), sizeof(ValueOf<N>), run_whole<Device, N>, &node);
 }
 
 }  // namespace detail
@@ -122,10 +117,10 @@ template <detail::TensorLike X>
 auto eval(const X& x) {
   if constexpr (detail::is_tensor<X>) {
     return x;
-  } else if constexpr (detail::NodeOf<const X&>::tracked) {
-    return detail::Recorder<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
+  } else if constexpr (detail::NodeOf<X>::tracked) {
+    return detail::Recorder<detail::DeviceOf<X>>::template evaluate<detail::NodeOf<X>>(x);
   } else {
-    return detail::Engine<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
+    return detail::Evaluator<detail::DeviceOf<X>>::template evaluate<detail::NodeOf<X>>(x);
   }
 }
 
@@ -133,12 +128,11 @@ auto eval(const X& x) {
 template <detail::TensorLike X, detail::TensorLike Y, detail::TensorLike... Rest>
 auto eval(const X& x, const Y& y, const Rest&... rest) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
-  constexpr bool tracked =
-      ((NodeOf<const X&>::tracked || NodeOf<const Y&>::tracked) || ... || NodeOf<const Rest&>::tracked);
+  constexpr bool tracked = ((NodeOf<X>::tracked || NodeOf<Y>::tracked) || ... || NodeOf<Rest>::tracked);
   if constexpr (!tracked && can_run_together<X, Y, Rest...>) {
     if (same_place_and_shape(x, y, rest...)) {
-      const auto room_for = []<class Z>(const Z& z) { return allocate<ValueOf<Z>>("eval", z.shape(), z.device()); };
-      std::tuple results{room_for(x), room_for(y), room_for(rest)...};
+      const auto new_like = []<class Z>(const Z& z) { return allocate<ValueOf<Z>>("eval", z.shape(), z.device()); };
+      std::tuple results{new_like(x), new_like(y), new_like(rest)...};
       std::apply([&](const auto&... targets) { assign_together(together(x, y, rest...), targets...); }, results);
       return results;
     }
@@ -161,7 +155,7 @@ void assign(const std::tuple<Targets...>& targets, const Xs&... values) {
 template <detail::TensorLike X>
 auto clone(const X& x) {
   if constexpr (detail::is_tensor<X>) {
-    return detail::Engine<detail::DeviceOf<X>>::evaluate(detail::leaf(x));
+    return detail::Evaluator<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
   } else {
     return sinter::eval(detail::apply(detail::Identity{}, x));
   }
@@ -180,15 +174,15 @@ bool allclose(const A& a, const B& b, double rtol = 1e-5, double atol = 1e-8) {
 /// equal stages run once.
 template <detail::TensorLike X>
 inline constexpr int stage_count =
-    detail::NodeOf<X>::kind == detail::Kind::leaf ? 0 : detail::count_stages<detail::NodeOf<X>>();
+    detail::NodeOf<X>::kind == detail::Kind::leaf ? 0 : detail::StageCount<detail::NodeOf<X>>::value;
 
 /// Each stage that `eval(x)` would run, with what it fuses, the path that it takes and its bytes. Runs nothing.
 template <detail::TensorLike X>
 std::string explain(const X& x) {
-  if constexpr (detail::NodeOf<const X&>::kind == detail::Kind::leaf) {
+  if constexpr (detail::NodeOf<X>::kind == detail::Kind::leaf) {
     return "nothing to run: this is in memory already\n";
   } else {
-    return detail::plan_of(x.device(), nullptr, x);
+    return detail::plan_of(x.device(), nullptr, detail::as_node(x));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sinter/core/shape.hpp"
+#include "sinter/expr/algebra.hpp"
 
 namespace sinter::detail {
 
@@ -13,8 +14,6 @@ struct Matrices {
   Index column_stride = 0;
   Index batch_strides[max_batch_rank] = {};
 };
-
-enum class Activation { none, relu, gelu_tanh };
 
 /// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type.
 ///

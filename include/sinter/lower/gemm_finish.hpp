@@ -33,8 +33,8 @@ struct Term {
 
 /// Runs FinishProduct on the product, the addend and the bias.
 template <class T, bool MayBeGelu, class Device>
-void finish_product(Evaluation<Device>& evaluation, Operand& target, const Term* const (&terms)[3],
-                    Activation activation) {
+[[gnu::cold]] void finish_product(Evaluation<Device>& evaluation, Operand& target, const Term* const (&terms)[3],
+                                  Activation activation) {
   FinishProduct<Computed<T>, MayBeGelu> op{{}, {}, activation};
   Operand operands[3];
   for (int i = 0; i < 3; ++i) {
@@ -44,12 +44,8 @@ void finish_product(Evaluation<Device>& evaluation, Operand& target, const Term*
   }
   auto tree = applied<Computed<T>>(op, ProductInput<T>{}, Input<T>{}, Input<T>{});
   using Tree = decltype(tree);
-  Stage<Device> stage{{"map", &Tree::formula},
-                      &Stages<Device>::template map<Tree, Pack<T>>,
-                      &tree,
-                      {operands, 3},
-                      {&target, 1},
-                      target.shape};
+  Stage<Device> stage({"map", &Tree::formula}, &Stages<Device>::template map<Tree, Pack<T>>, &tree, {operands, 3},
+                      {&target, 1});
   evaluation.run(stage);
 }
 

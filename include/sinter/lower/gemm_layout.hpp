@@ -7,7 +7,6 @@
 
 namespace sinter::detail {
 
-inline constexpr int row_axis = last_axis - 1;
 inline constexpr unsigned batch_axes = outer_axes >> 1U;
 
 /// Whether rows of `columns` packed elements lie `row_stride` apart without overlapping.

@@ -1,26 +1,31 @@
 #pragma once
 
-#include "sinter/lower/stage.hpp"
-#include "sinter/ops/activations.hpp"
-#include "sinter/ops/arithmetic.hpp"
+#include "sinter/expr/algebra.hpp"
+#include "sinter/expr/node.hpp"
 
 // What a GEMM does by itself: activation(alpha * a @ b + beta * c + bias), however the user spelled it.
 
 namespace sinter::detail {
 
-template <class N, class Op>
-concept NodeWith = std::same_as<typename N::op_type, Op>;
-
 /// Which operand a scale factor or a sign is applied to, or -1 if this node is no such thing.
 template <class N>
 constexpr int scaled_operand() {
-  if constexpr (NodeWith<N, Negate>) {
-    return 0;
-  } else if constexpr (NodeWith<N, Multiply> || NodeWith<N, Divide>) {
+  if constexpr (algebra_of<N> == Algebra::product || algebra_of<N> == Algebra::quotient) {
     if (ChildOf<1, N>::kind == Kind::constant) return 0;
-    return NodeWith<N, Multiply> && ChildOf<0, N>::kind == Kind::constant ? 1 : -1;
+    return algebra_of<N> == Algebra::product && ChildOf<0, N>::kind == Kind::constant ? 1 : -1;
   } else {
-    return -1;
+    return algebra_of<N> == Algebra::negation ? 0 : -1;
+  }
+}
+
+/// A factor, with that of a node which scales its operand.
+template <class N>
+double scaled([[maybe_unused]] const N& node, double factor) {
+  if constexpr (algebra_of<N> == Algebra::negation) {
+    return -factor;
+  } else {
+    const double number = at<1 - scaled_operand<N>()>(node.children).value;
+    return algebra_of<N> == Algebra::quotient ? factor / number : factor * number;
   }
 }
 
@@ -31,12 +36,7 @@ const auto& unscaled(const N& node, double& factor) {
   if constexpr (operand < 0) {
     return node;
   } else {
-    if constexpr (NodeWith<N, Negate>) {
-      factor = -factor;
-    } else {
-      const double number = at<1 - operand>(node.children).value;
-      factor = NodeWith<N, Divide> ? factor / number : factor * number;
-    }
+    factor = scaled(node, factor);
     return unscaled(at<operand>(node.children), factor);
   }
 }
@@ -44,7 +44,7 @@ template <class N>
 using Unscaled = std::remove_cvref_t<decltype(unscaled(std::declval<const N&>(), std::declval<double&>()))>;
 
 template <class N>
-concept IsSum = NodeWith<N, Add> || NodeWith<N, Subtract>;
+concept IsSum = algebra_of<N> == Algebra::sum || algebra_of<N> == Algebra::difference;
 
 /// A value that is in memory, or would be put there anyway, so that taking it as an addend costs no stage.
 template <class N>
@@ -73,15 +73,20 @@ constexpr Terms terms_of() {
     return {a.count + b.count, a.products + b.products, a.vectors + b.vectors, a.all_stored && b.all_stored};
   } else {
     using Term = Unscaled<N>;
-    const bool is_product = Term::kind == Kind::matmul && Term::rank == Rank;
+    const bool is_product = Term::kind == Kind::product && Term::rank == Rank;
     return {1, is_product ? 1 : 0, !is_product && Term::rank == 1 ? 1 : 0, is_stored<Term>()};
   }
 }
 
+/// The activation at the root of E, if the GEMM under it is to apply that. A device that runs any map on a product's
+/// tiles builds in only ReLU, which is too cheap to be worth a map.
 template <class E>
 constexpr Activation folded_activation() {
-  if (NodeWith<E, Relu>) return Activation::relu;
-  return NodeWith<E, GeluTanh> && !runs_any_epilogue<DeviceOf<E>> ? Activation::gelu_tanh : Activation::none;
+  if constexpr (requires { static_cast<Activation>(E::op_type::activation); }) {
+    constexpr Activation activation = E::op_type::activation;
+    if (activation == Activation::relu || !Abilities<DeviceOf<E>>::runs_any_epilogue) return activation;
+  }
+  return Activation::none;
 }
 
 template <class E>
@@ -100,27 +105,6 @@ template <class E>
 constexpr bool is_gemm_pattern() {
   constexpr Terms terms = terms_of<BeforeActivation<E>, E::rank>();
   return terms.products > 0 && terms.all_stored && terms.count <= (terms.vectors > 0 ? 3 : 2);
-}
-
-/// Where a term stands: the first product, the first vector, or the other.
-enum class TermRole { product, bias, addend };
-
-/// Calls `visit(role, term, factor)` for each term of a sum, with the role as a std::integral_constant.
-template <int Rank, bool HasProduct = false, bool HasBias = false, class N, class Visit>
-void for_each_term(const N& node, double factor, Visit visit) {
-  if constexpr (IsSum<N>) {
-    constexpr Terms left = terms_of<ChildOf<0, N>, Rank>();
-    for_each_term<Rank, HasProduct, HasBias>(at<0>(node.children), factor, visit);
-    for_each_term<Rank, (HasProduct || left.products > 0), (HasBias || left.vectors > 0)>(
-        at<1>(node.children), NodeWith<N, Subtract> ? -factor : factor, visit);
-  } else {
-    constexpr Terms term = terms_of<N, Rank>();
-    constexpr TermRole role = term.products > 0 && !HasProduct ? TermRole::product
-                              : term.vectors > 0 && !HasBias   ? TermRole::bias
-                                                               : TermRole::addend;
-    const auto& bare = unscaled(node, factor);
-    visit(std::integral_constant<TermRole, role>{}, bare, factor);
-  }
 }
 
 }  // namespace sinter::detail

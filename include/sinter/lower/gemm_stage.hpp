@@ -16,9 +16,15 @@ class GemmStage {
 
   /// `shape` is the product's, which lacks the axes `missing` where an operand is a vector, and k what it sums over.
   [[gnu::noinline]] GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finishing, Dims shape, unsigned missing,
-                              Index k)
-      : evaluation_(evaluation), gemm_(gemm), finish_(finishing), shape_(full_shape(shape)), missing_(missing), k_(k) {
-    if (missing != 0) spread(shape_, missing, 1);
+                              Index k, Activation applied)
+      : activation(applied),
+        evaluation_(evaluation),
+        gemm_(gemm),
+        finish_(finishing),
+        shape_(full_shape(shape)),
+        missing_(missing),
+        k_(k) {
+    if (missing != 0) insert_axes(shape_, missing, 1);
   }
 
   Operand a;
@@ -26,83 +32,20 @@ class GemmStage {
   double alpha = 1;
   Term addend;
   Term bias;
-  Activation activation = Activation::none;
+  Activation activation;
 
   /// Runs `factor` times the product, with the terms, whose axes are still the expression's as the target's are.
   /// An equal product may have run already, or may want this one's result.
-  [[gnu::noinline]] void run_pattern(Operand& target, double factor, Repeated* shared) {
-    spread(target, missing_);
-    if (bias.present) spread(bias.operand, missing_);
-    if (addend.present) spread(addend.operand, missing_);
-    if (shared != nullptr) return finish(target, true, factor, shared_product(*shared), true, true);
-    alpha *= factor;
-    run(target);
-  }
+  [[gnu::noinline]] void run_pattern(Operand& target, double factor, Repeated* shared);
 
   /// Runs it all, as one call where the target and the terms allow.
-  [[gnu::noinline]] void run(Operand target) {
-    if (target.shape.count() == 0) return;
-    if (!bias.present && !is_gemm_output(target, rows(), columns())) transpose(target);
-    if (k_ == 0) return finish(target, false, alpha, target, true, true);
-    make_inputs_usable();
-    if (addend.present != bias.present && (bias.present ? !is_packed_bias(bias) : is_packed_bias(addend) && rows() > 1))
-      std::swap(addend, bias);
-
-    const bool terms_fit = is_usable_factor(alpha) &&
-                           (!bias.present || (is_packed_bias(bias) && !overlap(bias.operand, target))) &&
-                           (!addend.present || is_usable_addend(target));
-    if (terms_fit && can_hold_product(target)) {
-      const GemmRemainder left = multiply(full_call(target), target, nullptr);
-      if (left.addend || left.bias || left.activation) finish(target, true, 1, target, left.addend, left.bias);
-      return;
-    }
-    const bool is_read =
-        (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
-    Operand product = !is_read && can_hold_product(target) ? target : evaluation_.temporary(shape_, a.element_size);
-    const bool scales = is_usable_factor(alpha);
-    multiply(plain_call(product, scales ? alpha : 1), product, nullptr);
-    finish(target, true, scales ? 1 : alpha, product, true, true);
-  }
+  [[gnu::noinline]] void run(Operand target);
 
   /// Runs alpha * a @ b into the map's slot `product`, and then that map: on each tile, where the device can.
-  [[gnu::noinline]] void run_then(Stage<Device>& map, Operand& product, bool target_has_product_type,
-                                  Repeated* shared) {
-    for (Operand& operand : map.operands) spread(operand, missing_);
-    for (Operand& written : map.targets) spread(written, missing_);
-    map.shape = map.targets[0].shape;
-    if (shared != nullptr) {
-      product = shared_product(*shared);
-      return evaluation_.run(map);
-    }
-    const Operand& target = map.targets[0];
-    if (target.shape.count() == 0) return;
-    bool in_place = target_has_product_type && can_hold_product(target);
-    bool on_tiles = runs_any_epilogue<Device> && target.shape == shape_ && k_ > 0 && is_usable_factor(alpha);
-    for (const Operand& operand : map.operands) in_place = in_place && !overlap(operand, target);
-    for (const Operand& written : map.targets) {
-      on_tiles = on_tiles && !overlap(a, written) && !overlap(b, written);
-      for (const Operand& operand : map.operands) on_tiles = on_tiles && !overlap_out_of_step(operand, written);
-    }
-    product = in_place ? target : evaluation_.temporary(shape_, a.element_size);
-    if (on_tiles) {
-      make_inputs_usable();
-      multiply(plain_call(product, alpha), product, &map);
-    } else {
-      run(product);
-      evaluation_.run(map);
-    }
-  }
+  [[gnu::noinline]] void run_then(Stage<Device>& map, Operand& product, bool target_has_product_type, Repeated* shared);
 
   /// Takes an operand's scale factor into alpha. An extreme one is applied instead: without it the sums could overflow.
-  [[gnu::noinline]] void scale(Operand& operand, double factor) {
-    if (math::abs(factor) >= 0x1p-30 && math::abs(factor) <= 0x1p30) {
-      alpha *= factor;
-      return;
-    }
-    const Term term{true, factor, operand};
-    Operand scaled = operand = evaluation_.temporary(operand.shape, operand.element_size);
-    finish_(evaluation_, scaled, {&term, nullptr, nullptr}, Activation::none);
-  }
+  [[gnu::noinline]] void scale(Operand& operand, double factor);
 
   // For a caller that prepares several products together. The sizes are not 0, and alpha is usable.
 
@@ -136,12 +79,17 @@ class GemmStage {
   }
 
  private:
+  /// Beyond this factor, or its inverse, sums that are scaled only afterwards could leave the range of float.
+  static constexpr double extreme_factor = 0x1p30;
+  /// The least normal float. A smaller factor may reach BLAS as 0.
+  static constexpr double smallest_float = 0x1p-126;
+
   Index rows() const { return shape_[row_axis]; }
   Index columns() const { return shape_[last_axis]; }
 
   /// BLAS reads a factor of 0 as "ignore the operand", NaN and all.
   bool is_usable_factor(double factor) const {
-    return a.element_size == sizeof(double) ? factor != 0 : !(math::abs(factor) < 0x1p-126);
+    return a.element_size == sizeof(double) ? factor != 0 : !(math::abs(factor) < smallest_float);
   }
 
   [[gnu::noinline]] bool is_packed_bias(const Term& term) const {
@@ -200,7 +148,7 @@ class GemmStage {
       shared.is_done = true;
     }
     Operand product = shared.result;
-    spread(product, missing_);
+    insert_axes(product, missing_);
     return product;
   }
 
@@ -218,7 +166,7 @@ class GemmStage {
     Index bytes = bytes_moved(read);
     OperandList written{&product, 1};
     if (epilogue != nullptr) {
-      work += ", and on each tile " + describe(*epilogue);
+      work += ", and on each tile " + describe(epilogue->label, epilogue->operands);
       bytes += bytes_moved(epilogue->operands) - bytes_moved(written);
       written = epilogue->targets;
     }
@@ -233,12 +181,85 @@ class GemmStage {
   Index k_;
 };
 
+template <class Device>
+void GemmStage<Device>::run_pattern(Operand& target, double factor, Repeated* shared) {
+  insert_axes(target, missing_);
+  if (bias.present) insert_axes(bias.operand, missing_);
+  if (addend.present) insert_axes(addend.operand, missing_);
+  if (shared != nullptr) return finish(target, true, factor, shared_product(*shared), true, true);
+  alpha *= factor;
+  run(target);
+}
+
+template <class Device>
+void GemmStage<Device>::run(Operand target) {
+  if (target.shape.count() == 0) return;
+  if (!bias.present && !is_gemm_output(target, rows(), columns())) transpose(target);
+  if (k_ == 0) return finish(target, false, alpha, target, true, true);
+  make_inputs_usable();
+  if (addend.present != bias.present && (bias.present ? !is_packed_bias(bias) : is_packed_bias(addend) && rows() > 1))
+    std::swap(addend, bias);
+
+  const bool terms_fit = is_usable_factor(alpha) &&
+                         (!bias.present || (is_packed_bias(bias) && !overlap(bias.operand, target))) &&
+                         (!addend.present || is_usable_addend(target));
+  if (terms_fit && can_hold_product(target)) {
+    const GemmRemainder left = multiply(full_call(target), target, nullptr);
+    if (left.addend || left.bias || left.activation) finish(target, true, 1, target, left.addend, left.bias);
+    return;
+  }
+  const bool is_read =
+      (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
+  Operand product = !is_read && can_hold_product(target) ? target : evaluation_.temporary(shape_, a.element_size);
+  const bool scales = is_usable_factor(alpha);
+  multiply(plain_call(product, scales ? alpha : 1), product, nullptr);
+  finish(target, true, scales ? 1 : alpha, product, true, true);
+}
+
+template <class Device>
+void GemmStage<Device>::run_then(Stage<Device>& map, Operand& product, bool target_has_product_type, Repeated* shared) {
+  for (Operand& operand : map.operands) insert_axes(operand, missing_);
+  for (Operand& written : map.targets) insert_axes(written, missing_);
+  map.shape = map.targets[0].shape;
+  if (shared != nullptr) {
+    product = shared_product(*shared);
+    return evaluation_.run(map);
+  }
+  const Operand& target = map.targets[0];
+  if (target.shape.count() == 0) return;
+  bool in_place = target_has_product_type && can_hold_product(target);
+  bool on_tiles = Abilities<Device>::runs_any_epilogue && target.shape == shape_ && k_ > 0 && is_usable_factor(alpha);
+  for (const Operand& operand : map.operands) in_place = in_place && !overlap(operand, target);
+  for (const Operand& written : map.targets) {
+    on_tiles = on_tiles && !overlap(a, written) && !overlap(b, written);
+    for (const Operand& operand : map.operands) on_tiles = on_tiles && !overlap_out_of_step(operand, written);
+  }
+  product = in_place ? target : evaluation_.temporary(shape_, a.element_size);
+  if (on_tiles) {
+    make_inputs_usable();
+    multiply(plain_call(product, alpha), product, &map);
+  } else {
+    run(product);
+    evaluation_.run(map);
+  }
+}
+
+template <class Device>
+void GemmStage<Device>::scale(Operand& operand, double factor) {
+  if (math::abs(factor) >= 1 / extreme_factor && math::abs(factor) <= extreme_factor) {
+    alpha *= factor;
+    return;
+  }
+  const Term term{true, factor, operand};
+  Operand scaled = operand = evaluation_.temporary(operand.shape, operand.element_size);
+  finish_(evaluation_, scaled, {&term, nullptr, nullptr}, Activation::none);
+}
+
 template <class T, Activation Act = Activation::none, class Device>
 GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, Dims shape, unsigned missing, Index k) {
-  GemmStage<Device> stage(evaluation, &Stages<Device>::template gemm<T>, &finish_product < T,
-                          Act == Activation::gelu_tanh, Device >, shape, missing, k);
-  stage.activation = Act;
-  return stage;
+  constexpr bool may_be_gelu = Act == Activation::gelu_tanh;
+  return {evaluation, &Stages<Device>::template gemm<T>, &finish_product<T, may_be_gelu, Device>, shape, missing, k,
+          Act};
 }
 
 }  // namespace sinter::detail

@@ -3,11 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "sinter/core/shape.hpp"
 #include "sinter/expr/view.hpp"
 
 namespace sinter::detail {
 
 inline constexpr int last_axis = max_rank - 1;
+/// The axis that counts the rows of a matrix.
+inline constexpr int row_axis = last_axis - 1;
 
 /// Sizes or strides of all eight axes, aligned to the right, so that broadcasting needs no work.
 struct FullShape {
@@ -16,10 +19,14 @@ struct FullShape {
   Index& operator[](int axis) { return values[axis]; }
   Index operator[](int axis) const { return values[axis]; }
   Dims dims(int rank = max_rank) const { return {values + max_rank - rank, rank}; }
-  Index count() const {
+  [[gnu::noinline]] Index count() const {
     return ((values[0] * values[1]) * (values[2] * values[3])) * ((values[4] * values[5]) * (values[6] * values[7]));
   }
-  friend bool operator==(const FullShape&, const FullShape&) = default;
+  [[gnu::noinline]] bool operator==(const FullShape& other) const {
+    Index differences = 0;
+    for (int axis = 0; axis < max_rank; ++axis) differences |= values[axis] ^ other.values[axis];
+    return differences == 0;
+  }
 };
 
 inline constexpr FullShape single_element{{1, 1, 1, 1, 1, 1, 1, 1}};
@@ -58,7 +65,7 @@ struct Operand {
 
   char* address() const { return base + origin * element_size; }
   bool in_memory() const { return source == Source::memory || source == Source::gathered; }
-  friend bool operator==(const Operand&, const Operand&) = default;
+  [[gnu::noinline]] bool operator==(const Operand&) const = default;
 };
 
 inline void set_layout(Operand& operand, Dims shape, const Index* strides) {
@@ -94,6 +101,13 @@ Operand operand_of(const Tensor<T, Rank, Device>& x) {
   return operand;
 }
 
+template <class T, int Rank, class Device>
+Operand operand_of(const Leaf<T, Rank, Device>& x) {
+  Operand operand;
+  set_operand(operand, Source::memory, sizeof(T), x.storage, x.data, x.extents.dims(), x.strides.values);
+  return operand;
+}
+
 /// Row-major, over all of a storage.
 [[gnu::noinline]] inline Operand dense_operand(Storage* storage, void* data, const FullShape& shape, int element_size) {
   FullShape strides;
@@ -104,7 +118,7 @@ Operand operand_of(const Tensor<T, Rank, Device>& x) {
   return operand;
 }
 
-inline void set_step(Operand& operand, Index length) {
+[[gnu::noinline]] inline void set_step(Operand& operand, Index length) {
   set_operand(operand, Source::step, 0, nullptr, nullptr, {nullptr, 0}, nullptr);
   operand.length = length;
 }
@@ -113,9 +127,9 @@ inline void set_step(Operand& operand, Index length) {
 [[gnu::noinline]] inline void remap(Operand& operand, const AxisMap& map, int source_rank, Dims shape) {
   Index sizes[max_rank];
   Index strides[max_rank];
-  const Index offset = remap_strides(map, operand.strides.dims(source_rank), shape.rank, strides);
+  const Index offset = remap_strides(map, operand.strides.dims(source_rank).values, shape.rank, strides);
   for (int axis = 0; axis < shape.rank; ++axis) {
-    const int source = map.source[axis];
+    const Index source = map.source[axis];  // NOLINT(bugprone-signed-char-misuse)
     const bool repeats = source == AxisMap::new_axis || operand.shape.dims(source_rank).values[source] == 1;
     sizes[axis] = repeats && shape.values[axis] != 0 ? 1 : shape.values[axis];
   }
@@ -124,7 +138,7 @@ inline void set_step(Operand& operand, Index length) {
 }
 
 /// Reshapes an operand of a value of shape `from`. False, with nothing changed, where no strides can express it.
-inline bool try_reshape(Operand& operand, Dims from, Dims to) {
+[[gnu::noinline]] inline bool try_reshape(Operand& operand, Dims from, Dims to) {
   Index strides[max_rank];
   if (!reshape_strides(from, operand.strides.dims(from.rank).values, to, strides)) return false;
   set_layout(operand, to, strides);
@@ -132,25 +146,25 @@ inline bool try_reshape(Operand& operand, Dims from, Dims to) {
 }
 
 /// Inserts an axis of size 1 at each position whose bit is set; the other axes move left to make room.
-[[gnu::noinline]] inline void spread(FullShape& values, unsigned inserted, Index filler) {
+[[gnu::noinline]] inline void insert_axes(FullShape& values, unsigned inserted, Index filler) {
   const FullShape from = values;
   for (int axis = last_axis, source = last_axis; axis >= 0; --axis) {
     values[axis] = (inserted >> axis & 1U) != 0 ? filler : from[source--];
   }
 }
-inline void spread(Operand& operand, unsigned inserted) {
+inline void insert_axes(Operand& operand, unsigned inserted) {
   if (inserted == 0) return;
-  spread(operand.shape, inserted, 1);
-  spread(operand.strides, inserted, 0);
+  insert_axes(operand.shape, inserted, 1);
+  insert_axes(operand.strides, inserted, 0);
 }
 
-inline void swap_last_axes(Operand& operand) {
-  std::swap(operand.shape[last_axis - 1], operand.shape[last_axis]);
-  std::swap(operand.strides[last_axis - 1], operand.strides[last_axis]);
+[[gnu::noinline]] inline void swap_last_axes(Operand& operand) {
+  std::swap(operand.shape[row_axis], operand.shape[last_axis]);
+  std::swap(operand.strides[row_axis], operand.strides[last_axis]);
 }
 
 /// The part of an operand from `begin` along one of its eight axes.
-inline Operand narrowed(Operand operand, int axis, Index begin, Index size) {
+[[gnu::noinline]] inline Operand narrowed(Operand operand, int axis, Index begin, Index size) {
   if (size > 0) operand.origin += begin * operand.strides[axis];
   operand.shape[axis] = size;
   if (size == 1) operand.strides[axis] = 0;
@@ -165,7 +179,7 @@ inline Operand narrowed(Operand operand, int axis, Index begin, Index size) {
   source.length = std::exchange(source.shape[full_axis], 1);
   source.gather_stride = std::exchange(source.strides[full_axis], 0);
   if (along) return;
-  spread(indices, ~0U << (full_axis + 1));
+  insert_axes(indices, ~0U << (full_axis + 1));
   const Operand whole = source;
   for (int to = full_axis; to >= 0; --to) {
     const int from = to + index_rank - 1;

@@ -70,6 +70,7 @@ class OverlapTest {
   Term terms_[2 * (max_rank + 2)] = {};
   int count_ = 0;
   Index distance_ = 0;
+  /// The steps that the search may still take. This many take well under a millisecond.
   int budget_ = 100000;
 };
 

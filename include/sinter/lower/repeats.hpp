@@ -2,9 +2,10 @@
 
 #include <cstring>
 
-#include "sinter/expr/generated.hpp"
-#include "sinter/lower/evaluation.hpp"
+#include "sinter/core/small_vector.hpp"
+#include "sinter/expr/kernel_tree.hpp"
 #include "sinter/lower/gemm_pattern.hpp"
+#include "sinter/lower/wide.hpp"
 
 // Subtrees of one type need not be equal, so repeats are found at run time, and only where a type stands twice.
 
@@ -14,8 +15,18 @@ namespace sinter::detail {
 template <class Part, class Whole>
 inline constexpr int occurrences = std::same_as<Part, Whole> ? 1 : 0;
 template <class Part, class Op, class T, int Rank, class Device, class... Children>
-inline constexpr int occurrences<Part, Expression<Op, T, Rank, Device, Children...>> =
-    std::same_as<Part, Expression<Op, T, Rank, Device, Children...>> ? 1 : (0 + ... + occurrences<Part, Children>);
+inline constexpr int occurrences<Part, Node<Op, T, Rank, Device, Children...>> =
+    std::same_as<Part, Node<Op, T, Rank, Device, Children...>> ? 1 : (0 + ... + occurrences<Part, Children>);
+
+template <class Part, class Whole>
+inline constexpr bool occurs_twice = 1 < occurrences<Part, Whole>;
+
+/// Whether the type of N, or of any inner node under it, stands more than once in Root.
+template <class N, class Root>
+inline constexpr bool holds_repeats = false;
+template <class Op, class T, int Rank, class Device, class... Children, class Root>
+inline constexpr bool holds_repeats<Node<Op, T, Rank, Device, Children...>, Root> =
+    occurs_twice<Node<Op, T, Rank, Device, Children...>, Root> || (holds_repeats<Children, Root> || ...);
 
 /// Padding can make equal values look different, which only costs a repeat.
 template <class T>
@@ -32,30 +43,85 @@ bool same_operation(const Op& a, const Op& b) {
   }
 }
 
-template <class N>
+template <class T, int Rank, class Device>
+[[gnu::noinline]] bool same_elements(const Leaf<T, Rank, Device>& a, const Leaf<T, Rank, Device>& b) {
+  return a.data == b.data && a.extents == b.extents && a.strides == b.strides && a.write_count == b.write_count;
+}
+
+template <class T, class Device>
+bool same_elements(const Wide<T, Device>& a, const Wide<T, Device>& b) {
+  return *a.operand == *b.operand;
+}
+
+/// Whether two nodes of one type have the same value. WithHistories, their Variables must be the same ones too.
+template <bool WithHistories, class N>
 bool same_value(const N& a, const N& b) {
   if constexpr (N::kind == Kind::leaf) {
-    return a.tensor.data() == b.tensor.data() && a.shape() == b.shape() && a.tensor.strides() == b.tensor.strides() &&
-           a.write_count == b.write_count;
+    if constexpr (WithHistories && N::tracked) {
+      if (a.history != b.history) return false;
+    }
+    return same_elements(a, b);
   } else if constexpr (N::kind == Kind::constant) {
     return same_bytes(a.value, b.value);
   } else {
-    return a.shape() == b.shape() && same_operation(a.op, b.op) && [&]<int... I>(Ints<I...>) {
-      return (same_value(at<I>(a.children), at<I>(b.children)) && ...);
+    return same_bytes(a.extents, b.extents) && same_operation(a.op, b.op) && [&]<int... I>(Ints<I...>) {
+      return (same_value<WithHistories>(at<I>(a.children), at<I>(b.children)) && ...);
     }(CountTo<N::arity>{});
   }
 }
 
-/// Calls `visit` on each operand of a node.
-template <class N, class Visit>
-void for_each_child(const N& node, Visit visit) {
-  if constexpr (N::kind != Kind::leaf && N::kind != Kind::constant) {
-    [&]<int... I>(Ints<I...>) { (visit(at<I>(node.children)), ...); }(CountTo<N::arity>{});
-  }
+using SameNodes = bool (*)(const void* a, const void* b);
+
+template <bool WithHistories, class N>
+bool same_erased(const void* a, const void* b) {
+  return same_value<WithHistories>(*static_cast<const N*>(a), *static_cast<const N*>(b));
 }
 
+/// Its address stands for a type.
 template <class N>
 inline constexpr char type_tag = 0;
+
+/// A node that may equal others in one expression. The first of them to run leaves its result for the rest.
+struct Repeated {
+  const void* node;
+  const void* type;
+  /// The position of the first equal node in the list; the other fields count only there.
+  int first;
+  bool is_shared = false;
+  bool is_done = false;
+  Operand result = {};
+};
+
+class Repeats {
+ public:
+  /// Lists a node, and says whether an equal one came before it.
+  template <bool WithHistories, class N>
+  bool add(const N& node) {
+    return add(&node, &type_tag<N>, &same_erased<WithHistories, N>);
+  }
+
+  /// The entry that all nodes equal to this one share, or null if there are no others.
+  [[gnu::noinline]] Repeated* shared(const void* node) const {
+    for (const Repeated& entry : entries_) {
+      if (entry.node == node) return entries_[entry.first].is_shared ? &entries_[entry.first] : nullptr;
+    }
+    return nullptr;
+  }
+
+  void clear() { entries_.clear(); }
+
+ private:
+  [[gnu::noinline]] bool add(const void* node, const void* type, SameNodes same) {
+    const int position = entries_.size();
+    int first = 0;
+    while (first < position && !(entries_[first].type == type && same(entries_[first].node, node))) ++first;
+    entries_.push_back({node, type, first});
+    entries_[first].is_shared = first != position;
+    return first != position;
+  }
+
+  SmallVector<Repeated> entries_;
+};
 
 /// Whether a GEMM that takes this node reads the node's operand instead.
 template <class N>
@@ -67,32 +133,23 @@ constexpr bool is_looked_through() {
   }
 }
 
-/// Lists a node, and says whether an equal one came before it.
-inline bool list_repeat(std::vector<Repeated>& repeats, const void* node, const void* type,
-                        bool (*same)(const void*, const void*)) {
-  const std::size_t position = repeats.size();
-  std::size_t first = 0;
-  while (first < position && !(repeats[first].type == type && same(repeats[first].node, node))) ++first;
-  repeats.push_back({node, type, first});
-  repeats[first].is_shared = first != position;
-  return first != position;
-}
+/// Whether a node takes none of its operands into its own kernel.
+template <class N>
+concept ReadsOperandsFromMemory = N::kind == Kind::product || N::op_type::reads_operands_from_memory;
 
 /// Lists the nodes of Root that may equal others. Under a repeat that is read from memory there is nothing more to
 /// list, as it will not run. Any other is fused into its reader, which must then find the stages under it.
 template <class Root, bool IsReadFromMemory = false, class N>
-void find_repeats(std::vector<Repeated>& repeats, const N& node) {
-  if constexpr (N::node_count > 1) {
-    constexpr bool multiplies = N::kind == Kind::matmul || N::kind == Kind::attention;
+void find_repeats(Repeats& repeats, const N& node) {
+  if constexpr (holds_repeats<N, Root>) {
+    constexpr bool stores_operands = ReadsOperandsFromMemory<N>;
     constexpr bool passes_on = IsReadFromMemory && is_looked_through<N>();
-    if constexpr (N::kind != Kind::view && occurrences < N, Root >> 1) {
-      const auto same = [](const void* a, const void* b) {
-        return same_value(*static_cast<const N*>(a), *static_cast<const N*>(b));
-      };
-      const bool is_repeat = list_repeat(repeats, &node, &type_tag<N>, same);
-      if (is_repeat && (multiplies || (IsReadFromMemory && !passes_on))) return;
+    if constexpr (N::kind != Kind::view && occurs_twice<N, Root>) {
+      if (repeats.add<false>(node) && (stores_operands || (IsReadFromMemory && !passes_on))) return;
     }
-    for_each_child(node, [&](const auto& child) { find_repeats<Root, multiplies || passes_on>(repeats, child); });
+    [&]<int... I>(Ints<I...>) {
+      (find_repeats<Root, (stores_operands || passes_on)>(repeats, at<I>(node.children)), ...);
+    }(CountTo<N::arity>{});
   }
 }
 

@@ -24,16 +24,28 @@ struct Reporting {
 /// One kernel's work. Its targets have at least one element, and overlap no operand out of step.
 template <class Device>
 struct Stage {
+  using Launch = void (*)(const Stage& stage);
+
+  [[gnu::noinline]] Stage(Label its_label, Launch its_launch, const void* its_tree, OperandList its_operands,
+                          OperandList its_targets)
+      : label(its_label),
+        launch(its_launch),
+        tree(its_tree),
+        operands(its_operands),
+        targets(its_targets),
+        shape(its_targets[0].shape) {}
+
   Label label;
   /// The back end's function for this kind of stage and this kernel tree.
-  void (*launch)(const Stage& stage);
+  Launch launch;
   const void* tree;
   OperandList operands;
   OperandList targets;
   /// What the kernel loops over: the targets' shape, and in a reduce stage the reduced axes too.
   FullShape shape;
-  /// Of a reduce stage: a bit for each reduced axis, and the slots from the fold's first to its result.
-  unsigned reduced_axes = 0;
+  /// Of a stage that is built around a fold: a bit for each axis that the fold runs along, and the slots from the
+  /// fold's first to its result.
+  unsigned folded_axes = 0;
   OperandList folded = {};
   Device device = {};
   Reporting reporting = {};
@@ -41,51 +53,20 @@ struct Stage {
   const void* on_tiles_of = nullptr;
 };
 
-/// The five stages on one device. Each back end specialises it, with:
+/// The stages that every device runs. Each back end specialises it, with these static functions:
 ///
-///   template <class Tree, class Outputs> void map(const Stage&)      Outputs is a Pack of the targets' element types
-///   template <class Tree, class Outputs, bool OverAllAxes> void reduce(const Stage&)      the tree holds one fold
-///   template <class Tree, class Outputs, bool Ends> void row(const Stage&)      Ends: one result for each row
-///   template <class T> GemmRemainder gemm(Device, const GemmCall&, Reporting, const Stage* epilogue)
-///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)      notes any launch
-///   template <class T> void scatter(const Stage&)      the operands are the values, the indices and the gathered
-///   target void copy(const Stage&)                            one operand to one target, of any element size void
-///   check_indices(const char* operation, const Operand& indices, const Operand& source)      if that needs no wait
+///   map<Tree, Outputs>(const Stage&)                  Outputs is a Pack of the targets' element types
+///   reduce<Tree, Outputs, OverAllAxes>(const Stage&)  the tree holds one fold
+///   row<Tree, Outputs, Ends>(const Stage&)            with Ends there is one result for each row
+///   scatter<T>(const Stage&)                          the operands are the values, the indices and the gathered target
+///   copy(const Stage&)                                one operand to one target, of any element size
+///   GemmRemainder gemm<T>(Device, const GemmCall&, Reporting, const Stage* epilogue)
+///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)     reports any launch
+///   check_indices(const char* operation, const Operand& indices, const Operand& source)     if that needs no wait
 ///
 /// A file that cannot compile a back end gets Runtime's error first.
 template <class Device>
 struct Stages : Runtime<Device> {};
-
-/// Whether a device runs any map on a product's tiles, and so takes the `epilogue` of `gemm`.
-template <class Device>
-inline constexpr bool runs_any_epilogue = std::same_as<Device, Host>;
-
-/// Whether a device runs a large attention a few queries at a time, and so has `attend<T>(AttentionCall)`.
-template <class Device>
-inline constexpr bool attends_in_blocks = std::same_as<Device, Host>;
-
-/// No operand is empty or overlaps the target, and a GEMM can take each as it lies.
-template <class Device>
-struct AttentionCall {
-  const Operand& queries;
-  /// Transposed.
-  const Operand& keys;
-  const Operand& values;
-  const Operand& target;
-  Index width;
-  double scale;
-  bool is_causal;
-  /// The row stage that turns all scores into weights, in place. Its target has no memory, and stands for them.
-  const Stage<Device>& weights;
-};
-
-/// Whether a device's work can cost less than planning it, so that it has `bool try_without_plan(target, node)`.
-template <class Device>
-inline constexpr bool skips_plans = std::same_as<Device, Host>;
-
-/// Whether keeping a value for a later pass over a row costs a device a store and a load.
-template <class Device>
-inline constexpr bool keeps_rows_in_memory = std::same_as<Device, Host>;
 
 template <class T>
 using AsPack = std::conditional_t<is_pack<T>, T, Pack<T>>;

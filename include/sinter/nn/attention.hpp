@@ -73,9 +73,7 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
   template <class A, class B>
   static bool is_same(const A& a, const B& b) {
     if constexpr (std::same_as<A, B>) {
-      const auto& first = detail::as_node(a);
-      const auto& second = detail::as_node(b);
-      return detail::same_value(first, second) && detail::same_histories(first, second);
+      return detail::same_value<true, detail::NodeOf<A>>(a, b);
     } else {
       return false;
     }

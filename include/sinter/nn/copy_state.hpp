@@ -9,13 +9,22 @@
 namespace sinter {
 namespace detail {
 
+template <class T, class Device>
+using WideTensor = Tensor<T, max_rank, Device>;
+
+/// A view with all eight axes, so that copying is compiled once for all ranks. Throws for an unbound tensor.
+template <class T, int Rank, class Device>
+WideTensor<T, Device> widened(const Tensor<T, Rank, Device>& x) {
+  return leaf_of<T, max_rank>(operand_of(as_node(x)), x.device()).tensor();
+}
+
 /// A parameter or a buffer, without its type.
 struct CopiedEntry {
   std::string name;
   const char* element;
   int rank;
   FullShape shape;
-  /// Holds a Wide tensor, of the type that `type` stands for.
+  /// Holds a WideTensor, of the type that `type` stands for.
   StorageRef tensor;
   const void* type;
   /// Gives the same for a copy on Host.
@@ -34,11 +43,11 @@ std::vector<CopiedEntry> copied_entries(const Model& model) {
   std::vector<CopiedEntry> entries;
   visit_state(model, [&]<class Member>(const std::string& name, const Member& member) {
     using T = ValueOf<Member>;
-    using Held = Wide<T, DeviceOf<Member>>;
+    using Held = WideTensor<T, DeviceOf<Member>>;
     entries.push_back({name, element_name<T>(), Member::rank, full_shape(member.shape().dims()),
-                       StorageRef(new OwnerStorage<Held>(widened(leaf(tensor_in(member)).tensor))), &type_tag<Held>,
+                       StorageRef(new OwnerStorage<Held>(widened(tensor_in(member)))), &type_tag<Held>,
                        [](const StorageRef& held) {
-                         return StorageRef(new OwnerStorage<Wide<T, Host>>(held_in<Held>(held).to(Host{})));
+                         return StorageRef(new OwnerStorage<WideTensor<T, Host>>(held_in<Held>(held).to(Host{})));
                        }});
   });
   return entries;
@@ -78,11 +87,11 @@ void copy_state(const From& from, const To& to) {
   check_same_state(sources, copied_entries(to));
   visit_state(to, [&]<class Member>(const std::string& name, const Member& member) {
     using T = ValueOf<Member>;
-    using Held = Wide<T, DeviceOf<Member>>;
+    using Held = WideTensor<T, DeviceOf<Member>>;
     const CopiedEntry& source = entry_named(sources, name, "source");
     const Held values = source.type == &type_tag<Held>
                             ? held_in<Held>(source.tensor).to(member.device())
-                            : held_in<Wide<T, Host>>(source.on_host(source.tensor)).to(member.device());
+                            : held_in<WideTensor<T, Host>>(source.on_host(source.tensor)).to(member.device());
     widened(tensor_in(member)).assign(values);
   });
 }

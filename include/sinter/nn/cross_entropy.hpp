@@ -17,7 +17,7 @@ struct PickLabel : Gather<last_axis, true> {
   static constexpr bool counts_from_end = false;
 };
 
-/// Cross entropy on log-probabilities [..., classes] and labels [..., 1].
+/// Cross entropy on logits [..., classes] and labels [..., 1], and its rule.
 template <class T, class Label, class Device>
 struct CrossEntropy {
   using C = Computed<T>;
@@ -50,37 +50,68 @@ struct CrossEntropy {
     }
   };
 
-  auto picked() const {
-    return gather(PickLabel{}, log_probabilities, map_nodes<Index>(UsableLabel{ignored}, leaf(labels)));
+  /// Runs the forward pass into the result: the mean, whose count of labels goes to `divisor`, or each loss.
+  template <bool Reduces>
+  void forward(Evaluation<Device>& evaluation, const Operand& logits, Operand result) const {
+    const Wide<Label, Device> classes(labels, evaluation.device());
+    Operand target = log_probabilities;
+    run(evaluation, {&target, 1}, sinter::log_softmax(evaluation.template wide<T>(logits)));
+    const auto picked = gather(PickLabel{}, evaluation.template wide<T>(log_probabilities),
+                               map_nodes<Index>(UsableLabel{ignored}, classes));
+    if constexpr (Reduces) {
+      reduce_to<SumOfPairs<C>, T, C>(evaluation, {result, divisor.tensor},
+                                     map_nodes<Pack<C, C>>(CountedLoss{{ignored}}, picked, classes), MeanAndCount{});
+    } else {
+      run(evaluation, {&result, 1}, map_nodes<T>(Loss{ignored}, picked, classes));
+    }
   }
 
-  Wide<T, Device> losses() {
-    divisor = uniform_gradient<C>(1, widened({nullptr, 0}), labels.device());
-    return map_nodes<T>(Loss{ignored}, picked(), leaf(labels));
+  void operator()(Backward<T, Device> pass, Gradient gradient) const {
+    Evaluation<Device>& evaluation = pass.evaluation;
+    if (divisor.is_uniform) evaluation.reshape(gradient.tensor, gradient.shape().dims(), labels.shape.dims());
+    const auto class_numbers = positions(Shape<1>{{of_logits->shape[last_axis]}}, Shape<1>{{1}}, evaluation.device());
+    pass.add(pass.accumulate_in(*of_logits),
+             map_nodes<T>(Slope{ignored}, pass.elements(gradient), Backward<C, Device>(evaluation).elements(divisor),
+                          pass.wide(log_probabilities), evaluation.template wide<Label>(labels), class_numbers));
   }
 
-  Wide<T, Device> mean() {
-    Wide<T, Device> result = room_for<T>(widened({nullptr, 0}), labels.device());
-    divisor = {room_for<C>(result.shape(), labels.device())};
-    reduce_to<SumOfPairs<C>>(into(result, divisor.tensor),
-                             map_nodes<Pack<C, C>>(CountedLoss{{ignored}}, picked(), leaf(labels)), MeanAndCount{});
-    return result;
-  }
-
-  void pass_back(History<T, Device>& logits, const Gradient<T, Device>& gradient) const {
-    add_to(detail::open(logits),
-           map_nodes<T>(Slope{ignored}, elements(gradient), elements(divisor), leaf(log_probabilities), leaf(labels),
-                        positions(Shape<1>{{logits.shape[-1]}}, Shape<1>{{1}}, logits.device)));
-  }
-
-  Wide<T, Device> log_probabilities;
-  Wide<Label, Device> labels;
+  History<Device>* of_logits;
+  Operand log_probabilities;
+  Operand labels;
   Index ignored;
-  /// How many labels count, for a mean.
-  Gradient<C, Device> divisor = {};
+  /// How many labels count, for a mean; otherwise uniformly 1.
+  Gradient divisor;
 };
 
-inline void check_labels(Dims logits, Dims labels) {
+/// Writes the mean loss, or each one, to `result`, and returns its entry, which is null where the logits have none.
+template <bool Reduces, bool IsTracked, class T, class Label, class Device>
+[[gnu::noinline]] Ref<History<Device>> run_cross_entropy(Device device, const TrackedOperand<Device>& logits,
+                                                         Operand labels, Index ignored, Operand result) {
+  const int label_rank = logits.rank - 1;
+  const FullShape label_shape = labels.shape;
+  insert_axes(labels, 1U << last_axis);
+  if (!Reduces) insert_axes(result, 1U << last_axis);
+  Evaluation<Device> evaluation(device);
+  const CrossEntropy<T, Label, Device> loss{logits.history,
+                                            evaluation.temporary(logits.operand.shape, sizeof(T)),
+                                            labels,
+                                            ignored,
+                                            {evaluation.temporary(single_element, sizeof(Computed<T>)), 1, !Reduces}};
+  loss.template forward<Reduces>(evaluation, logits.operand, result);
+  History<Device>* entry = nullptr;
+  Recording<Device> recording(device);
+  if constexpr (IsTracked) {
+    entry = recording.new_entry(label_shape.dims(Reduces ? 0 : label_rank), {logits.history});
+    if (entry == nullptr) return {};
+    entry->save(labels.storage, "cross_entropy", label_shape.dims(label_rank));
+    entry->save(loss.log_probabilities.storage);
+    entry->save(loss.divisor.tensor.storage);
+    entry->set_rule(loss);
+  }
+  return Ref(entry);
+}
+
+[[gnu::noinline]] inline void check_labels(Dims logits, Dims labels) {
   bool fit = true;
   for (int axis = 0; axis < labels.rank; ++axis) fit &= labels.values[axis] == logits.values[axis];
   if (fit) return;
@@ -104,32 +135,22 @@ auto cross_entropy(const X& logits, const L& labels, detail::CrossEntropyOptions
   static_assert(Integer<ValueOf<L>>, "sinter: labels are class numbers; convert them with cast<int64_t>(x)");
   static_assert(L::rank + 1 == X::rank,
                 "sinter: cross_entropy takes logits [..., classes] and labels [...]; use squeeze");
-  common_device("cross_entropy", logits, labels);
+  const Device device = common_device("cross_entropy", logits.device(), labels.device());
   check_labels(logits.shape().dims(), labels.shape().dims());
 
   const auto scores = sinter::eval(logits);
   const auto classes = sinter::eval(sinter::detach(labels));
-  CrossEntropy<T, ValueOf<L>, Device> loss{sinter::log_softmax(widened(sinter::detach(scores))),
-                                           widened(sinter::unsqueeze<-1>(classes)), options.ignore_index};
-  auto value = [&] {
-    if constexpr (Reduces) {
-      return with_rank<0>(loss.mean());
-    } else {
-      return view(loss.losses(), Reshape{}, labels.shape());
-    }
-  }();
-  if constexpr (Tracked<X>) {
-    auto entry = new_entry<T>(value.shape().dims(), value.device(), scores.history());
-    if (entry) {
-      save(*entry, "cross_entropy", classes);
-      set_rule(*entry, [loss, input = scores.history().get()](const Gradient<T, Device>& gradient) {
-        loss.pass_back(
-            *input, gradient.with(view(gradient.tensor, Reshape{}, Reduces ? gradient.shape() : loss.labels.shape())));
-      });
-    }
-    return VariableOf<decltype(value)>(value, std::move(entry));
-  } else if constexpr (Tracked<L>) {
-    return sinter::track(value);
+  const NodeOf<decltype(scores)> stored = scores;
+  History<Device>* history = nullptr;
+  if constexpr (Tracked<X>) history = stored.history;
+  Shape<Reduces ? 0 : L::rank> shape;
+  if constexpr (!Reduces) shape = labels.shape();
+  Tensor value = allocate<T>("cross_entropy", shape, device);
+  const Ref<History<Device>> entry = run_cross_entropy<Reduces, Tracked<X>, T, ValueOf<L>>(
+      device, {operand_of(stored), X::rank, history}, operand_of(as_node(classes)), options.ignore_index,
+      operand_of(value));
+  if constexpr (Tracked<X> || Tracked<L>) {
+    return VariableOf<decltype(value)>(value, entry.get());
   } else {
     return value;
   }

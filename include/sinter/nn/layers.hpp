@@ -20,15 +20,22 @@ struct RmsNormOptions {
   double eps = default_rms_eps<T>;
 };
 
-inline Index checked_size(const char* module, Index size) {
+[[gnu::noinline]] inline Index checked_size(const char* module, Index size) {
   if (size < 0) fail<ValueError>({module, ": a size cannot be negative: ", size});
   return size;
 }
 
+template <class T, class Device>
+[[gnu::noinline]] void fill_within(const Tensor<T, 1, Device>& target, double bound) {
+  target.assign(draw<T>(Uniform<T>{}, target.shape(), target.device()) * (2 * bound) - bound);
+}
+
 /// Uniform on [-bound, bound).
 template <class T, int Rank, class Device>
-Tensor<T, Rank, Device> uniform_within(double bound, const Shape<Rank>& shape, Device device) {
-  return draw<T>(Uniform<T>{}, shape, device) * (2 * bound) - bound;
+[[gnu::noinline]] Tensor<T, Rank, Device> uniform_within(double bound, const Shape<Rank>& shape, Device device) {
+  Tensor result = allocate<T>("eval", shape, device);
+  fill_within(flattened(result), bound);
+  return result;
 }
 
 inline double fan_in_bound(Index fan_in) { return fan_in > 0 ? 1 / math::sqrt(static_cast<double>(fan_in)) : 0; }
@@ -72,7 +79,7 @@ class Linear : public Module<Linear<T, Device>> {
   Parameter<T, 1, Device> bias;
 
  private:
-  bool has_bias() const { return bias.variable().history() != nullptr; }
+  bool has_bias() const { return static_cast<bool>(bias.variable().history()); }
 
   /// In place of a bias, since the result's type cannot depend on an option. A GEMM adds it for free.
   Tensor<T, 1, Device> zeros_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -14,13 +13,18 @@ namespace detail {
 
 /// What all modules share, whatever their type.
 struct ModuleBase {
-  ModuleBase() = default;
+  struct Mode : Counted {
+    bool is_training = true;
+  };
+
+  [[gnu::noinline]] ModuleBase() : shared_mode(new Mode) {}
   // No moves, which would leave a module without a mode.
-  ModuleBase(const ModuleBase&) = default;
-  ModuleBase& operator=(const ModuleBase&) = default;
+  [[gnu::noinline]] ModuleBase(const ModuleBase&) = default;
+  [[gnu::noinline]] ModuleBase& operator=(const ModuleBase&) = default;
+  [[gnu::noinline]] ~ModuleBase() = default;
 
   /// Copies share it, as they do their weights and running statistics.
-  std::shared_ptr<bool> is_in_training = std::make_shared<bool>(true);
+  Ref<Mode> shared_mode;
 };
 
 template <class M>
@@ -49,20 +53,63 @@ void visit_members(Whole& whole, Visitor visitor) {
   }
 }
 
+/// The dotted name of the member that a walk has reached.
+class StatePath {
+ public:
+  [[gnu::noinline]] explicit StatePath(std::string_view prefix) : path_(prefix) {}
+  [[gnu::noinline]] ~StatePath() = default;
+
+  /// Returns what `leave` takes to undo it.
+  [[gnu::noinline]] std::size_t enter(std::string_view name, const char* separator) {
+    const std::size_t length = path_.size();
+    path_.append(name).append(separator);
+    return length;
+  }
+  [[gnu::noinline]] void leave(std::size_t length) { path_.resize(length); }
+  const std::string& name() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+/// A module's members are visited once for each of these, in this order.
+enum class Turn { parameters, buffers, submodules };
+
+template <class F>
+struct StateVisitor {
+  template <class Member>
+  [[gnu::noinline]] void operator()(std::string_view name, Member& member) const {
+    constexpr Turn own_turn = !IsState<Member>                         ? Turn::submodules
+                              : is_tensor<std::remove_const_t<Member>> ? Turn::buffers
+                                                                       : Turn::parameters;
+    if (turn != own_turn) return;
+    const std::size_t length = path.enter(name, IsState<Member> ? "" : ".");
+    if constexpr (IsState<Member>) {
+      f(path.name(), member);
+    } else {
+      walk(member);
+    }
+    path.leave(length);
+  }
+
+  template <class Whole>
+  void walk(Whole& whole) const {
+    for (const Turn next : {Turn::parameters, Turn::buffers, Turn::submodules}) {
+      visit_members(whole, StateVisitor{f, path, next});
+    }
+  }
+
+  F& f;
+  StatePath& path;
+  Turn turn;
+};
+
 /// Calls `f(name, entry)` for each nn::Parameter and each buffer, under the names and in the order of PyTorch's
 /// state_dict: a module's parameters, then its buffers, then its submodules. A shared entry comes under each name.
 template <class Model, class F>
-void visit_state(Model& model, F&& f, const std::string& prefix = {}) {
-  for (int turn = 0; turn < 3; ++turn) {
-    visit_members(model, [&]<class Member>(std::string_view name, Member& member) {
-      if constexpr (IsState<Member>) {
-        const std::string path = text({prefix, name});
-        if (turn == (is_tensor<std::remove_const_t<Member>> ? 1 : 0)) f(path, member);
-      } else {
-        if (turn == 2) visit_state(member, f, text({prefix, name, "."}));
-      }
-    });
-  }
+void visit_state(Model& model, F&& f, std::string_view prefix = {}) {
+  StatePath path(prefix);
+  StateVisitor<std::remove_reference_t<F>>{f, path, {}}.walk(model);
 }
 
 /// The elements of a parameter or a buffer.
@@ -79,8 +126,8 @@ struct SetTraining {
   bool mode;
 
   template <class Member>
-  void operator()(std::string_view /*name*/, Member& member) const {
-    if constexpr (IsModule<Member>) *member.is_in_training = mode;
+  [[gnu::noinline]] void operator()(std::string_view /*name*/, Member& member) const {
+    if constexpr (IsModule<Member>) member.shared_mode->is_training = mode;
     if constexpr (!IsState<Member>) visit_members(member, *this);
   }
 };
@@ -91,7 +138,7 @@ concept TakesExpressions = M::takes_expressions;
 
 template <class M, class X>
 decltype(auto) module_input(X&& x) {
-  if constexpr (Node<X> && !TakesExpressions<M>) {
+  if constexpr (Lazy<X> && !TakesExpressions<M>) {
     return sinter::eval(x);
   } else {
     return std::forward<X>(x);
@@ -119,7 +166,7 @@ class Module : public detail::ModuleBase {
   /// Sets the mode of this module and of all that it visits. A new module is in training.
   void train(bool mode = true) { detail::SetTraining{mode}("", static_cast<Derived&>(*this)); }
   void eval() { train(false); }
-  bool is_training() const { return *is_in_training; }
+  bool is_training() const { return shared_mode->is_training; }
 
  protected:
   /// Within a module, the member above would hide sinter::eval.

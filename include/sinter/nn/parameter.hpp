@@ -3,6 +3,14 @@
 #include "sinter/autograd/variable.hpp"
 
 namespace sinter {
+namespace detail {
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_as_unbound_parameter() {
+  fail<ValueError>({"this parameter has no value; construct it from a tensor"});
+}
+
+}  // namespace detail
+
 namespace nn {
 
 /// A module's weight. It enters an expression through `like`, so that inference records nothing. Copies share it.
@@ -17,7 +25,7 @@ class Parameter {
   Parameter() = default;
 
   template <detail::TensorLike X>
-  Parameter(const X& initial)  // NOLINT(google-explicit-constructor)
+  [[gnu::noinline]] Parameter(const X& initial)  // NOLINT(google-explicit-constructor)
       : variable_(sinter::parameter(Tensor<T, Rank, Device>(initial))) {}
 
   Tensor<T, Rank, Device> value() const { return variable_.value(); }
@@ -41,7 +49,7 @@ class Parameter {
 
  private:
   const Variable<T, Rank, Device>& bound() const {
-    if (!variable_.history()) detail::fail<ValueError>({"this parameter has no value; construct it from a tensor"});
+    if (!variable_.history()) detail::fail_as_unbound_parameter();
     return variable_;
   }
 

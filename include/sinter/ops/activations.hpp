@@ -30,6 +30,7 @@ struct Coefficient {
 
 struct Relu {
   static constexpr const char* name = "relu";
+  static constexpr Activation activation = Activation::relu;
   static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -131,6 +132,7 @@ struct Gelu {
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which costs less and does not cancel for negative u.
 struct GeluTanh {
   static constexpr const char* name = "gelu_tanh";
+  static constexpr Activation activation = Activation::gelu_tanh;
   static constexpr double linear = 1.5957691216057308;  // 2 sqrt(2 / pi)
   static constexpr double cubic = 0.044715 * linear;
   template <class T>
@@ -145,9 +147,9 @@ struct GeluTanh {
   SINTER_FN T slope(T x, T /*y*/) const {
     const T lesser = gate_of(-math::abs(x));  // of the gate and 1 minus it, the one that has all its digits
     const T gate = math::select(x > 0, 1 - lesser, lesser);
-    const T spread = lesser * (1 - lesser);
+    const T gate_slope = lesser * (1 - lesser);
     // Far from zero, the cubic overflows where the gate has long been flat.
-    return gate + math::select(spread == 0, T(0), spread * x * (T(linear) + T(3 * cubic) * (x * x)));
+    return gate + math::select(gate_slope == 0, T(0), gate_slope * x * (T(linear) + T(3 * cubic) * (x * x)));
   }
 };
 

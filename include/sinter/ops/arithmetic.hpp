@@ -9,8 +9,9 @@ namespace detail {
 template <class T>
 using Modular = typename std::conditional_t<Integer<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
 
-struct Add {
+struct Add : Operator {
   static constexpr const char* name = "+";
+  static constexpr Algebra algebra = Algebra::sum;
   static constexpr unsigned reads[] = {0, 0};
   static constexpr bool wraps = true;
   template <class T>
@@ -23,8 +24,9 @@ struct Add {
   }
 };
 
-struct Subtract {
+struct Subtract : Operator {
   static constexpr const char* name = "-";
+  static constexpr Algebra algebra = Algebra::difference;
   static constexpr unsigned reads[] = {0, 0};
   static constexpr bool wraps = true;
   template <class T>
@@ -37,8 +39,9 @@ struct Subtract {
   }
 };
 
-struct Multiply {
+struct Multiply : Operator {
   static constexpr const char* name = "*";
+  static constexpr Algebra algebra = Algebra::product;
   static constexpr unsigned reads[] = {0b10, 0b01};
   static constexpr bool wraps = true;
   template <class T>
@@ -55,8 +58,9 @@ struct Multiply {
   }
 };
 
-struct Divide {
+struct Divide : Operator {
   static constexpr const char* name = "/";
+  static constexpr Algebra algebra = Algebra::quotient;
   static constexpr unsigned reads[] = {0b10, 0b10 | the_result};
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
@@ -68,8 +72,9 @@ struct Divide {
   }
 };
 
-struct Negate {
+struct Negate : Operator {
   static constexpr const char* name = "-";
+  static constexpr Algebra algebra = Algebra::negation;
   static constexpr unsigned reads[] = {0};
   template <class T>
   SINTER_FN T operator()(T x) const {

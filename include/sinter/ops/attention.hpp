@@ -19,33 +19,33 @@ struct NotCausal {
 template <class C>
 concept Causality = std::same_as<C, Causal> || std::same_as<C, bool> || std::same_as<C, NotCausal>;
 
-/// Its operands are q, k, v and perhaps a mask.
+/// Its operands are q, k, v and perhaps a mask. stages/attention.hpp has its lowering.
 template <bool MayBeCausal>
 struct Attention {
-  static constexpr Kind kind = Kind::attention;
+  static constexpr Kind kind = Kind::staged;
+  static constexpr bool reads_operands_from_memory = true;
+  static constexpr bool may_be_causal = MayBeCausal;
   bool causal;
-
-  static double scale(Index width) { return width > 0 ? 1 / math::sqrt(static_cast<double>(width)) : 1; }
 
   /// The weights of the values, from the scaled scores [..., queries, keys].
   template <class Scores, class... Mask>
-  auto weights(Scores&& scores, Mask&&... mask) const {
-    constexpr Softmax<true> softmax;
+  auto weights(const Scores& scores, const Mask&... mask) const {
     const auto hidden = math::lowest<Computed<ValueOf<Scores>>>();
     if constexpr (MayBeCausal) {
       const Shape<2> shape{{scores.shape()[-2], scores.shape()[-1]}};
-      auto visible = positions(shape, causal ? Shape<2>{{-1, 1}} : Shape<2>{}, scores.device()) <= 0;
-      return row_operation(softmax, sinter::where((std::move(visible) && ... && std::forward<Mask>(mask)),
-                                                  std::forward<Scores>(scores), hidden));
+      const auto key_minus_query = positions(shape, causal ? Shape<2>{{-1, 1}} : Shape<2>{}, scores.device());
+      return row_operation(MaskedSoftmax{}, sinter::where(((key_minus_query <= 0) && ... && mask), scores, hidden));
     } else if constexpr (sizeof...(Mask) == 1) {
-      return row_operation(softmax, sinter::where(std::forward<Mask>(mask)..., std::forward<Scores>(scores), hidden));
+      return row_operation(MaskedSoftmax{}, sinter::where(mask..., scores, hidden));
     } else {
-      return row_operation(softmax, std::forward<Scores>(scores));
+      return row_operation(MaskedSoftmax{}, scores);
     }
   }
 };
 
-inline void attention_shape(Dims q, Dims k, Dims v, Dims mask, Index* result, int rank) {
+inline double attention_scale(Index width) { return width > 0 ? 1 / math::sqrt(static_cast<double>(width)) : 1; }
+
+[[gnu::noinline]] inline void attention_shape(Dims q, Dims k, Dims v, Dims mask, Index* result, int rank) {
   if (q.values[q.rank - 1] != k.values[k.rank - 1]) {
     fail<ShapeError>({"attention: q and k must have the same width: ", q, " and ", k});
   }
@@ -69,7 +69,7 @@ inline void attention_shape(Dims q, Dims k, Dims v, Dims mask, Index* result, in
 
 template <class C, class Q, class K, class V, class... Mask>
 auto attend(C causal, Q&& q, K&& k, V&& v, Mask&&... mask) {
-  constexpr int rank = widest_rank<Q, K, V>();
+  constexpr int rank = widest_rank<Q, K, V>;
   require_real<ValueOf<Q>>();
   require_same_element<Q, K, V>();
   static_assert(rank_of<Q> >= 2 && rank_of<K> >= 2 && rank_of<V> >= 2,
@@ -82,8 +82,7 @@ auto attend(C causal, Q&& q, K&& k, V&& v, Mask&&... mask) {
   Shape<rank> shape;
   attention_shape(q.shape().dims(), k.shape().dims(), v.shape().dims(), mask_shape, shape.values, rank);
   return make_node<ValueOf<Q>>("attention", Attention<!std::same_as<C, NotCausal>>{static_cast<bool>(causal)}, shape,
-                               as_node(std::forward<Q>(q)), as_node(std::forward<K>(k)), as_node(std::forward<V>(v)),
-                               as_node(std::forward<Mask>(mask))...);
+                               std::forward<Q>(q), std::forward<K>(k), std::forward<V>(v), std::forward<Mask>(mask)...);
 }
 
 }  // namespace detail

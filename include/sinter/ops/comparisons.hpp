@@ -5,7 +5,7 @@
 namespace sinter {
 namespace detail {
 
-struct Equal {
+struct Equal : Operator {
   static constexpr const char* name = "==";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -13,7 +13,7 @@ struct Equal {
   }
 };
 
-struct NotEqual {
+struct NotEqual : Operator {
   static constexpr const char* name = "!=";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -21,7 +21,7 @@ struct NotEqual {
   }
 };
 
-struct Less {
+struct Less : Operator {
   static constexpr const char* name = "<";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -29,7 +29,7 @@ struct Less {
   }
 };
 
-struct LessEqual {
+struct LessEqual : Operator {
   static constexpr const char* name = "<=";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -37,7 +37,7 @@ struct LessEqual {
   }
 };
 
-struct Greater {
+struct Greater : Operator {
   static constexpr const char* name = ">";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -45,7 +45,7 @@ struct Greater {
   }
 };
 
-struct GreaterEqual {
+struct GreaterEqual : Operator {
   static constexpr const char* name = ">=";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -53,7 +53,7 @@ struct GreaterEqual {
   }
 };
 
-struct And {
+struct And : Operator {
   static constexpr const char* name = "&&";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -61,7 +61,7 @@ struct And {
   }
 };
 
-struct Or {
+struct Or : Operator {
   static constexpr const char* name = "||";
   template <class T>
   SINTER_FN bool operator()(T a, T b) const {
@@ -69,7 +69,7 @@ struct Or {
   }
 };
 
-struct Not {
+struct Not : Operator {
   static constexpr const char* name = "!";
   template <class T>
   SINTER_FN bool operator()(T x) const {

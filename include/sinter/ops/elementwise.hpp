@@ -4,15 +4,16 @@
 #include <utility>
 
 #include "sinter/core/math.hpp"
+#include "sinter/expr/algebra.hpp"
+#include "sinter/expr/expression.hpp"
 #include "sinter/expr/kernel_tree.hpp"
-#include "sinter/expr/node.hpp"
 
 // An elementwise operation is a functor on computed values (float for 16-bit elements), with:
 //   name                            for plans and messages
 //   slope(x, y)                     of one operand: dy/dx, given the operand and the result
 //   pullback<I>(gradient, y, xs...) of several: the gradient of operand I
 //   reads[I]                        what that needs for operand I, if not all operands: a bit for each, or the_result
-// One with neither passes no gradient.
+// One with neither does not compile where a gradient must pass it.
 
 namespace sinter {
 namespace detail {
@@ -65,43 +66,45 @@ concept Wrapping = Op::wraps;
 template <class T, class Op, class X>
 decltype(auto) operand(X&& x) {
   if constexpr (Number<X>) {
-    return constant<T, Wrapping<Op>>(name_of<Op>(), x);
+    return constant<T, Wrapping<Op>>(name_of<Op>, x);
   } else {
-    return as_node(std::forward<X>(x));
+    return std::forward<X>(x);
   }
 }
 
-template <class... Nodes>
-constexpr int widest_rank() {
-  int rank = 0;
-  ((rank = rank_of<Nodes> > rank ? rank_of<Nodes> : rank), ...);
-  return rank;
+constexpr int largest(std::initializer_list<int> values) {
+  int most = 0;
+  for (const int value : values) most = value > most ? value : most;
+  return most;
 }
 
-/// Whether all shapes but those of numbers are the same, and then sets `common` to it.
+template <class... Xs>
+inline constexpr int widest_rank = largest({rank_of<Xs>...});
+
+/// The shape that all of these broadcast to. Throws where there is none.
 template <int Rank, int... Ranks>
-SINTER_HOST_FN bool is_one_shape(Shape<Rank>& common, const Shape<Ranks>&... shapes) {
-  bool same = ((Ranks == Rank || Ranks == 0) && ...);
+[[gnu::noinline]] Shape<Rank> common_shape(const char* operation, const Shape<Ranks>&... shapes) {
+  Shape<Rank> common;
+  bool are_equal = ((Ranks == Rank || Ranks == 0) && ...);
   const Index* first = nullptr;
   ((first = first == nullptr && Ranks == Rank ? shapes.values : first), ...);
-  for (int axis = 0; same && axis < Rank; ++axis) {
+  for (int axis = 0; are_equal && axis < Rank; ++axis) {
     common.values[axis] = first[axis];
-    same = ((Ranks != Rank || shapes.values[Ranks == Rank ? axis : 0] == first[axis]) && ...);
+    are_equal = ((Ranks != Rank || shapes.values[Ranks == Rank ? axis : 0] == first[axis]) && ...);
   }
-  return same;
+  if (!are_equal) broadcast_shapes(operation, common.values, Rank, {shapes.dims()...});
+  return common;
 }
 
-/// An elementwise node with elements of type T, over nodes of any types, which it broadcasts.
-template <class T, class Op, class... Nodes>
-auto map_nodes(Op op, Nodes&&... nodes) {
-  constexpr int rank = widest_rank<Nodes...>();
-  Shape<rank> shape;
-  if constexpr (sizeof...(Nodes) == 1) {
-    ((shape = nodes.shape()), ...);
-  } else if (!is_one_shape(shape, nodes.shape()...)) {
-    broadcast_shapes(name_of<Op>(), shape.values, rank, {nodes.shape().dims()...});
+/// An elementwise node with elements of type T, over operands of any element types, which it broadcasts.
+template <class T, class Op, class X, class... Xs>
+auto map_nodes(const Op& op, X&& x, Xs&&... xs) {
+  if constexpr (widest_rank<Xs...> == 0) {
+    return make_node<T>(name_of<Op>, op, x.shape(), std::forward<X>(x), std::forward<Xs>(xs)...);
+  } else {
+    return make_node<T>(name_of<Op>, op, common_shape<widest_rank<X, Xs...>>(name_of<Op>, x.shape(), xs.shape()...),
+                        std::forward<X>(x), std::forward<Xs>(xs)...);
   }
-  return make_node<T>(name_of<Op>(), std::move(op), shape, std::forward<Nodes>(nodes)...);
 }
 
 template <class T, class>
@@ -109,19 +112,33 @@ using Repeat = T;
 
 /// Applies a functor to operands of one element type. The result has that type too, or bool.
 template <class Op, class... Xs>
-auto apply(Op op, Xs&&... xs) {
+auto apply(const Op& op, Xs&&... xs) {
   using T = ElementOf<Xs...>;
   require_elements<T, Xs...>();
   using Returned = decltype(op(std::declval<Repeat<Computed<T>, Xs>>()...));
   using Result = std::conditional_t<std::same_as<Returned, bool>, bool, T>;
-  return map_nodes<Result>(std::move(op), operand<T, Op>(std::forward<Xs>(xs))...);
+  return map_nodes<Result>(op, operand<T, Op>(std::forward<Xs>(xs))...);
 }
 
 template <class Op, class... Xs>
-auto apply_real(Op op, Xs&&... xs) {
+auto apply_real(const Op& op, Xs&&... xs) {
   require_real<ElementOf<Xs...>>();
-  return detail::apply(std::move(op), std::forward<Xs>(xs)...);
+  return detail::apply(op, std::forward<Xs>(xs)...);
 }
+
+struct Identity {
+  static constexpr const char* name = "copy";
+  static constexpr unsigned reads[] = {0};
+  static constexpr Algebra algebra = Algebra::identity;
+  template <class T>
+  SINTER_FN T operator()(T x) const {
+    return x;
+  }
+  template <class T>
+  SINTER_FN T slope(T /*x*/, T /*y*/) const {
+    return T(1);
+  }
+};
 
 template <class To>
 struct Cast {
@@ -155,7 +172,7 @@ using ArgumentFor = Computed<std::conditional_t<Number<X>, T, ElementOf<X>>>;
 template <class T, detail::TensorLike X>
 auto cast(X&& x) {
   static_assert(detail::Element<T>, "sinter: cast<T> takes an element type of a tensor, such as float or int64_t");
-  return detail::map_nodes<T>(detail::Cast<T>{}, detail::as_node(std::forward<X>(x)));
+  return detail::map_nodes<T>(detail::Cast<T>{}, std::forward<X>(x));
 }
 
 /// Applies the user's functor, whose call operator is marked SINTER_FN, to broadcast operands.

@@ -11,11 +11,28 @@
 namespace sinter {
 namespace detail {
 
-template <class T, int Rank, class Device, class Distribution>
-Tensor<T, Rank, Device> sample(const char* operation, Distribution distribution, const Shape<Rank>& shape,
-                               Device device) {
+template <class T, class Device>
+[[gnu::noinline]] void fill(const Tensor<T, 1, Device>& target, Computed<T> value) {
+  target.assign(value);
+}
+
+template <class Distribution, class T, class Device>
+[[gnu::noinline]] void fill_at_random(const Tensor<T, 1, Device>& target) {
+  target.assign(draw<T>(Distribution{}, target.shape(), target.device()));
+}
+
+template <class T, int Rank, class Device>
+[[gnu::noinline]] Tensor<T, Rank, Device> filled(const char* operation, const Shape<Rank>& shape, Computed<T> value,
+                                                 Device device) {
   Tensor result = allocate<T>(operation, shape, device);
-  result.assign(draw<T>(distribution, shape, device));
+  detail::fill(flattened(result), value);
+  return result;
+}
+
+template <class T, class Distribution, int Rank, class Device>
+[[gnu::noinline]] Tensor<T, Rank, Device> sample(const char* operation, const Shape<Rank>& shape, Device device) {
+  Tensor result = allocate<T>(operation, shape, device);
+  fill_at_random<Distribution>(flattened(result));
   return result;
 }
 
@@ -63,34 +80,29 @@ Tensor<T, Rank, Device> empty(const Shape<Rank>& shape, Device device = {}) {
 
 template <class T, int Rank, detail::Number N, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> full(const Shape<Rank>& shape, N value, Device device = {}) {
-  const auto element = detail::constant<T>("full", value).value;
-  Tensor result = detail::allocate<T>("full", shape, device);
-  result.assign(element);
-  return result;
+  return detail::filled<T>("full", shape, detail::constant<T>("full", value).value, device);
 }
 
 template <class T, int Rank, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> zeros(const Shape<Rank>& shape, Device device = {}) {
-  detail::checked_bytes("zeros", shape.dims(), sizeof(T));
-  return sinter::full<T>(shape, 0, device);
+  return detail::filled<T>("zeros", shape, 0, device);
 }
 
 template <class T, int Rank, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> ones(const Shape<Rank>& shape, Device device = {}) {
-  detail::checked_bytes("ones", shape.dims(), sizeof(T));
-  return sinter::full<T>(shape, 1, device);
+  return detail::filled<T>("ones", shape, 1, device);
 }
 
 /// Uniform on [0, 1).
 template <class T, int Rank, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> rand(const Shape<Rank>& shape, Device device = {}) {
-  return detail::sample<T>("rand", detail::Uniform<T>{}, shape, device);
+  return detail::sample<T, detail::Uniform<T>>("rand", shape, device);
 }
 
 /// Normal, with mean 0 and variance 1.
 template <class T, int Rank, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> randn(const Shape<Rank>& shape, Device device = {}) {
-  return detail::sample<T>("randn", detail::Normal<T>{}, shape, device);
+  return detail::sample<T, detail::Normal<T>>("randn", shape, device);
 }
 
 /// Copies values given in row-major order.

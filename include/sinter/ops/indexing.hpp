@@ -45,31 +45,21 @@ template <class Op, class X, class I>
 auto gather(Op op, X&& x, I&& indices) {
   require_indices<I>();
   const auto shape = Op::result_shape(Op::name, x.shape(), indices.shape());
-  return make_node<ValueOf<X>>(Op::name, op, shape, as_node(std::forward<X>(x)), as_node(std::forward<I>(indices)));
+  return make_node<ValueOf<X>>(Op::name, op, shape, std::forward<X>(x), std::forward<I>(indices));
 }
+
+/// Runs index_add on tensors; lower/scatter_stage.hpp defines it.
+template <class Device>
+struct Scatter;
 
 template <int Axis, class X, class I, class V>
-auto add_at(const X& target, I&& indices, V&& values) {
+auto add_at(const X& target, const I& indices, const V& values) {
   require_indices<I>();
-  return Engine<DeviceOf<X>>::index_add(Gather<checked_axis<Axis, X::rank>(), false>{}, target,
-                                        std::forward<I>(indices), std::forward<V>(values));
-}
-
-template <int Axis>
-struct Concat {
-  static constexpr Kind kind = Kind::concat;
-  static constexpr int axis = Axis;
-};
-
-inline void concat_shape(const char* operation, int axis, Index* result, std::initializer_list<Dims> parts) {
-  const Dims first = *parts.begin();
-  for (const Dims part : parts) {
-    for (int a = 0; a < part.rank; ++a) {
-      if (a != axis && part.values[a] != first.values[a]) {
-        fail<ShapeError>({operation, ": shapes may differ only along axis ", axis, ": ", first, " and ", part});
-      }
-      result[a] = a == axis ? result[a] + part.values[a] : part.values[a];
-    }
+  using Op = Gather<checked_axis<Axis, X::rank>(), false>;
+  if constexpr (Tracked<X> || Tracked<I> || Tracked<V>) {
+    return Recorder<DeviceOf<X>>::template index_add<Op>(target, indices, values);
+  } else {
+    return Scatter<DeviceOf<X>>::template index_add<Op>(target, indices, values);
   }
 }
 
@@ -99,7 +89,7 @@ auto take_along(X&& x, I&& indices) {
 /// It writes in place and returns the target.
 template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOrNumber V>
 auto index_add(const X& target, I&& indices, V&& values) {
-  return detail::add_at<Axis>(target, std::forward<I>(indices), std::forward<V>(values));
+  return detail::add_at<Axis>(target, indices, values);
 }
 
 /// With a Variable among its operands it returns a new Variable instead.
@@ -107,33 +97,7 @@ template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOr
   requires(detail::Tracked<X> || detail::Tracked<I> || detail::Tracked<V>)
 [[nodiscard("sinter: with a Variable, index_add leaves its target as it is; write y = index_add<A>(y, ...)")]]
 auto index_add(const X& target, I&& indices, V&& values) {
-  return detail::add_at<Axis>(target, std::forward<I>(indices), std::forward<V>(values));
-}
-
-/// Joins its operands along an axis that they have.
-template <int Axis, detail::TensorLike X, detail::TensorLike... Xs>
-auto concat(X&& x, Xs&&... xs) {
-  detail::require_same_element<X, Xs...>();
-  detail::require_same_rank<X, Xs...>();
-  constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
-  Shape<detail::rank_of<X>> shape;
-  detail::concat_shape("concat", axis, shape.values, {x.shape().dims(), xs.shape().dims()...});
-  return detail::make_node<detail::ValueOf<X>>("concat", detail::Concat<axis>{}, shape,
-                                               detail::as_node(std::forward<X>(x)),
-                                               detail::as_node(std::forward<Xs>(xs))...);
-}
-
-/// Joins operands of one shape along a new axis.
-template <int Axis, detail::TensorLike X, detail::TensorLike... Xs>
-auto stack(X&& x, Xs&&... xs) {
-  detail::require_same_rank<X, Xs...>();
-  [[maybe_unused]] const auto check = [&x](const auto& shape) {
-    if (shape != x.shape())
-      detail::fail<ShapeError>({"stack: shapes differ: ", x.shape().dims(), " and ", shape.dims()});
-  };
-  (check(xs.shape()), ...);
-  return sinter::concat<Axis>(sinter::unsqueeze<Axis>(std::forward<X>(x)),
-                              sinter::unsqueeze<Axis>(std::forward<Xs>(xs))...);
+  return detail::add_at<Axis>(target, indices, values);
 }
 
 }  // namespace sinter

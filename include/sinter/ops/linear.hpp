@@ -8,7 +8,7 @@ namespace sinter {
 namespace detail {
 
 struct Matmul {
-  static constexpr Kind kind = Kind::matmul;
+  static constexpr Kind kind = Kind::product;
 };
 
 constexpr Dims batch_of(Dims shape) { return {shape.values, shape.rank > 2 ? shape.rank - 2 : 0}; }
@@ -33,6 +33,16 @@ constexpr int product_rank(int a, int b) {
   }
   if (a.rank > 1) result[rank++] = a.values[a.rank - 2];
   if (b.rank > 1) result[rank] = b.values[b.rank - 1];
+}
+
+[[gnu::noinline]] inline void check_linear_input(Dims x, Dims weight) {
+  if (x.values[x.rank - 1] == weight.values[1]) return;
+  fail<ShapeError>(
+      {"linear: the input's last size must be the weight's, which is [out, in]: input ", x, ", weight ", weight});
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_linear_bias(Dims bias, Dims weight) {
+  fail<ShapeError>({"linear: the bias must be [out] for a weight of [out, in]: bias ", bias, ", weight ", weight});
 }
 
 /// BLAS has no integer product, so it is a sum of products.
@@ -60,8 +70,7 @@ auto matmul(A&& a, B&& b) {
   Shape<detail::product_rank(detail::rank_of<A>, detail::rank_of<B>)> shape;
   detail::product_shape(a.shape().dims(), b.shape().dims(), shape.values);
   if constexpr (detail::Real<T>) {
-    return detail::make_node<T>("matmul", detail::Matmul{}, shape, detail::as_node(std::forward<A>(a)),
-                                detail::as_node(std::forward<B>(b)));
+    return detail::make_node<T>("matmul", detail::Matmul{}, shape, std::forward<A>(a), std::forward<B>(b));
   } else {
     return detail::integer_product(std::forward<A>(a), std::forward<B>(b));
   }
@@ -72,10 +81,7 @@ template <detail::TensorLike X, detail::TensorLike W>
 auto linear(X&& x, W&& w) {
   static_assert(detail::rank_of<W> == 2, "sinter: the weight of linear is [out, in]; for other ranks use matmul");
   static_assert(detail::rank_of<X> >= 1, "sinter: the input of linear is [..., in]; add an axis with unsqueeze");
-  if (x.shape()[-1] != w.shape()[1]) {
-    detail::fail<ShapeError>({"linear: the input's last size must be the weight's, which is [out, in]: input ",
-                              x.shape().dims(), ", weight ", w.shape().dims()});
-  }
+  detail::check_linear_input(x.shape().dims(), w.shape().dims());
   return sinter::matmul(std::forward<X>(x), sinter::transpose<0, 1>(std::forward<W>(w)));
 }
 
@@ -85,10 +91,7 @@ auto linear(X&& x, W&& w, B&& b) {
   static_assert(detail::rank_of<B> == 1, "sinter: the bias of linear is [out]; add any other with +");
   const auto weight_shape = w.shape();
   auto product = sinter::linear(std::forward<X>(x), std::forward<W>(w));
-  if (b.shape()[0] != weight_shape[0]) {
-    detail::fail<ShapeError>({"linear: the bias must be [out] for a weight of [out, in]: bias ", b.shape().dims(),
-                              ", weight ", weight_shape.dims()});
-  }
+  if (b.shape().values[0] != weight_shape.values[0]) detail::fail_on_linear_bias(b.shape().dims(), weight_shape.dims());
   return std::move(product) + std::forward<B>(b);
 }
 

@@ -76,10 +76,9 @@ auto dropout(X&& x, double p) {
   detail::require_real<detail::ValueOf<X>>();
   const auto threshold = static_cast<std::uint32_t>(detail::checked_probability(p) * 0x1p31);
   const detail::Dropout<T> op{static_cast<T>(p < 1 ? 1 / (1 - p) : 0), threshold};
-  auto words = detail::random_words(x.shape(), x.device());
   // Even ranks that are seeded alike need masks of their own.
-  words.op.stream.counter += detail::current_generator().rank_offset();
-  return detail::map_nodes<detail::ValueOf<X>>(op, detail::as_node(std::forward<X>(x)), std::move(words));
+  auto words = detail::random_words(x.shape(), x.device(), detail::current_generator().rank_offset());
+  return detail::map_nodes<detail::ValueOf<X>>(op, std::forward<X>(x), std::move(words));
 }
 
 }  // namespace sinter

@@ -4,7 +4,7 @@
 
 #include "sinter/core/math.hpp"
 #include "sinter/core/pack.hpp"
-#include "sinter/ops/arithmetic.hpp"
+#include "sinter/ops/row_program.hpp"
 
 // A reducer turns many values of the computed type T into one of `type`, in any order and grouping:
 //   State                a Pack of numbers
@@ -12,8 +12,21 @@
 //   add(state, x)        with one more value
 //   merge(a, b)          of two sets of values
 //   finish(state, count) the result
+//   folds_as             if there is one: a reducer that differs only in `finish`, whose loops it shares
 
 namespace sinter::detail {
+
+template <class Reducer>
+struct FoldingOf {
+  using type = Reducer;
+};
+template <class Reducer>
+  requires requires { typename Reducer::folds_as; }
+struct FoldingOf<Reducer> {
+  using type = typename Reducer::folds_as;
+};
+template <class Reducer>
+using FoldsAs = typename FoldingOf<Reducer>::type;
 
 template <class T>
 using Total = std::conditional_t<std::is_floating_point_v<T>, T, std::int64_t>;
@@ -32,6 +45,7 @@ struct Sum {
 template <class T>
 struct Mean : Sum<T> {
   static constexpr const char* name = "mean";
+  using folds_as = Sum<T>;
   SINTER_FN static T finish(Pack<T> state, Index count) { return at<0>(state) / static_cast<T>(count); }
 };
 
@@ -43,6 +57,7 @@ struct SumOfSquares : Sum<T> {
 template <class T>
 struct Norm : SumOfSquares<T> {
   static constexpr const char* name = "norm";
+  using folds_as = SumOfSquares<T>;
   SINTER_FN static T finish(Pack<T> state, Index /*count*/) { return math::sqrt(at<0>(state)); }
 };
 
@@ -50,6 +65,7 @@ struct Norm : SumOfSquares<T> {
 template <class T, int Correction>
 struct MeanSquare : SumOfSquares<T> {
   static constexpr const char* name = "mean_square";
+  using folds_as = SumOfSquares<T>;
   SINTER_FN static T finish(Pack<T> state, Index count) {
     return at<0>(state) / static_cast<T>(count > Correction ? count - Correction : 0);
   }
@@ -143,11 +159,10 @@ struct Variance {
   }
 
   /// With the row at hand, two passes cost less than a division for each element.
-  template <class Tree>
-  static auto over_row(Tree x) {
-    return program<Variance>(keep(x), fold<Mean<T>>(Back<1, T>{}),
-                             fold<MeanSquare<T, Correction>>(applied<T>(Subtract{}, Back<2, T>{}, Back<1, T>{})),
-                             Back<1, T>{});
+  static auto over_row(row::Row<0, T> x) {
+    const auto mean = row::reduce<Mean<T>>(x);
+    const auto variance = row::reduce<MeanSquare<T, Correction>>(x - mean);
+    return row::program(mean, variance, variance);
   }
 };
 

@@ -36,6 +36,10 @@ constexpr unsigned axis_mask() {
 template <class Reducer>
 concept NeedsAValue = Reducer::needs_a_value;
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_empty_axis(const char* operation, int axis, Dims shape) {
+  fail<ShapeError>({operation, ": axis ", axis, " of ", shape, " is empty, so it has no result"});
+}
+
 /// Reduces a node whose elements are, or go with, elements of type T.
 template <class Reducer, class T, unsigned Axes, bool Keeps, class N>
 auto reduce_node(N&& node) {
@@ -44,9 +48,7 @@ auto reduce_node(N&& node) {
   for (int axis = 0, kept = 0; axis < operand_rank; ++axis) {
     const Index size = node.shape().values[axis];
     const bool reduced = (Axes >> axis & 1U) != 0;
-    if (NeedsAValue<Reducer> && reduced && size == 0) {
-      fail<ShapeError>({Reducer::name, ": axis ", axis, " of ", node.shape().dims(), " is empty, so it has no result"});
-    }
+    if (NeedsAValue<Reducer> && reduced && size == 0) fail_on_empty_axis(Reducer::name, axis, node.shape().dims());
     if (Keeps || !reduced) shape.values[kept++] = reduced ? 1 : size;
   }
   using Result = std::conditional_t<std::same_as<typename Reducer::type, Computed<T>>, T, typename Reducer::type>;
@@ -56,7 +58,7 @@ auto reduce_node(N&& node) {
 template <template <class> class Reducer, bool Keeps, int... Axes, class X>
 auto reduce(X&& x) {
   using T = ValueOf<X>;
-  return reduce_node<Reducer<Computed<T>>, T, axis_mask<rank_of<X>, Axes...>(), Keeps>(as_node(std::forward<X>(x)));
+  return reduce_node<Reducer<Computed<T>>, T, axis_mask<rank_of<X>, Axes...>(), Keeps>(std::forward<X>(x));
 }
 
 template <template <class> class Reducer, bool Keeps, int... Axes, class X>
@@ -75,9 +77,9 @@ auto reduce_with_positions(X&& x) {
   for (int axis = rank_of<X> - 1; axis >= 0; --axis) {
     if ((axes >> axis & 1U) != 0) strides.values[axis] = std::exchange(stride, stride * x.shape().values[axis]);
   }
-  auto where = positions(x.shape(), strides, x.device());
+  const auto where = positions(x.shape(), strides, x.device());
   return reduce_node<Reducer<Computed<T>>, T, axes, Keeps>(
-      map_nodes<Pack<T, Index>>(Together{}, as_node(std::forward<X>(x)), where));
+      map_nodes<Pack<T, Index>>(Together{}, std::forward<X>(x), where));
 }
 
 /// The root of a variance. Where all elements are equal it has no slope, and passes 0 as PyTorch's does.

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "sinter/ops/reducers.hpp"
+#include "sinter/ops/reductions.hpp"
 #include "sinter/ops/views.hpp"
 
-// A named row operation is a node whose first operand is the row. `over_row` spells it out in passes over that row,
-// which both back ends run; further operands only enter the result.
+// A named row operation works along the last axis. `over_row` gives its formula (see ops/row_program.hpp), which both
+// back ends run as one stage. Its first `row_operands` operands, one unless it says so, are rows that any pass may
+// read; the others only enter the result.
 
 namespace sinter {
 namespace detail {
@@ -16,6 +17,13 @@ struct ShiftedExp {
   }
 };
 
+struct Reciprocal {
+  template <class T>
+  SINTER_FN T operator()(T x) const {
+    return T(1) / x;
+  }
+};
+
 /// A maximum that passes over NaN, which is quicker. The NaN still reaches every result, through the sum.
 template <class T>
 struct LargestNumber : Max<T> {
@@ -23,56 +31,75 @@ struct LargestNumber : Max<T> {
   SINTER_FN static Pack<T> merge(Pack<T> a, Pack<T> b) { return add(a, at<0>(b)); }
 };
 
-/// With Masked, a row of nothing but -infinity gives zeros instead of NaN.
-template <bool Masked>
 struct Softmax {
   static constexpr Kind kind = Kind::row;
-  static constexpr const char* name = Masked ? "masked_softmax" : "softmax";
+  static constexpr const char* name = "softmax";
+  static constexpr unsigned reads[] = {the_result};
 
-  struct Shift {
+  template <class T>
+  static auto over_row(row::Row<0, T> x) {
+    const auto largest = row::reduce<LargestNumber<T>>(x);
+    const auto powers = row::keep(row::apply(ShiftedExp{}, x, largest));
+    const auto total = row::reduce<Sum<T>>(powers);
+    const auto scale = row::once(row::apply(Reciprocal{}, total));
+    return row::program(largest, powers, total, scale, powers * scale);
+  }
+
+  template <int I, class G, class Y, class X>
+  static auto pullback(const G& gradient, const Y& y, const X& /*x*/) {
+    return y * (gradient - sinter::sum<-1>(gradient * y, keepdims));
+  }
+};
+
+/// A softmax in which a row of nothing but -infinity gives zeros instead of NaN.
+struct MaskedSoftmax : Softmax {
+  static constexpr const char* name = "masked_softmax";
+
+  struct ZeroIfAllMasked {
     template <class T>
     SINTER_FN T operator()(T largest) const {
       return math::select(largest == math::lowest<T>(), T(0), largest);
     }
   };
-  struct Scale {
+  struct InverseOrZero {
     template <class T>
     SINTER_FN T operator()(T total) const {
-      return math::select(Masked && total == T(0), T(0), T(1) / total);
+      return math::select(total == T(0), T(0), T(1) / total);
     }
   };
 
-  template <class Tree, class T = typename Tree::type>
-  auto over_row(Tree x) const {
-    const auto normalised = [](auto... steps) {
-      return program<Softmax>(steps..., fold<Sum<T>>(Back<1, T>{}), per_row(applied<T>(Scale{}, Back<1, T>{})),
-                              applied<T>(Multiply{}, Back<3, T>{}, Back<1, T>{}));
-    };
-    if constexpr (Masked) {
-      return normalised(keep(x), fold<LargestNumber<T>>(Back<1, T>{}), per_row(applied<T>(Shift{}, Back<1, T>{})),
-                        keep(applied<T>(ShiftedExp{}, Back<3, T>{}, Back<1, T>{})));
-    } else {
-      return normalised(keep(x), fold<LargestNumber<T>>(Back<1, T>{}),
-                        keep(applied<T>(ShiftedExp{}, Back<2, T>{}, Back<1, T>{})));
-    }
+  template <class T>
+  static auto over_row(row::Row<0, T> x) {
+    const auto largest = row::reduce<LargestNumber<T>>(x);
+    const auto shift = row::once(row::apply(ZeroIfAllMasked{}, largest));
+    const auto powers = row::keep(row::apply(ShiftedExp{}, x, shift));
+    const auto total = row::reduce<Sum<T>>(powers);
+    const auto scale = row::once(row::apply(InverseOrZero{}, total));
+    return row::program(largest, shift, powers, total, scale, powers * scale);
   }
 };
 
 struct LogSoftmax {
   static constexpr Kind kind = Kind::row;
   static constexpr const char* name = "log_softmax";
+  static constexpr unsigned reads[] = {the_result};
 
   template <class T>
   struct LogOfSum : Sum<T> {
+    using folds_as = Sum<T>;
     SINTER_FN static T finish(Pack<T> state, Index /*count*/) { return math::log(at<0>(state)); }
   };
 
-  template <class Tree, class T = typename Tree::type>
-  auto over_row(Tree x) const {
-    return program<LogSoftmax>(
-        keep(x), fold<LargestNumber<T>>(Back<1, T>{}),
-        fold<LogOfSum<T>>(applied<T>(ShiftedExp{}, Back<2, T>{}, Back<1, T>{})),
-        applied<T>(Subtract{}, applied<T>(Subtract{}, Back<3, T>{}, Back<2, T>{}), Back<1, T>{}));
+  template <class T>
+  static auto over_row(row::Row<0, T> x) {
+    const auto largest = row::reduce<LargestNumber<T>>(x);
+    const auto log_total = row::reduce<LogOfSum<T>>(row::apply(ShiftedExp{}, x, largest));
+    return row::program(largest, log_total, x - largest - log_total);
+  }
+
+  template <int I, class G, class Y, class X>
+  static auto pullback(const G& gradient, const Y& y, const X& /*x*/) {
+    return gradient - sinter::exp(y) * sinter::sum<-1>(gradient, keepdims);
   }
 };
 
@@ -82,18 +109,18 @@ struct InverseDeviation {
   SINTER_FN T operator()(T variance) const { return math::rsqrt(variance + eps); }
 };
 
+/// autograd/norm_rules.hpp has the gradients of the two norms.
 struct LayerNorm {
   static constexpr Kind kind = Kind::row;
   static constexpr const char* name = "layer_norm";
   double eps;
 
-  template <class Tree, class Weight, class Bias, class T = typename Tree::type>
-  auto over_row(Tree x, Weight weight, Bias bias) const {
-    const auto normalised = applied<T>(Multiply{}, applied<T>(Subtract{}, Back<4, T>{}, Back<3, T>{}), Back<1, T>{});
-    return program<LayerNorm>(keep(x), fold<Mean<T>>(Back<1, T>{}),
-                              fold<MeanSquare<T, 0>>(applied<T>(Subtract{}, Back<2, T>{}, Back<1, T>{})),
-                              per_row(applied<T>(InverseDeviation<T>{static_cast<T>(eps)}, Back<1, T>{})),
-                              applied<T>(Add{}, applied<T>(Multiply{}, normalised, weight), bias));
+  template <class T, class Weight, class Bias>
+  auto over_row(row::Row<0, T> x, Weight weight, Bias bias) const {
+    const auto mean = row::reduce<Mean<T>>(x);
+    const auto variance = row::reduce<MeanSquare<T, 0>>(x - mean);
+    const auto scale = row::once(row::apply(InverseDeviation<T>{static_cast<T>(eps)}, variance));
+    return row::program(mean, variance, scale, (x - mean) * scale * weight + bias);
   }
 };
 
@@ -102,15 +129,15 @@ struct RmsNorm {
   static constexpr const char* name = "rms_norm";
   double eps;
 
-  template <class Tree, class Weight, class T = typename Tree::type>
-  auto over_row(Tree x, Weight weight) const {
-    return program<RmsNorm>(keep(x), fold<MeanSquare<T, 0>>(Back<1, T>{}),
-                            per_row(applied<T>(InverseDeviation<T>{static_cast<T>(eps)}, Back<1, T>{})),
-                            applied<T>(Multiply{}, applied<T>(Multiply{}, Back<3, T>{}, Back<1, T>{}), weight));
+  template <class T, class Weight>
+  auto over_row(row::Row<0, T> x, Weight weight) const {
+    const auto mean_square = row::reduce<MeanSquare<T, 0>>(x);
+    const auto scale = row::once(row::apply(InverseDeviation<T>{static_cast<T>(eps)}, mean_square));
+    return row::program(mean_square, scale, x * scale * weight);
   }
 };
 
-inline void check_row_parameter(const char* operation, Dims x, Dims parameter) {
+[[gnu::noinline]] inline void check_row_parameter(const char* operation, Dims x, Dims parameter) {
   if (parameter.values[0] == x.values[x.rank - 1]) return;
   fail<ShapeError>({operation, ": weight and bias must be as long as the last axis: ", parameter, " for ", x});
 }
@@ -122,9 +149,7 @@ auto row_operation(Op op, X&& x, Parameters&&... parameters) {
   static_assert(rank_of<X> >= 1, "sinter: this operation works along an axis, so it needs one; add it with unsqueeze");
   static_assert(((rank_of<Parameters> == 1) && ...), "sinter: a norm's weight and bias have rank 1; reshape them");
   (check_row_parameter(Op::name, x.shape().dims(), parameters.shape().dims()), ...);
-  const auto shape = x.shape();
-  return make_node<ValueOf<X>>(Op::name, op, shape, as_node(std::forward<X>(x)),
-                               as_node(std::forward<Parameters>(parameters))...);
+  return make_node<ValueOf<X>>(Op::name, op, x.shape(), std::forward<X>(x), std::forward<Parameters>(parameters)...);
 }
 
 template <int Axis, class Op, class X>
@@ -136,7 +161,7 @@ auto along_axis(Op op, X&& x) {
   }
 }
 
-inline double checked_eps(const char* operation, double eps) {
+[[gnu::noinline]] inline double checked_eps(const char* operation, double eps) {
   if (!(eps >= 0)) fail<ValueError>({operation, ": eps cannot be negative or NaN: ", eps});
   return eps;
 }
@@ -149,7 +174,7 @@ inline constexpr double default_rms_eps = std::same_as<T, double> ? 0x1p-52 : 0x
 
 template <int Axis = -1, detail::TensorLike X>
 auto softmax(X&& x) {
-  return detail::along_axis<Axis>(detail::Softmax<false>{}, std::forward<X>(x));
+  return detail::along_axis<Axis>(detail::Softmax{}, std::forward<X>(x));
 }
 
 template <int Axis = -1, detail::TensorLike X>

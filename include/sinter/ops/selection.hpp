@@ -65,7 +65,7 @@ auto where(C&& condition, A&& a, B&& b) {
   static_assert(std::same_as<ValueOf<C>, bool>, "sinter: the condition of where must be bool; compare it, as in x > 0");
   const auto make = [&]<class T>(std::type_identity<T>) {
     require_elements<T, A, B>();
-    return map_nodes<T>(Where{}, as_node(std::forward<C>(condition)), operand<T, Where>(std::forward<A>(a)),
+    return map_nodes<T>(Where{}, std::forward<C>(condition), operand<T, Where>(std::forward<A>(a)),
                         operand<T, Where>(std::forward<B>(b)));
   };
   if constexpr (Number<A> && Number<B>) {

@@ -17,28 +17,28 @@ constexpr Index clamp_bound(Index bound, Index size) {
   return bound > size ? size : bound;
 }
 
-template <Cover How, class X>
-auto without_axis(X&& x, int axis, Index index) {
-  constexpr int rank = rank_of < X >> 0 ? rank_of<X> - 1 : 0;
-  Remap<How> op;
-  Shape<rank> shape;
-  op.map.start[axis] = index;
-  for (int a = 0; a < rank; ++a) {
-    op.map.source[a] = a < axis ? a : a + 1;
-    shape.values[a] = x.shape().values[op.map.source[a]];
-  }
-  return view(std::forward<X>(x), op, shape);
+/// The map of a slice along an axis, whose size it sets to the slice's.
+[[gnu::noinline]] inline AxisMap slice_axis(int axis, Index& size, Index begin, Index end, Index step) {
+  if (step < 1) fail<ValueError>({"slice: the step must be at least 1, not ", step});
+  begin = clamp_bound(begin, size);
+  end = clamp_bound(end, size);
+  size = end > begin ? (end - begin - 1) / step + 1 : 0;
+  return {.sliced_axis = axis, .start = size > 0 ? begin : 0, .step = size > 1 ? step : 1};
 }
 
+template <int Axis>
+inline constexpr AxisMap dropping = axis_map([](int axis) { return axis < Axis ? axis : (axis + 1) % max_rank; });
+template <int Axis>
+inline constexpr AxisMap inserting = axis_map([](int axis) {
+  return axis == Axis ? AxisMap::new_axis : axis < Axis ? axis : axis - 1;
+});
+
+/// The rank that is left without one axis. Rank 0 has none to lose, which `checked_axis` reports.
 template <class X>
-auto permuted(X&& x, const AxisMap& map) {
-  Shape<rank_of<X>> shape;
-  for (int axis = 0; axis < rank_of<X>; ++axis) shape.values[axis] = x.shape().values[map.source[axis]];
-  return view(std::forward<X>(x), Remap<Cover::all_once>{map}, shape);
-}
+inline constexpr int rank_less_one = rank_of<X> == 0 ? 0 : rank_of<X> - 1;
 
 /// Replaces a size of -1 with the one that fits.
-inline void infer_size(Dims from, Index* to, int rank) {
+[[gnu::noinline]] inline void infer_size(Dims from, Index* to, int rank) {
   const Dims asked{to, rank};
   const Index count = element_count(from);
   Index known[max_rank] = {};
@@ -68,15 +68,8 @@ concept DropsLastAxis = (X::kind == Kind::reduce) && X::op_type::along_last_axis
 template <int Axis, detail::TensorLike X>
 auto slice(X&& x, Index begin, Index end, Index step = 1) {
   constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
-  if (step < 1) detail::fail<ValueError>({"slice: the step must be at least 1, not ", step});
   auto shape = x.shape();
-  Index& size = shape.values[axis];
-  begin = detail::clamp_bound(begin, size);
-  end = detail::clamp_bound(end, size);
-  size = end > begin ? (end - begin - 1) / step + 1 : 0;
-  detail::Remap<detail::Cover::part> op;
-  op.map.start[axis] = size > 0 ? begin : 0;
-  op.map.step[axis] = size > 1 ? step : 1;
+  const detail::Remap<detail::Cover::part> op{detail::slice_axis(axis, shape.values[axis], begin, end, step)};
   return detail::view(std::forward<X>(x), op, shape);
 }
 
@@ -84,17 +77,18 @@ auto slice(X&& x, Index begin, Index end, Index step = 1) {
 template <int Axis, detail::TensorLike X>
 auto select(X&& x, Index i) {
   constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
-  const Index index = detail::checked_index("select", i, x.shape().values[axis]);
-  return detail::without_axis<detail::Cover::part>(std::forward<X>(x), axis, index);
+  detail::Remap<detail::Cover::part> op{detail::dropping<axis>};
+  op.map.sliced_axis = axis;
+  op.map.start = detail::checked_index("select", i, x.shape().values[axis]);
+  const auto shape = detail::remapped_shape<detail::rank_less_one<X>>(detail::dropping<axis>, x.shape().values);
+  return detail::view(std::forward<X>(x), op, shape);
 }
 
 template <int A, int B, detail::TensorLike X>
 auto transpose(X&& x) {
   constexpr int a = detail::checked_axis<A, detail::rank_of<X>>();
   constexpr int b = detail::checked_axis<B, detail::rank_of<X>>();
-  detail::AxisMap map;
-  std::swap(map.source[a], map.source[b]);
-  return detail::permuted(std::forward<X>(x), map);
+  return detail::rearranged<detail::rank_of<X>>(std::forward<X>(x), detail::swapping<a, b>);
 }
 
 /// Axis i of the result is axis Axes[i] of x.
@@ -103,7 +97,7 @@ auto permute(X&& x) {
   constexpr int rank = detail::rank_of<X>;
   static_assert(sizeof...(Axes) == rank && (0 | ... | (1 << detail::checked_axis<Axes, rank>())) == (1 << rank) - 1,
                 "sinter: permute takes every axis exactly once, as in permute<2, 0, 1>(x)");
-  return detail::permuted(std::forward<X>(x), {.source = {detail::checked_axis<Axes, rank>()...}});
+  return detail::rearranged<rank>(std::forward<X>(x), {.source = {detail::checked_axis<Axes, rank>()...}});
 }
 
 /// The same elements in row-major order; one size may be -1. A tensor is copied only where no strides can express it.
@@ -127,18 +121,14 @@ auto unsqueeze(X&& x) {
   using Source = std::remove_cvref_t<X>;
   constexpr int rank = Source::rank + 1;
   constexpr int axis = detail::checked_axis<Axis, rank>();
-  detail::Remap<detail::Cover::all_once> op;
-  Shape<rank> shape;
-  for (int a = 0; a < rank; ++a) {
-    op.map.source[a] = a == axis ? detail::AxisMap::new_axis : a < axis ? a : a - 1;
-    shape.values[a] = a == axis ? 1 : x.shape().values[op.map.source[a]];
-  }
   if constexpr (axis == rank - 1 && detail::DropsLastAxis<Source>) {
     // This spells keepdims, and should fuse as that does.
-    return detail::make_node<detail::ValueOf<X>>("unsqueeze", typename Source::op_type::keeping_axes{}, shape,
-                                                 detail::at<0>(x.children));
+    using Op = typename Source::op_type::keeping_axes;
+    const auto shape = detail::remapped_shape<rank>(detail::inserting<axis>, x.shape().values);
+    auto kept = detail::make_node<detail::ValueOf<X>>("unsqueeze", Op{}, shape, detail::at<0>(x.children));
+    return std::conditional_t<detail::Owning<X>, detail::Expression<decltype(kept)>, decltype(kept)>(kept);
   } else {
-    return detail::view(std::forward<X>(x), op, shape);
+    return detail::rearranged<rank>(std::forward<X>(x), detail::inserting<axis>);
   }
 }
 
@@ -149,7 +139,7 @@ auto squeeze(X&& x) {
   if (x.shape().values[axis] != 1) {
     detail::fail<ShapeError>({"squeeze: axis ", Axis, " of ", x.shape().dims(), " does not have size 1. Use select"});
   }
-  return detail::without_axis<detail::Cover::all_once>(std::forward<X>(x), axis, 0);
+  return detail::rearranged<detail::rank_less_one<X>>(std::forward<X>(x), detail::dropping<axis>);
 }
 
 /// Repeats axes of size 1, and adds leading axes, without copying. The result cannot be written.
@@ -164,7 +154,7 @@ auto broadcast_to(X&& x, Shape<Rank> shape) {
   detail::Remap<detail::Cover::repeats> op;
   for (int axis = 0; axis < Rank; ++axis) {
     const bool repeated = axis < added || x.shape().values[axis - added] != shape.values[axis];
-    op.map.source[axis] = repeated ? detail::AxisMap::new_axis : axis - added;
+    op.map.source[axis] = repeated ? detail::AxisMap::new_axis : static_cast<std::int8_t>(axis - added);
   }
   return detail::view(std::forward<X>(x), op, shape);
 }

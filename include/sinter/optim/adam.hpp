@@ -25,7 +25,8 @@ struct AdamOptions {
     check_beta(name, "beta2", beta2);
     check_option(name, "eps", eps);
     check_option(name, "weight_decay", weight_decay);
-    return {name, lr, allow_unused, {"exp_avg", "exp_avg_sq"}, true};
+    static constexpr const char* arrays[] = {"exp_avg", "exp_avg_sq"};
+    return {name, lr, allow_unused, arrays, true};
   }
 
   template <class F>

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <iosfwd>
-#include <memory>
 #include <utility>
 
 #include "sinter/optim/parameter_list.hpp"
@@ -12,7 +11,7 @@ namespace detail {
 /// One double on the parameters' device. It stands for a tensor of rank 0, whose type a module's type cannot give.
 class GradientNorm {
  public:
-  GradientNorm(std::shared_ptr<const ParameterGroup> group, StorageRef storage)
+  GradientNorm(Ref<ParameterGroup> group, StorageRef storage)
       : group_(std::move(group)), storage_(std::move(storage)) {}
 
   /// Waits for the device.
@@ -32,26 +31,26 @@ class GradientNorm {
   }
 
  private:
-  std::shared_ptr<const ParameterGroup> group_;
+  Ref<ParameterGroup> group_;
   StorageRef storage_;
 };
 
-inline GradientNorm clip_gradients(const ParameterGroups& groups, double max_norm) {
+[[gnu::noinline]] inline GradientNorm clip_gradients(const ParameterGroups& groups, double max_norm) {
   if (math::isnan(max_norm) || max_norm < 0) {
     fail<ValueError>({"clip_grad_norm: max_norm must be at least 0, not ", max_norm});
   }
-  const ParameterGroup& first = *groups.front();
-  for (const auto& group : groups) {
+  const ParameterGroup& first = *groups[0];
+  for (ParameterGroup* group : groups) {
     if (group->ordinal == first.ordinal) continue;
-    fail<ValueError>({"clip_grad_norm: the parameters '", first.members[0].name, "' and '", group->members[0].name,
+    fail<ValueError>({"clip_grad_norm: the parameters '", first.members[0]->name, "' and '", group->members[0]->name,
                       "' are on different devices. Clip those of each device by themselves"});
   }
   StorageRef norm = first.allocate(sizeof(ListNorm));
   bool is_measured = false;
-  for (const auto& group : groups) is_measured |= group->measure_gradients(*norm.get(), is_measured);
-  if (const ListNorm zero{}; !is_measured) first.upload(*norm.get(), 0, &zero, sizeof zero);
-  for (const auto& group : groups) group->clip_gradients(*norm.get(), {max_norm});
-  return {groups.front(), std::move(norm)};
+  for (ParameterGroup* group : groups) is_measured |= group->measure_gradients(*norm, is_measured);
+  if (const ListNorm zero{}; !is_measured) first.upload(*norm, 0, &zero, sizeof zero);
+  for (ParameterGroup* group : groups) group->clip_gradients(*norm, {max_norm});
+  return {Ref(groups[0]), std::move(norm)};
 }
 
 /// For parameters that are only clipped.
@@ -67,7 +66,7 @@ namespace optim {
 /// Scales the gradients of a module, or of a list of variables, so that their norm, all taken together, is at most
 /// `max_norm`. Gives the norm that they had. Does not wait for the device.
 inline detail::GradientNorm clip_grad_norm(detail::ParameterList<detail::NoMethod> parameters, double max_norm) {
-  return detail::clip_gradients(parameters.take_groups("clip_grad_norm"), max_norm);
+  return detail::clip_gradients(*parameters.groups("clip_grad_norm"), max_norm);
 }
 
 }  // namespace optim

@@ -6,10 +6,8 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
-#include "sinter/autograd/history.hpp"
+#include "sinter/autograd/trainable.hpp"
 #include "sinter/host/list.hpp"
 #include "sinter/optim/rules.hpp"
 #include "sinter/sinter.hpp"
@@ -27,33 +25,42 @@ inline int ordinal_of(Cuda device) { return device.ordinal; }
 ///
 /// That state is one block on the device: the learning rate, a count of steps for each member, and each member's
 /// arrays.
-class ParameterGroup {
+class ParameterGroup : public Counted {
  public:
-  struct Member {
+  struct Member : Counted {
+    Dims shape() const { return sizes.dims(rank); }
+
     std::string name;
-    std::vector<Index> shape;
+    FullShape sizes;
+    int rank;
     Index count;
-    StorageRef storage;
+    /// The Trainable, which keeps the storage and its values alive.
+    Ref<Entry> trainable;
+    Storage* storage;
     void* values;
+    std::size_t value_bytes;
     /// In bytes from the start of the state.
     std::size_t arrays_at = 0;
   };
 
+  /// Updates the members that have a gradient, by an optimizer's options.
+  using Update = void (*)(ParameterGroup& group, const void* method);
+
   static constexpr std::size_t lr_at = 0;
-  static constexpr std::size_t steps_at(std::size_t member) { return sizeof(double) + member * sizeof(Index); }
+  static constexpr std::size_t steps_at(int member) {
+    return sizeof(double) + static_cast<std::size_t>(member) * sizeof(Index);
+  }
 
   ParameterGroup(std::string_view its_element, int its_ordinal, std::size_t its_computed_size)
       : element(its_element), ordinal(its_ordinal), computed_size(its_computed_size) {}
-  ParameterGroup(const ParameterGroup&) = delete;
-  ParameterGroup& operator=(const ParameterGroup&) = delete;
-  virtual ~ParameterGroup() = default;
 
   /// Zeros, with that many arrays for each member.
   void make_state(std::size_t arrays) {
-    std::size_t bytes = (steps_at(members.size()) + 63) / 64 * 64;
-    for (Member& member : members) {
-      member.arrays_at = bytes;
-      bytes += arrays * array_bytes(member);
+    constexpr std::size_t alignment = 64;
+    std::size_t bytes = (steps_at(members.size()) + alignment - 1) / alignment * alignment;
+    for (Member* member : members) {
+      member->arrays_at = bytes;
+      bytes += arrays * array_bytes(*member);
     }
     state = allocate_zeros(bytes);
   }
@@ -64,8 +71,7 @@ class ParameterGroup {
   virtual const Member* first_without_gradient() const = 0;
   virtual void clear_gradients() = 0;
 
-  // These three pass over members without a gradient.
-  virtual void update(const void* method) = 0;
+  // These two pass over members without a gradient.
   /// `norm` holds a ListNorm. False, with nothing written, where no member has a gradient.
   virtual bool measure_gradients(Storage& norm, bool adds) = 0;
   virtual void clip_gradients(Storage& norm, ClipRule rule) = 0;
@@ -82,65 +88,51 @@ class ParameterGroup {
   const int ordinal;
   /// That of the elements of the arrays.
   const std::size_t computed_size;
-  std::vector<Member> members;
+  RefList<Member> members;
   StorageRef state;
+  Update update = nullptr;
 };
 
-/// A Method has `with_rule(f)`, which calls f with the rule for ListStages. A rule says whether it `counts_steps`.
-template <class T, class Device, class Method>
+template <class T, class Device>
 class GroupOf final : public ParameterGroup {
  public:
   explicit GroupOf(Device device)
       : ParameterGroup(element_name<T>(), ordinal_of(device), sizeof(Computed<T>)), device_(device) {}
 
-  void add(Member member, TrainableRef<T, Device> trainable) {
-    members.push_back(std::move(member));
-    trainables_.push_back(std::move(trainable));
-    entries_.emplace_back();
-  }
-
   const Member* first_without_gradient() const override {
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      if (!trainables_[i]->has_gradient()) return &members[i];
+    for (const Member* member : members) {
+      if (!trainable(*member).has_gradient()) return member;
     }
     return nullptr;
   }
 
   void clear_gradients() override {
-    for (const auto& trainable : trainables_) trainable->clear_gradient();
+    for (const Member* member : members) trainable(*member).clear_gradient();
   }
 
-  void update(const void* method) override {
-    static_cast<const Method*>(method)->with_rule([&]<class Chosen>(const Chosen& rule) {
-      char* block = static_cast<char*>(use(*state.get(), Access::write).data);
-      const List list = list_gradients(Access::read, [&](std::size_t i, ListEntry& entry) {
-        use(*members[i].storage.get(), Access::write);
-        entry.values = members[i].values;
-        entry.state = block + members[i].arrays_at;
-        if (Chosen::counts_steps) entry.steps = reinterpret_cast<Index*>(block + steps_at(i));
-      });
-      ListStages<Device>::template update<T>(device_, list, rule, reinterpret_cast<const double*>(block + lr_at));
-    });
+  /// A rule of ListStages also says whether it `counts_steps`.
+  template <class Rule>
+  void update_by(const Rule& rule) {
+    const auto* lr = reinterpret_cast<const double*>(static_cast<char*>(use(*state, Access::write).data) + lr_at);
+    ListStages<Device>::template update<T>(device_, list_updates(Rule::counts_steps), rule, lr);
   }
 
   bool measure_gradients(Storage& norm, bool adds) override {
-    const List list = list_gradients(Access::read, [](std::size_t /*i*/, ListEntry& /*entry*/) {});
+    const List list = list_gradients(Access::read);
     if (list.empty()) return false;
     ListStages<Device>::template norm<T>(device_, list, static_cast<ListNorm*>(use(norm, Access::write).data), adds);
     return true;
   }
 
   void clip_gradients(Storage& norm, ClipRule rule) override {
-    const List list = list_gradients(Access::write, [](std::size_t /*i*/, ListEntry& /*entry*/) {});
+    const List list = list_gradients(Access::write);
     ListStages<Device>::template update<T>(device_, list, rule, static_cast<double*>(use(norm, Access::read).data));
   }
 
   StorageRef allocate(std::size_t bytes) const override { return Runtime<Device>::allocate(device_, bytes); }
 
   StorageRef allocate_zeros(std::size_t bytes) const override {
-    // Clearing a gradient has compiled this already.
-    const Shape<1> elements{{static_cast<Index>(bytes / sizeof(T))}};
-    return widened(detail::allocate<T>("optimizer", elements, device_)).assign(0).storage();
+    return filled<T>("optimizer", Shape<1>{{static_cast<Index>(bytes / sizeof(T))}}, 0, device_).storage();
   }
 
   void upload(Storage& target, std::size_t at, const void* from, std::size_t bytes) const override {
@@ -148,36 +140,66 @@ class GroupOf final : public ParameterGroup {
   }
 
   StorageRef on_host(const StorageRef& storage) const override {
-    if (std::same_as<Device, Host>) return storage;
+    if (Abilities<Device>::has_host_memory) return storage;
     StorageRef copy = Runtime<Host>::allocate({}, storage->bytes);
-    Runtime<Device>::download(device_, *storage.get(), storage->data, copy->data, storage->bytes);
+    Runtime<Device>::download(device_, *storage, storage->data, copy->data, storage->bytes);
     return copy;
   }
 
  private:
+  static Trainable<T, Device>& trainable(const Member& member) {
+    return static_cast<Trainable<T, Device>&>(*member.trainable);
+  }
+
   Storage& use(Storage& storage, Access access) const {
     Runtime<Device>::touch(device_, storage, access);
     if (access == Access::write) storage.count_write();
     return storage;
   }
 
-  /// An entry for each member with a gradient. Its values are that gradient too, until `complete` says otherwise.
-  template <class Complete>
-  List list_gradients(Access access, Complete complete) {
-    std::size_t listed = 0;
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      if (!trainables_[i]->has_gradient()) continue;
-      const Wide<T, Device>& gradient = trainables_[i]->buffer();
-      use(*gradient.storage().get(), access);
-      entries_[listed] = {gradient.data(), gradient.data(), members[i].count, nullptr, nullptr};
-      complete(i, entries_[listed++]);
+  /// An entry for each member with a gradient, whose values are that gradient too.
+  [[gnu::noinline]] List list_gradients(Access access) {
+    entries_.clear();
+    for (const Member* member : members) {
+      if (!trainable(*member).has_gradient()) continue;
+      void* gradient = use(*trainable(*member).flat_gradient().storage(), access).data;
+      entries_.push_back({gradient, gradient, member->count, nullptr, nullptr});
     }
-    return {entries_.data(), listed};
+    return {entries_.begin(), entries_.end()};
+  }
+
+  /// The same entries, with the members' values and state.
+  [[gnu::noinline]] List list_updates(bool counts_steps) {
+    const List list = list_gradients(Access::read);
+    char* block = static_cast<char*>(state->data);
+    ListEntry* entry = entries_.begin();
+    for (int i = 0; i < members.size(); ++i) {
+      const Member& member = *members[i];
+      if (!trainable(member).has_gradient()) continue;
+      use(*member.storage, Access::write);
+      entry->values = member.values;
+      entry->state = block + member.arrays_at;
+      if (counts_steps) entry->steps = reinterpret_cast<Index*>(block + steps_at(i));
+      ++entry;
+    }
+    return list;
   }
 
   Device device_;
-  std::vector<TrainableRef<T, Device>> trainables_;
-  std::vector<ListEntry> entries_;
+  SmallVector<ListEntry> entries_;
 };
+
+/// A group for parameters like this Trainable.
+template <class T, class Device>
+[[gnu::noinline]] ParameterGroup* new_group(const Entry& trainable) {
+  return new GroupOf<T, Device>(static_cast<const Trainable<T, Device>&>(trainable).device);
+}
+
+/// A Method is an optimizer's options. Its `with_rule(f)` calls f with the rule for ListStages.
+template <class T, class Device, class Method>
+void update_group(ParameterGroup& group, const void* method) {
+  static_cast<const Method*>(method)->with_rule(
+      [&](const auto& rule) { static_cast<GroupOf<T, Device>&>(group).update_by(rule); });
+}
 
 }  // namespace sinter::detail

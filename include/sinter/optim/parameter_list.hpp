@@ -2,66 +2,74 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "sinter/nn/module.hpp"
 #include "sinter/optim/parameter_group.hpp"
 
 namespace sinter::detail {
 
-using ParameterGroups = std::vector<std::shared_ptr<ParameterGroup>>;
+struct ParameterGroups : Counted, RefList<ParameterGroup> {};
 
 /// Gathers parameters into groups, each of them once.
 class ParameterCollector {
  public:
   /// Throws where there are none.
-  ParameterGroups take_groups(const char* operation) {
-    if (groups_.empty()) {
+  [[gnu::noinline]] const Ref<ParameterGroups>& groups(const char* operation) const {
+    if (groups_->empty()) {
       fail<ValueError>({operation, ": there are no parameters. Pass a module whose visit names them, or a list of ",
                         "variables made with parameter(tensor)"});
     }
-    return std::move(groups_);
+    return groups_;
   }
 
  protected:
-  /// False for a parameter that is there already.
-  bool admit(const void* identity, const ParameterGroup::Member& member, std::size_t element_size) {
-    const auto begin = reinterpret_cast<std::uintptr_t>(member.values);
-    const Seen added{identity, begin, begin + member.count * element_size, member.name};
-    for (const Seen& other : seen_) {
-      if (other.identity == identity) return false;
-      if (other.end <= added.begin || added.end <= other.begin || other.begin == other.end || member.count == 0)
-        continue;
-      fail<ValueError>({"optimizer: the parameters '", other.name, "' and '", member.name, "' share memory, but each ",
-                        "has its own gradient. To tie weights, copy the parameter itself: b.weight = a.weight"});
-    }
-    if (member.storage->read_only) {
-      fail<ValueError>({"optimizer: the parameter '", member.name, "' wraps const memory. Make it from a clone"});
-    }
-    seen_.push_back(added);
-    return true;
-  }
+  /// What depends on a parameter's element type and device.
+  struct Sort {
+    const char* element;
+    std::size_t element_size;
+    ParameterGroup* (*new_group)(const Entry& trainable);
+    ParameterGroup::Update update;
+  };
 
-  template <class Group, class Device>
-  Group& group_for(std::string_view element, Device device) {
-    for (const auto& group : groups_) {
-      if (group->element == element && group->ordinal == ordinal_of(device)) return static_cast<Group&>(*group);
+  /// A parameter that is there already is left out.
+  [[gnu::noinline]] void collect(const std::string& name, Dims shape, const Sort& sort, int ordinal, Entry& trainable,
+                                 Storage& storage, void* values) {
+    const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * sort.element_size;
+    ParameterGroup* home = nullptr;
+    for (ParameterGroup* group : *groups_) {
+      if (group->element == sort.element && group->ordinal == ordinal) home = group;
+      for (const ParameterGroup::Member* other : group->members) {
+        if (other->trainable.get() == &trainable) return;
+        if (!share_bytes(other->values, other->value_bytes, values, bytes)) continue;
+        fail<ValueError>({"optimizer: the parameters '", other->name, "' and '", name, "' share memory, but each ",
+                          "has its own gradient. To tie weights, copy the parameter itself: b.weight = a.weight"});
+      }
     }
-    return static_cast<Group&>(*groups_.emplace_back(std::make_shared<Group>(device)));
+    if (storage.read_only) {
+      fail<ValueError>({"optimizer: the parameter '", name, "' wraps const memory. Make it from a clone"});
+    }
+    if (home == nullptr) home = &groups_->add(sort.new_group(trainable));
+    home->update = sort.update;
+    ParameterGroup::Member& member = home->members.add(new ParameterGroup::Member);
+    member.name = name;
+    member.sizes = full_shape(shape);
+    member.rank = shape.rank;
+    member.count = element_count(shape);
+    member.trainable = Ref(&trainable);
+    member.storage = &storage;
+    member.values = values;
+    member.value_bytes = bytes;
   }
 
  private:
-  struct Seen {
-    const void* identity;
-    std::uintptr_t begin, end;
-    std::string name;
-  };
+  static bool share_bytes(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+    const auto first = reinterpret_cast<std::uintptr_t>(a);
+    const auto second = reinterpret_cast<std::uintptr_t>(b);
+    return a_bytes != 0 && b_bytes != 0 && first < second + b_bytes && second < first + a_bytes;
+  }
 
-  ParameterGroups groups_;
-  std::vector<Seen> seen_;
+  Ref<ParameterGroups> groups_{new ParameterGroups};
 };
 
 template <class X>
@@ -73,7 +81,7 @@ template <class Method>
 class ParameterList : public ParameterCollector {
  public:
   template <MayHoldParameters X, MayHoldParameters... Xs>
-  ParameterList(const X& first, const Xs&... rest) {  // NOLINT(google-explicit-constructor)
+  [[gnu::noinline]] ParameterList(const X& first, const Xs&... rest) {  // NOLINT(google-explicit-constructor)
     if constexpr (sizeof...(Xs) == 0 && (IsModule<X> || IsList<X>)) {
       add_members("", first);
     } else {
@@ -109,13 +117,10 @@ class ParameterList : public ParameterCollector {
   }
 
   template <class T, class Device>
-  void add_trainable(const std::string& name, Dims shape, TrainableRef<T, Device> trainable) {
-    const Tensor value = trainable->flat_value();
-    ParameterGroup::Member member{
-        name, {shape.values, shape.values + shape.rank}, value.numel(), value.storage(), value.data()};
-    if (!admit(trainable.get(), member, sizeof(T))) return;
-    group_for<GroupOf<T, Device, Method>>(element_name<T>(), value.device())
-        .add(std::move(member), std::move(trainable));
+  [[gnu::noinline]] void add_trainable(const std::string& name, Dims shape, const TrainableRef<T, Device>& trainable) {
+    static constexpr Sort sort{element_name<T>(), sizeof(T), &new_group<T, Device>, &update_group<T, Device, Method>};
+    const Tensor<T, 1, Device>& value = trainable->flat_value();
+    collect(name, shape, sort, ordinal_of(value.device()), *trainable, *value.storage(), value.data());
   }
 };
 

@@ -15,7 +15,8 @@ struct SgdOptions {
   OptimizerSettings checked_settings() const {
     check_option("SGD", "momentum", momentum);
     check_option("SGD", "weight_decay", weight_decay);
-    if (momentum != 0) return {"SGD", lr, allow_unused, {"momentum_buffer"}, false};
+    static constexpr const char* arrays[] = {"momentum_buffer"};
+    if (momentum != 0) return {"SGD", lr, allow_unused, arrays, false};
     if (nesterov) fail<ValueError>({"SGD: nesterov needs a momentum. Give one, such as 0.9"});
     return {"SGD", lr, allow_unused, {}, false};
   }

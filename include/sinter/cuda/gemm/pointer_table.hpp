@@ -88,7 +88,7 @@ inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, G
 
   StorageRef storage =
       allocate(current_queue(device), matrices * pointer_runs_per_gemm * sizeof(void*), Purpose::tensor);
-  Runtime<Cuda>::touch(device, *storage.get(), Access::write);
+  touch(device, *storage, Access::write);
   PointerRuns all{};
   unsigned run_count = 0;
   auto** table = static_cast<char**>(storage->data);

@@ -29,9 +29,12 @@ inline void enqueue_copy(Cuda device, const char* kind, void* to, const void* fr
 
 /// Keeps the source of an upload alive until the queue has done the work that it has now.
 inline void keep_until_done(Queue& queue, StorageRef source, std::size_t staged_bytes) {
-  PendingRelease pending{{EventMarker(queue).release()}, {}, std::move(source), staged_bytes};
+  Ref pending(new PendingRelease);
+  pending->events.push_back(EventMarker(queue).release());
+  pending->host_source = std::move(source);
+  pending->staged_bytes = staged_bytes;
   const std::lock_guard lock(queue.gpu.mutex);
-  queue.gpu.pending.push_back(std::move(pending));
+  queue.gpu.pending.push_back(pending.leak());
   queue.gpu.staged_bytes += staged_bytes;
 }
 
@@ -52,8 +55,9 @@ inline void upload(Cuda device, Storage& target, void* to, Storage* source, cons
   if (bytes == 0) return;
   touch(device, target, Access::write);
   if (Recording* recording = this_thread.recording) {
-    recording->host_sources.push_back(source != nullptr ? StorageRef(source) : pinned_copy_of(from, bytes));
-    enqueue_copy(device, "upload", to, source != nullptr ? from : recording->host_sources.back()->data, bytes);
+    const Storage* kept =
+        recording->host_sources.adopt(source != nullptr ? StorageRef(source) : pinned_copy_of(from, bytes));
+    enqueue_copy(device, "upload", to, source != nullptr ? from : kept->data, bytes);
     return;
   }
   const CurrentDevice current(device);

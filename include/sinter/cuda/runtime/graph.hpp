@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/rebind_guard.hpp"
@@ -48,7 +47,7 @@ class Graph final : public Storage {
     }
     const std::lock_guard lock(replaying_);
     for (const Recording::Use& use : recording_.external_uses) {
-      use_on(queue, static_cast<DeviceStorage&>(*use.storage.get()), use.access);
+      use_on(queue, static_cast<DeviceStorage&>(*use.storage), use.access);
     }
     for (Block* block : recording_.allocated) use_on(queue, *block, Access::write);
     if (recording_.scratch.fault_watch != nullptr) recording_.scratch.fault_watch->launched_on(queue);
@@ -87,7 +86,7 @@ class Graph final : public Storage {
 
   void dispose() noexcept override {
     if (forked) return;
-    if (!recording_.host_sources.empty()) finish_quietly(gpu_, replayed_on_);
+    if (recording_.host_sources.size() > 0) finish_quietly(gpu_, replayed_on_);
     if (executable_ != nullptr) {
       const OutsideCapture outside;
       succeeded(cudaGraphExecDestroy(executable_));  // CUDA lets a replay in flight finish.

@@ -60,24 +60,24 @@ class Block final : public DeviceStorage {
 /// Records an event on each other stream that used a retired block, which tells when the block can be reused. The
 /// stream that allocated a block needs no event, because the block returns to that stream's own cache.
 inline void record_events_for_retired(Gpu& gpu) {
-  PendingRelease batch;
   std::unique_lock lock(gpu.mutex);
-  batch.blocks.take_all(std::move(gpu.retired));
+  if (gpu.retired.first() == nullptr) return;
+  Ref batch(new PendingRelease);
+  batch->blocks.take_all(std::move(gpu.retired));
   lock.unlock();
   QueueSet users = 0;
-  for (const Block* block = batch.blocks.first(); block != nullptr; block = block->next) users |= block->other_queues;
-  if (users == 0) return;
+  for (const Block* block = batch->blocks.first(); block != nullptr; block = block->next) users |= block->other_queues;
   try {
     for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
-      if ((queue->bit & users) != 0) batch.events.push_back(EventMarker(*queue).release());
+      if ((queue->bit & users) != 0) batch->events.push_back(EventMarker(*queue).release());
     }
   } catch (...) {
     lock.lock();
-    gpu.retired.take_all(std::move(batch.blocks));
+    gpu.retired.take_all(std::move(batch->blocks));
     throw;
   }
   lock.lock();
-  gpu.pending.push_back(std::move(batch));
+  gpu.pending.push_back(batch.leak());
 }
 
 /// Whether all the events of a pending release have happened. `busy` gathers the queues found unfinished, whose later
@@ -98,15 +98,16 @@ inline bool is_done(const PendingRelease& pending, QueueSet& busy) {
   if (gpu.pending.empty()) return;
   const OutsideCapture outside;
   QueueSet busy = 0;
-  std::size_t kept = 0;
-  for (PendingRelease& pending : gpu.pending) {
-    if (!is_done(pending, busy)) {
-      std::swap(gpu.pending[kept++], pending);
+  int kept = 0;
+  for (PendingRelease* pending : gpu.pending) {
+    if (!is_done(*pending, busy)) {
+      gpu.pending[kept++] = pending;
       continue;
     }
-    for (const QueueEvent& marked : pending.events) recycle(marked);
-    while (Block* block = pending.blocks.pop()) block->allocating_queue->cache.put(block);
-    gpu.staged_bytes -= pending.staged_bytes;
+    for (const QueueEvent& marked : pending->events) recycle(marked);
+    while (Block* block = pending->blocks.pop()) block->allocating_queue->cache.put(block);
+    gpu.staged_bytes -= pending->staged_bytes;
+    pending->release();
   }
   while (gpu.pending.size() > kept) gpu.pending.pop_back();
 }
@@ -136,7 +137,7 @@ inline void free_blocks(Gpu& gpu, BlockList<Block> blocks, cudaStream_t stream) 
     for (Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
       blocks.take_all(queue->cache.take_from(0));
     }
-    for (PendingRelease& pending : gpu.pending) blocks.take_all(std::move(pending.blocks));
+    for (PendingRelease* pending : gpu.pending) blocks.take_all(std::move(pending->blocks));
     blocks.take_all(std::move(gpu.retired));
   }
   finish(gpu, all_queues);

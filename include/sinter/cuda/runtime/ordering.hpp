@@ -35,8 +35,7 @@ class EventMarker {
     if (gpu.spare_events.empty()) {
       check(cudaEventCreateWithFlags(&marked_.event, cudaEventDisableTiming), "cudaEventCreate");
     } else {
-      marked_.event = gpu.spare_events.back();
-      gpu.spare_events.pop_back();
+      marked_.event = gpu.spare_events.pop_back();
     }
     check(cudaEventRecord(marked_.event, queue.stream), "cudaEventRecord");
   }
@@ -118,7 +117,8 @@ inline void use_on(Queue& queue, DeviceStorage& storage, Access access) {
 [[gnu::noinline]] inline void use_in(Recording& recording, DeviceStorage& storage, Access access) {
   if (storage.allocated_in == recording.number) return;
   if (storage.listed_in != recording.number) {
-    recording.external_uses.push_back({StorageRef(&storage), access});
+    recording.external_storage.add(&storage);
+    recording.external_uses.push_back({&storage, access});
     storage.listed_in = recording.number;
     storage.listed_at = recording.external_uses.size() - 1;
   }

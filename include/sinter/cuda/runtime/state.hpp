@@ -12,7 +12,6 @@
 #include <cstdint>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "sinter/core/device.hpp"
 #include "sinter/core/formula.hpp"
@@ -99,8 +98,8 @@ struct QueueEvent {
 };
 
 /// Memory that may be used again once all of `events` have happened.
-struct PendingRelease {
-  std::vector<QueueEvent> events;
+struct PendingRelease : Counted {
+  SmallVector<QueueEvent> events;
   BlockList<Block> blocks;
   StorageRef host_source;
   std::size_t staged_bytes = 0;
@@ -128,12 +127,13 @@ struct Gpu {
   MemoryStats stats;
   /// Freed blocks that several streams used, not yet in `pending`.
   BlockList<Block> retired;
-  std::vector<PendingRelease> pending;
+  /// Each holds one reference.
+  SmallVector<PendingRelease*> pending;
   std::size_t staged_bytes = 0;
-  std::vector<cudaEvent_t> spare_events;
+  SmallVector<cudaEvent_t> spare_events;
   FaultWatch* fault_watches = nullptr;
   /// The ordinals that were offered access to the pool.
-  std::vector<int> peers;
+  SmallVector<int> peers;
 };
 
 /// The GPUs in use, in the order of their first use.
@@ -153,13 +153,13 @@ struct DeviceStorage : Storage {
   /// its position in that list.
   std::uint32_t allocated_in = 0;
   std::uint32_t listed_in = 0;
-  std::size_t listed_at = 0;
+  int listed_at = 0;
 };
 
 /// The resources that a capture gathers, and that its graph then keeps.
 struct Recording {
   struct Use {
-    StorageRef storage;
+    Storage* storage;
     Access access;
   };
 
@@ -169,15 +169,16 @@ struct Recording {
   Queue& outer;
   const std::uint32_t number;
   /// The storage that the body uses but did not allocate.
-  std::vector<Use> external_uses;
-  std::vector<StorageRef> host_sources;
+  SmallVector<Use> external_uses;
+  References external_storage;
+  References host_sources;
   Scratch scratch;
   StorageRef random_state;
   std::uint64_t random_counters = 0;
 
   // Guarded by Gpu::mutex.
   bool open = true;
-  std::vector<Block*> allocated;
+  SmallVector<Block*> allocated;
   BlockCache<Block> cache;
 };
 

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "sinter/cuda/runtime/index_fault.hpp"
 
@@ -34,7 +33,7 @@ inline void wait_for(Queue& queue) {
 inline void synchronize(Cuda device) {
   Gpu& gpu = gpu_of(device);
   refuse_wait_under_capture("synchronize");
-  std::vector<std::uint64_t> launches;
+  SmallVector<std::uint64_t> launches;
   for (const Queue* queue = &gpu.default_queue; queue != nullptr; queue = queue->next) {
     launches.push_back(queue->log.end());
   }

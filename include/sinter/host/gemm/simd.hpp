@@ -7,11 +7,10 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/element.hpp"
 #include "sinter/core/text.hpp"
+#include "sinter/host/tuning.hpp"
 #include "sinter/host/vectors.hpp"
 
 namespace sinter::detail::host::dense {
-
-inline constexpr Index cache_line_bytes = 64;
 
 constexpr Index smaller(Index x, Index y) { return x < y ? x : y; }
 constexpr Index larger(Index x, Index y) { return x < y ? y : x; }

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sinter/autograd/history.hpp"
+#include "sinter/ops/factories.hpp"
+
+namespace sinter::detail {
+
+/// The start of a tape: a row-major value, with a gradient that outlasts backward passes.
+template <class T, class Device>
+class Trainable : public History<Device> {
+ public:
+  Trainable(Tensor<T, 1, Device> elements, Dims extents)
+      : History<Device>(extents, elements.device()), value_(std::move(elements)) {
+    this->is_parameter = true;
+  }
+
+  /// All elements along one axis.
+  const Tensor<T, 1, Device>& flat_value() const { return value_; }
+
+  /// The same for the gradient's buffer, which is allocated at first use and never moves. Its elements mean nothing
+  /// unless has_gradient().
+  const Tensor<T, 1, Device>& flat_gradient() {
+    if (!buffer_.storage()) allocate_buffer();
+    return buffer_;
+  }
+
+  bool has_gradient() const {
+    return has_gradient_ || (is_filled_by_replays_ && buffer_.storage()->write_count() != writes_when_cleared_);
+  }
+
+  /// The next contribution overwrites the buffer, so this launches nothing, unless a graph only ever adds to it.
+  [[gnu::noinline]] void clear_gradient() {
+    has_gradient_ = false;
+    if (current_capture != 0 && current_capture == filled_in_capture_) is_filled_by_replays_ = false;
+    if (is_added_to_by_replays_) {
+      zero_buffer();
+    } else if (buffer_.storage()) {
+      writes_when_cleared_ = buffer_.storage()->write_count();
+    }
+  }
+
+  /// Says that the caller writes the buffer now. Returns whether it held a gradient until now.
+  [[gnu::noinline]] bool mark_gradient() {
+    const bool held = has_gradient();
+    if (current_capture != 0) {
+      is_added_to_by_replays_ |= held && filled_in_capture_ != current_capture;
+      is_filled_by_replays_ = true;
+      filled_in_capture_ = current_capture;
+    }
+    flat_gradient().storage()->count_write();
+    has_gradient_ = true;
+    return held;
+  }
+
+  /// The buffer, with zeros in it where it holds no gradient.
+  const Tensor<T, 1, Device>& gradient_or_zeros() {
+    if (!has_gradient()) zero_buffer();
+    return buffer_;
+  }
+
+ private:
+  [[gnu::cold, gnu::noinline]] void allocate_buffer() { buffer_ = allocate<T>("grad", value_.shape(), this->device); }
+
+  [[gnu::noinline]] void zero_buffer() {
+    detail::fill(flat_gradient(), 0);
+    writes_when_cleared_ = buffer_.storage()->write_count();
+  }
+
+  Tensor<T, 1, Device> value_;
+  Tensor<T, 1, Device> buffer_;
+  bool has_gradient_ = false;
+  // A replay repeats the kernels of a backward pass but none of this bookkeeping, so it shows only as a write.
+  bool is_filled_by_replays_ = false;
+  bool is_added_to_by_replays_ = false;
+  std::uint32_t filled_in_capture_ = 0;
+  std::uint64_t writes_when_cleared_ = 0;
+};
+
+/// Equal for two handles on one parameter.
+template <class T, class Device>
+using TrainableRef = Ref<Trainable<T, Device>>;
+
+template <class T, class Device>
+[[gnu::noinline]] History<Device>* new_trainable(const Tensor<T, 1, Device>& elements, Dims shape) {
+  return new Trainable<T, Device>(elements, shape);
+}
+
+}  // namespace sinter::detail

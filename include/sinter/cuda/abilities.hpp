@@ -1,0 +1,22 @@
+#pragma once
+
+// The one header of this back end that a C++ compiler reads too.
+
+#include "sinter/core/device.hpp"
+
+namespace sinter::detail {
+
+template <>
+struct Abilities<Cuda> {
+  static constexpr bool has_host_memory = false;
+  static constexpr bool runs_any_epilogue = false;
+  static constexpr bool keeps_rows_in_memory = false;
+  static constexpr bool skips_plans = false;
+
+  static CopyCompactly<Cuda> compact_copier() { return copier; }
+
+  /// The file that makes a Cuda tensor sets this, so that a .cpp file can reshape that tensor too.
+  static inline CopyCompactly<Cuda> copier = nullptr;
+};
+
+}  // namespace sinter::detail
