@@ -7,6 +7,7 @@
 #include "sinter/cuda/abilities.hpp"
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
+#include "sinter/host/scan.hpp"
 #include "sinter/io/print.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
@@ -15,5 +16,6 @@
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/scan.hpp"
 #endif
 

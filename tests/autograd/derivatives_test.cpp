@@ -205,5 +205,13 @@ TEST_CASE("a stage that stands twice in an expression") {
   check_gradients(inputs(x), [&] { return x / sum<1>(x, keepdims) - sum<1>(x, keepdims); });
 }
 
+TEST_CASE("scans") {
+  const Variable x = weights({3, 5}, 0.5, 1.5);
+  check_gradients(inputs(x), [&] { return cumsum<0>(x); });
+  // Rows with no zero, with one, and with two.
+  const Variable z = parameter(from_vector<double>({2, -3, 0.5, 4, 2, 0, 3, -1, 0, 2, 0, 5}, {3, 4}, device));
+  check_gradients(inputs(z), [&] { return cumprod<1>(z); });
+}
+
 }  // namespace
 }  // namespace sinter::test

@@ -125,6 +125,41 @@ Array all(const Array& x, auto... keeps) {
   return !any<Axes...>(!x, keeps...);
 }
 
+/// Replaces each element by `step` of it and of the result before it along the axis.
+template <class Step>
+Array scan(const Array& x, int axis, Step step) {
+  Array lines = x.swapped(axis, -1);
+  const Index length = lines.shape.back();
+  for (Index i = 0; i < count(lines.shape); ++i) lines.cells[i] = step(i % length, lines.cells[i]);
+  return lines.swapped(axis, -1);
+}
+
+/// The bound on the error is that of `add_up`.
+template <int Axis>
+Array cumsum(const Array& x) {
+  long double total = 0;
+  double magnitude = 0;
+  double error = 0;
+  return scan(x, Axis, [&](Index position, Number term) {
+    if (position == 0) total = magnitude = error = 0;
+    total += term.value;
+    if (std::isfinite(term.value)) magnitude += std::abs(term.value);
+    error += term.error;
+    const double growth = 2 + std::sqrt(std::min(static_cast<double>(position + 1), 1024.0));
+    return rounded(static_cast<double>(total), error + growth * rounding.summed * magnitude);
+  });
+}
+
+/// Only of exact values.
+template <int Axis>
+Array cumprod(const Array& x) {
+  long double product = 1;
+  return scan(x, Axis, [&](Index position, Number factor) {
+    product = position == 0 ? factor.value : product * factor.value;
+    return rounded(static_cast<double>(product), 0, static_cast<double>(position + 1));
+  });
+}
+
 template <int Axis = -1>
 Array softmax(const Array& x) {
   const Array weights = exp(x - max<Axis>(x, true));
