@@ -16,3 +16,6 @@
 #include "sinter/optim/optim.hpp"
 #include "sinter/sinter.hpp"
 
+#ifdef SINTER_PREBUILT
+#include "sinter/prebuilt/training.hpp"
+#endif

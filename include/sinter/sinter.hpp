@@ -19,3 +19,6 @@
 #include "sinter/cuda/scan.hpp"
 #endif
 
+#ifdef SINTER_PREBUILT
+#include "sinter/prebuilt/stages.hpp"
+#endif

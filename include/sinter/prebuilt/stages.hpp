@@ -1,0 +1,103 @@
+#pragma once
+
+// What sinter::prebuilt holds of sinter/sinter.hpp: planning, products, each device's runtime, and the kernels of the
+// factories and the named row operations.
+
+#include "sinter/host/attention.hpp"
+#include "sinter/host/backend.hpp"
+#include "sinter/host/scan.hpp"
+#include "sinter/lower/eval.hpp"
+#include "sinter/ops/factories.hpp"
+#include "sinter/prebuilt/switches.hpp"
+
+#ifdef __CUDACC__
+#include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/scan.hpp"
+#endif
+
+namespace sinter::detail {
+
+/// The kernel tree of a row operation on operands that are in memory.
+template <class T, class Device, class Op, class... Parameters>
+using RowTreeOf =
+    typename BoundRows<Device,
+                       Node<Op, T, 1, Device, Leaf<T, 1, Device>, Repeat<Leaf<T, 1, Device>, Parameters>...>>::Tree;
+
+}  // namespace sinter::detail
+
+#define SINTER_PLANNING(instance, Device)                                             \
+  SINTER_CLASS(instance, Evaluation<Device>)                                          \
+  SINTER_CLASS(instance, GemmStage<Device>)                                           \
+  SINTER_FUNCTION(instance, copy_compactly<Device>)                                   \
+  SINTER_FUNCTION(instance, run_once<Device>)                                         \
+  SINTER_FUNCTION(instance, bind_gather<Device>)                                      \
+  SINTER_FUNCTION(instance, run_reducing<Device>)                                     \
+  SINTER_FUNCTION(instance, run_reduction_to_targets<Device>)                         \
+  SINTER_FUNCTION(instance, Stages<Device>::copy<Device>)                             \
+  SINTER_FUNCTION(instance, fill<Index, Device>)                                      \
+  SINTER_FUNCTION(instance, Stages<Device>::map<Input<Index>, Pack<Index>>)           \
+  SINTER_FUNCTION(instance, Stages<Device>::map<Gathered<Index, Index>, Pack<Index>>) \
+  SINTER_FUNCTION(instance, Stages<Device>::map<Apply<Index, Cast<Index>, Positions>, Pack<Index>>)
+
+#define SINTER_STAGES(instance, T, Device)                                                         \
+  SINTER_FUNCTION(instance, Stages<Device>::gemm<T>)                                               \
+  SINTER_FUNCTION(instance, finish_product<T, false, Device>)                                      \
+  SINTER_FUNCTION(instance, scatter_add<T, Device>)                                                \
+  SINTER_FUNCTION(instance, fill<T, Device>)                                                       \
+  SINTER_FUNCTION(instance, fill_at_random<Uniform<T>, T, Device>)                                 \
+  SINTER_FUNCTION(instance, fill_at_random<Normal<T>, T, Device>)                                  \
+  SINTER_FUNCTION(instance, attend_in_stages<T, Device>)                                           \
+  SINTER_FUNCTION(instance, with_weighing<T, false, false, Device>)                                \
+  SINTER_FUNCTION(instance, with_weighing<T, false, true, Device>)                                 \
+  SINTER_FUNCTION(instance, with_weighing<T, true, false, Device>)                                 \
+  SINTER_FUNCTION(instance, with_weighing<T, true, true, Device>)                                  \
+  SINTER_FUNCTION(instance, Stages<Device>::map<Input<T>, Pack<T>>)                                \
+  SINTER_FUNCTION(instance, Stages<Device>::map<Gathered<T, Index>, Pack<T>>)                      \
+  SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, Softmax>, Pack<T>, false>)    \
+  SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, LogSoftmax>, Pack<T>, false>) \
+  SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, RmsNorm, T>, Pack<T>, false>) \
+  SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, LayerNorm, T, T>, Pack<T>, false>)
+
+#define SINTER_HOST_PLANNING(instance)                 \
+  SINTER_PLANNING(instance, Host)                      \
+  SINTER_FUNCTION(instance, host::run_map_stage<Host>) \
+  SINTER_FUNCTION(instance, host::run_reduce<Host>)    \
+  SINTER_FUNCTION(instance, host::run_row_stage<Host>) \
+  SINTER_FUNCTION(instance, host::run_scan<Host>)
+
+#define SINTER_HOST_STAGES(instance, T, Device) \
+  SINTER_STAGES(instance, T, Device)            \
+  SINTER_FUNCTION(instance, host::attend<T, Device>)
+
+#define SINTER_CUDA_PLANNING(instance)                                      \
+  SINTER_PLANNING(instance, Cuda)                                           \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::allocate<Cuda>)                  \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::adopt<Cuda>)                     \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::touch<Cuda>)                     \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::upload<Cuda>)                    \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::download<Cuda>)                  \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::transfer<Cuda>)                  \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::reserve_random<Cuda>)            \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::synchronize<Cuda>)               \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::memory_stats<Cuda>)              \
+  SINTER_FUNCTION(instance, Platform<Cuda>::diagnose<void>)                 \
+  SINTER_FUNCTION(instance, Stages<Cuda>::prepare_gemms<cuda::PointerRuns>) \
+  SINTER_FUNCTION(instance, cuda::launch_tiled<Cuda>)                       \
+  SINTER_FUNCTION(instance, cuda::launch_reduction<Cuda>)                   \
+  SINTER_FUNCTION(instance, cuda::launch_rows<Cuda>)                        \
+  SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
+
+#define SINTER_CUDA_STAGES SINTER_STAGES
+
+#ifdef SINTER_USES_PREBUILT
+namespace sinter::detail {
+
+SINTER_HOST_PLANNING(extern template)
+SINTER_FOR_PREBUILT_ELEMENTS(SINTER_HOST_STAGES, extern template, Host)
+#ifdef __CUDACC__
+SINTER_CUDA_PLANNING(extern template)
+SINTER_FOR_PREBUILT_ELEMENTS(SINTER_CUDA_STAGES, extern template, Cuda)
+#endif
+
+}  // namespace sinter::detail
+#endif

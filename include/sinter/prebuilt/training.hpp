@@ -1,0 +1,51 @@
+#pragma once
+
+// What sinter::prebuilt holds of sinter/nn.hpp: the tape, the gradients of the named operations, and the optimizers.
+
+#include "sinter/autograd/batch_norm_rule.hpp"
+#include "sinter/autograd/recorder.hpp"
+#include "sinter/nn/cross_entropy.hpp"
+#include "sinter/nn/layers.hpp"
+#include "sinter/optim/optim.hpp"
+#include "sinter/prebuilt/stages.hpp"
+
+#define SINTER_RECORDING(instance, Device) SINTER_CLASS(instance, Recording<Device>)
+
+#define SINTER_TRAINING(instance, T, Device)                                        \
+  SINTER_CLASS(instance, Backward<T, Device>)                                       \
+  SINTER_CLASS(instance, PullbackOutputs<T, Device>)                                \
+  SINTER_FUNCTION(instance, new_trainable<T, Device>)                               \
+  SINTER_FUNCTION(instance, run_backward<T, Device>)                                \
+  SINTER_FUNCTION(instance, linear_entry<T, Device>)                                \
+  SINTER_FUNCTION(instance, view_entry<T, Device>)                                  \
+  SINTER_FUNCTION(instance, gather_entry<T, Device>)                                \
+  SINTER_FUNCTION(instance, sum_entry<T, Device>)                                   \
+  SINTER_FUNCTION(instance, product_entry<T, Device>)                               \
+  SINTER_FUNCTION(instance, attention_entry<T, Device>)                             \
+  SINTER_FUNCTION(instance, formula_entry<Softmax, T, Device, 1, the_result, T>)    \
+  SINTER_FUNCTION(instance, formula_entry<LogSoftmax, T, Device, 1, the_result, T>) \
+  SINTER_FUNCTION(instance, norm_entry<true, T, Device>)                            \
+  SINTER_FUNCTION(instance, norm_entry<false, T, Device>)                           \
+  SINTER_FUNCTION(instance, take_batch_statistics<T, Device>)                       \
+  SINTER_FUNCTION(instance, take_running_statistics<T, Device>)                     \
+  SINTER_FUNCTION(instance, batch_norm_entry<T, Device>)                            \
+  SINTER_FUNCTION(instance, run_cross_entropy<true, true, T, Index, Device>)        \
+  SINTER_FUNCTION(instance, run_cross_entropy<true, false, T, Index, Device>)       \
+  SINTER_FUNCTION(instance, fill_within<T, Device>)                                 \
+  SINTER_FUNCTION(instance, new_group<T, Device>)                                   \
+  SINTER_FUNCTION(instance, update_group<T, Device, SgdOptions>)                    \
+  SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<false>>)            \
+  SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<true>>)
+
+#ifdef SINTER_USES_PREBUILT
+namespace sinter::detail {
+
+SINTER_RECORDING(extern template, Host)
+SINTER_FOR_PREBUILT_ELEMENTS(SINTER_TRAINING, extern template, Host)
+#ifdef __CUDACC__
+SINTER_RECORDING(extern template, Cuda)
+SINTER_FOR_PREBUILT_ELEMENTS(SINTER_TRAINING, extern template, Cuda)
+#endif
+
+}  // namespace sinter::detail
+#endif
