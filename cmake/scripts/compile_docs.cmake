@@ -3,7 +3,7 @@
 # Pastes the code blocks of README.md and docs/ into one file, and compiles it. Each page has a namespace, which holds
 # its `global` blocks and then one function with a scope for each other block. A .cu file takes the `cuda` blocks, with
 # the `cpp global` ones of their pages. Headers and pages that match ABSENT need a library that is not here.
-# Blocks with any other word after the language, `cpp api` and `cpp main.cpp`, are checked in tests/docs.
+# Blocks with any other word after the language, such as `cpp api`, are checked in tests/docs.
 
 cmake_minimum_required(VERSION 3.25)
 include("${CMAKE_CURRENT_LIST_DIR}/command.cmake")
