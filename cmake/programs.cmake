@@ -14,8 +14,25 @@ function(sinter_why_not result device)
   return(PROPAGATE ${result})
 endfunction()
 
-# sinter_add_program(<target> <source> <device> [<library>...])
+# The tests and their examples share instances of the templates that do not depend on an expression, as the users of
+# sinter::prebuilt do. Host loops are built twice, because a program takes them only at its own optimisation.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+string(REGEX MATCH "-O[1-3s]" SINTER_OPTIMISES "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}")
+if(SINTER_BUILD_TESTS)
+  _sinter_add_prebuilt(sinter_host_optimised OPTIMISED 1 ELEMENTS float double DEVICES Host)
+  _sinter_add_prebuilt(sinter_host_unoptimised OPTIMISED 0 ELEMENTS float double DEVICES Host)
+  sinter_strict_warnings(sinter_host_optimised)
+  sinter_strict_warnings(sinter_host_unoptimised)
+  if(SINTER_WITH_CUDA)
+    _sinter_add_prebuilt(sinter_cuda OPTIMISED "$<BOOL:${SINTER_HAS_GPU}>" ELEMENTS float double DEVICES Cuda)
+    sinter_strict_warnings(sinter_cuda)
+  endif()
+endif()
+
+# sinter_add_program(<target> <source> <device> [UNOPTIMISED] [HEADERS_ONLY] [<library>...])
+# UNOPTIMISED is for host code that would take longer to optimise than to run. HEADERS_ONLY shares no instances.
 function(sinter_add_program target source device)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "UNOPTIMISED;HEADERS_ONLY" "" "")
   cmake_path(ABSOLUTE_PATH source NORMALIZE)
   set_property(GLOBAL APPEND PROPERTY SINTER_BUILT_SOURCES "${source}")
   if(device STREQUAL "cuda" AND NOT source MATCHES "\\.cu$")
@@ -27,8 +44,20 @@ function(sinter_add_program target source device)
   else()
     add_executable(${target} "${source}")
   endif()
-  target_link_libraries(${target} PRIVATE sinter::sinter ${ARGN})
+  target_link_libraries(${target} PRIVATE sinter::sinter ${arg_UNPARSED_ARGUMENTS})
   sinter_strict_warnings(${target})
+
+  set(host_instances sinter_host_optimised)
+  if(arg_UNOPTIMISED OR NOT SINTER_OPTIMISES)
+    set(host_instances sinter_host_unoptimised)
+    target_compile_options(${target} PRIVATE "$<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>")
+  endif()
+  if(SINTER_BUILD_TESTS AND NOT arg_HEADERS_ONLY)
+    target_link_libraries(${target} PRIVATE ${host_instances})
+    if(device STREQUAL "cuda") # Their kernels are the same at any optimisation, and they call some host instances.
+      target_link_libraries(${target} PRIVATE $<LINK_ONLY:sinter_cuda> ${host_instances})
+    endif()
+  endif()
 endfunction()
 
 # sinter_add_run(<name> <device> COMMAND <target or program> [<argument>...] [EXPECT <regex>] [EXIT <status>]

@@ -10,16 +10,14 @@ sinter_path_at_run_time(test_dir "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(sinter_test_support INTERFACE "SINTER_TEST_DIR=\"${test_dir}\"")
 find_package(Threads REQUIRED)
 target_link_libraries(sinter_test_support INTERFACE ${CMAKE_THREAD_LIBS_INIT})
-if(SINTER_WITH_CUDA AND NOT SINTER_HAS_GPU) # A launcher's time goes into the kernels.
-  target_compile_options(sinter_test_support INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>")
-endif()
 
 # The same, with doctest's main.
 add_library(sinter_test_main OBJECT support/main.cpp)
 target_link_libraries(sinter_test_main PUBLIC sinter_test_support)
 target_compile_options(sinter_test_main PRIVATE -O0)
 
-# sinter_add_test(<name> <source> <device> [LIBRARIES <library>...] [ENVIRONMENT <name=value>...])
+# sinter_add_test(<name> <source> <device> [<option of sinter_add_program>...] [LIBRARIES <library>...]
+#                 [ENVIRONMENT <name=value>...])
 # A doctest program and its test, both called <name>; or a skipped test, where it cannot be built.
 function(sinter_add_test name source device)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "LIBRARIES;ENVIRONMENT")
@@ -30,7 +28,11 @@ function(sinter_add_test name source device)
     sinter_skip(${name} "${reason}")
     return()
   endif()
-  sinter_add_program(${name} "${source}" ${device} sinter_test_main ${arg_LIBRARIES})
+  set(options ${arg_UNPARSED_ARGUMENTS})
+  if(device STREQUAL "cuda" AND NOT SINTER_HAS_GPU) # A launcher's time goes into the kernels.
+    list(APPEND options UNOPTIMISED)
+  endif()
+  sinter_add_program(${name} "${source}" ${device} ${options} sinter_test_main ${arg_LIBRARIES})
   sinter_add_run(${name} ${device} COMMAND ${name} ENVIRONMENT ${arg_ENVIRONMENT})
 endfunction()
 
@@ -43,10 +45,6 @@ endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
-
-# These hold so many expressions that they would take far longer to optimise than to run. The examples train optimised.
-set_source_files_properties(autograd/derivatives_test.cpp autograd/tape_test.cpp nn/modules_test.cpp nn/state_test.cpp
-  nn/pytorch_test.cpp nn/pytorch_float_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The rest are found by name: ops/functions_test.cpp becomes ops.functions.host and ops.functions.cuda.
 get_property(taken GLOBAL PROPERTY SINTER_BUILT_SOURCES)
@@ -73,6 +71,12 @@ foreach(source IN LISTS sources)
     list(APPEND libraries sinter::distributed)
   endif()
 
+  # Kernels, the tape and the comparison with PyTorch in float are tested optimised. These add no loops of their own.
+  set(options "")
+  if(source MATCHES "^(autograd/derivatives|core/tensor|data/|io/|lower/extension|nn/(modules|state|pytorch)_test)")
+    set(options UNOPTIMISED)
+  endif()
+
   string(REGEX REPLACE "(_host)?_test\\.(cpp|cu)$" "" stem "${source}")
   string(REPLACE "/" "." stem "${stem}")
   foreach(device IN LISTS devices)
@@ -81,7 +85,7 @@ foreach(source IN LISTS sources)
       set(name ${stem}.more.${device})
     endif()
     list(APPEND names ${name})
-    sinter_add_test(${name} ${source} ${device} LIBRARIES ${libraries})
+    sinter_add_test(${name} ${source} ${device} ${options} LIBRARIES ${libraries})
   endforeach()
 endforeach()
 

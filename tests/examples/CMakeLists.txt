@@ -4,8 +4,7 @@ if(NOT TARGET digits)
   return()
 endif()
 
-sinter_add_program(write_tables write_tables.cpp host)
-target_compile_options(write_tables PRIVATE -O0)
+sinter_add_program(write_tables write_tables.cpp host UNOPTIMISED)
 sinter_add_run(example.digits.tables host COMMAND write_tables)
 set_tests_properties(example.digits.tables PROPERTIES FIXTURES_SETUP tables)
 

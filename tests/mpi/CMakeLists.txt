@@ -26,7 +26,8 @@ endfunction()
 foreach(device IN ITEMS host cuda)
   sinter_why_not(reason ${device} sinter::mpi)
   if(NOT reason)
-    sinter_add_program(mpi.${device} mpi_test.cpp ${device} sinter_test_support sinter::mpi ${CMAKE_DL_LIBS})
+    sinter_add_program(mpi.${device} mpi_test.cpp ${device} UNOPTIMISED sinter_test_support sinter::mpi
+      ${CMAKE_DL_LIBS})
   endif()
 endforeach()
 

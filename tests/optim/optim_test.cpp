@@ -30,7 +30,7 @@ void set_gradient(const X& x, const Values& gradient) {
 }
 
 /// One parameter under the textbook formulas.
-struct Reference {
+struct PlainOptimizer {
   Values value;
   Values first = Values(value.size());
   Values second = Values(value.size());
@@ -62,7 +62,7 @@ template <class T, class Make, class Step>
 void compare(const Sizes& counts, Index offset, int steps, double tolerance, Make make, Step reference_step) {
   std::vector<Variable<T, 1, Device>> parameters;
   std::vector<Tensor<T, 1, Device>> padded;
-  std::vector<Reference> references;
+  std::vector<PlainOptimizer> references;
   for (const Index count : counts) {
     const Values all = pattern(offset + count + 1, static_cast<int>(parameters.size()));
     padded.push_back(tensor_of<T>(all));
@@ -92,7 +92,7 @@ template <class T>
 void compare_adam(const Sizes& counts, Index offset, int steps, double tolerance) {
   compare<T>(
       counts, offset, steps, tolerance, [](const auto& list) { return optim::Adam(list, {.lr = 0.125}); },
-      [](Reference& r, const Values& g) { r.adam(g, {.lr = 0.125}); });
+      [](PlainOptimizer& r, const Values& g) { r.adam(g, {.lr = 0.125}); });
 }
 
 struct Pair : nn::Module<Pair> {
@@ -110,20 +110,20 @@ TEST_CASE("SGD follows its formula") {
   for (const detail::SgdOptions options : {detail::SgdOptions{}, {0.1, 0, 0.01}, {0.1, 0.9}, {0.1, 0.8, 0.05, true}}) {
     compare<double>(
         awkward_sizes, 0, 4, 1e-13, [&](const auto& list) { return optim::SGD(list, options); },
-        [&](Reference& r, const Values& g) { r.sgd(g, options); });
+        [&](PlainOptimizer& r, const Values& g) { r.sgd(g, options); });
   }
 }
 
 TEST_CASE("Adam and AdamW follow their formulas, with PyTorch's defaults") {
   compare<double>(
       awkward_sizes, 0, 10, 1e-13, [](const auto& list) { return optim::Adam(list); },
-      [](Reference& r, const Values& g) { r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}); });
+      [](PlainOptimizer& r, const Values& g) { r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}); });
   compare<double>(
       awkward_sizes, 1, 10, 1e-13, [](const auto& list) { return optim::AdamW(list); },
-      [](Reference& r, const Values& g) { r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}, 1e-2); });
+      [](PlainOptimizer& r, const Values& g) { r.adam(g, {1e-3, 0.9, 0.999, 1e-8, 0}, 1e-2); });
   compare<double>(
       {3}, 0, 80, 1e-12, [](const auto& list) { return optim::Adam(list, {0.05, 0, 0.4, 0.01, 0.2}); },
-      [](Reference& r, const Values& g) { r.adam(g, {0.05, 0, 0.4, 0.01, 0.2}); });
+      [](PlainOptimizer& r, const Values& g) { r.adam(g, {0.05, 0, 0.4, 0.01, 0.2}); });
 }
 
 TEST_CASE("any size, alignment and number of tensors is updated, and nothing beside them") {
@@ -180,7 +180,7 @@ TEST_CASE("with allow_unused, each parameter counts its own steps") {
   const Variable seldom = parameter(tensor_of<double>({2}));
   optim::AdamW optimizer({often, seldom}, {.lr = 0.1, .allow_unused = true});
   optimizer.step();
-  Reference expected_often{{1}}, expected_seldom{{2}};
+  PlainOptimizer expected_often{{1}}, expected_seldom{{2}};
   for (int step = 0; step < 6; ++step) {
     optimizer.zero_grad();
     const Values gradient = pattern(1, step);

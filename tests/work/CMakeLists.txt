@@ -35,7 +35,7 @@ if(reason)
   sinter_skip(work.report "${reason}")
   set(report_options --no-gpu "${reason}")
 else()
-  sinter_add_program(sinter-gpu-cases "${folder}/main.cu" cuda)
+  sinter_add_program(sinter-gpu-cases "${folder}/main.cu" cuda HEADERS_ONLY)
   target_sources(sinter-gpu-cases PRIVATE
     "${folder}/measure.cu" "${folder}/stages.cu" "${folder}/steps.cu" "${folder}/peers.cu")
   set(program $<TARGET_FILE:sinter-gpu-cases>)
