@@ -67,7 +67,7 @@ struct OpenBlasProducts {
   static inline void (*gemv)(int, int, int, int, float, const float*, int, const float*, int, float, float*, int);
 };
 
-struct Operands {
+struct Factors {
   Matrix x, w, b, out;
   std::vector<Matrix> scores = {};
 };
@@ -75,9 +75,9 @@ struct Operands {
 template <class Products>
 Run layer(const Case& task, int threads) {
   const std::vector<Index>& s = task.sizes;
-  const auto operands = std::make_shared<Operands>(
-      Operands{matrix(1, s[0], s[1]), matrix(2, s[2], s[1], 0.1F), matrix(3, 1, s[2]), Matrix(s[0], s[2])});
-  return running(operands, [threads, is_gelu = task.name.starts_with("gelu")](Operands& o) {
+  const auto operands = std::make_shared<Factors>(
+      Factors{matrix(1, s[0], s[1]), matrix(2, s[2], s[1], 0.1F), matrix(3, 1, s[2]), Matrix(s[0], s[2])});
+  return running(operands, [threads, is_gelu = task.name.starts_with("gelu")](Factors& o) {
     Products::multiply(o.out, o.x, o.w.transpose());
     // OpenMP's threads would compete with those of OpenBLAS.
     const int own_threads = std::is_same_v<Products, EigenProducts> ? threads : 1;
@@ -97,9 +97,9 @@ Run layer(const Case& task, int threads) {
 /// Each thread takes whole matrices.
 template <class Products>
 Run batched(const std::vector<Index>& s, int threads) {
-  const auto operands = std::make_shared<Operands>(
-      Operands{matrix(1, s[0] * s[1], s[2]), matrix(2, s[0] * s[2], s[3], 0.1F), {}, Matrix(s[0] * s[1], s[3])});
-  return running(operands, [=](Operands& o) {
+  const auto operands = std::make_shared<Factors>(
+      Factors{matrix(1, s[0] * s[1], s[2]), matrix(2, s[0] * s[2], s[3], 0.1F), {}, Matrix(s[0] * s[1], s[3])});
+  return running(operands, [=](Factors& o) {
     in_parts(threads, s[0], s[1] * s[3], [&](Index first, Index count, int /*part*/) {
       for (Index i = first; i < first + count; ++i) {
         Products::multiply(o.out.middleRows(i * s[1], s[1]), o.x.middleRows(i * s[1], s[1]),
@@ -116,10 +116,10 @@ Run attention(const std::vector<Index>& s, int threads) {
   const Index length = s[2];
   const Index width = s[3];
   const Index queries = std::min<Index>(length, 128);
-  const auto operands = std::make_shared<Operands>(
-      Operands{matrix(1, heads * length, width), matrix(2, heads * length, width), matrix(3, heads * length, width),
-               Matrix(heads * length, width), std::vector<Matrix>(threads, Matrix(queries, length))});
-  return running(operands, [=](Operands& o) {
+  const auto operands = std::make_shared<Factors>(
+      Factors{matrix(1, heads * length, width), matrix(2, heads * length, width), matrix(3, heads * length, width),
+              Matrix(heads * length, width), std::vector<Matrix>(threads, Matrix(queries, length))});
+  return running(operands, [=](Factors& o) {
     in_parts(threads, heads, length * length * width, [&](Index first, Index count, int part) {
       Matrix& scores = o.scores[part];
       for (Index row = first * length; row < (first + count) * length; row += queries) {
@@ -169,9 +169,9 @@ Run product_case(const Case& task, int threads) {
   const std::vector<Index>& s = task.sizes;
   const auto on = [](int count, const Run& run) { return after([count] { Products::set_threads(count); }, run); };
   if (name == "matmul(x, w)") {
-    const auto operands = std::make_shared<Operands>(
-        Operands{matrix(1, s[0], s[1]), matrix(2, s[1], s[2], 0.1F), {}, Matrix(s[0], s[2])});
-    return on(threads, running(operands, [](Operands& o) { Products::multiply(o.out, o.x, o.w); }));
+    const auto operands =
+        std::make_shared<Factors>(Factors{matrix(1, s[0], s[1]), matrix(2, s[1], s[2], 0.1F), {}, Matrix(s[0], s[2])});
+    return on(threads, running(operands, [](Factors& o) { Products::multiply(o.out, o.x, o.w); }));
   }
   if (name.ends_with("(linear(x, w, b))")) return on(threads, layer<Products>(task, threads));
   if (name == "two-layer step") return on(threads, two_layer_step<Products>(s));

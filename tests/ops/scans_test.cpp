@@ -59,7 +59,7 @@ TEST_CASE("one long row is shared out, and gives the same bits on any number of 
   const Values alone = values(cumsum<-1>(x));
   set_num_threads(3);
   check_equal(cumsum<-1>(x), alone);
-  report(difference(alone, expected, 2e-6), __FILE__, __LINE__);
+  CHECK_EQ(difference(alone, expected, 2e-6), "");
 }
 
 TEST_CASE("a product overflows or vanishes only where its result does") {

@@ -166,7 +166,7 @@ TEST_CASE("a parameter without a gradient stops the step, and one that is visite
   set_gradient(model.weight, {1, 1});
   check_throws<ValueError>([&] { optimizer.step(); }, {"SGD", "'bias'", "no gradient", "allow_unused"});
   check_equal(model.weight.value(), {1, 2});
-  set_gradient(model.bias, {2});
+  set_gradient(model.bias, Values{2});
   optimizer.step();
   check_equal(model.weight.value(), {0, 1});
   check_equal(model.bias.value(), {1});
@@ -214,12 +214,12 @@ TEST_CASE("clip_grad_norm scales all gradients by one factor, and gives the norm
   set_gradient(model.weight, {3, -4});
   CHECK_EQ(optim::clip_grad_norm(optimizer, 6).item(), 5);
   check_equal(model.weight.grad(), {3, -4});
-  set_gradient(model.bias, {12});
+  set_gradient(model.bias, Values{12});
   check_equal(optimizer.clip_grad_norm(6.5).to(device), {13});
   check_close(model.weight.grad(), {1.5, -2}, 1e-6);
   check_close(model.bias.grad(), {12 * 6.5 / (13 + 1e-6)}, 1e-14);
 
-  set_gradient(model.bias, {not_a_number});
+  set_gradient(model.bias, Values{not_a_number});
   check_equal(optim::clip_grad_norm(model, 1).to(Host{}), {not_a_number});
   check_equal(model.weight.grad(), {not_a_number, not_a_number});
 }

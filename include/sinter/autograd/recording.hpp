@@ -41,8 +41,8 @@ struct Derivative;
 template <class Device>
 struct TrackedOperand {
   template <class T, int Rank>
-  [[gnu::noinline]] TrackedOperand(
-      const Recorded<Leaf<T, Rank, Device>, Device>& stored)  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  [[gnu::noinline]] TrackedOperand(const Recorded<Leaf<T, Rank, Device>, Device>& stored)
       : operand(operand_of(stored.value)), rank(Rank), history(stored.history) {}
   TrackedOperand(const Operand& elements, int its_rank, History<Device>* its_history)
       : operand(elements), rank(its_rank), history(its_history) {}

@@ -56,13 +56,15 @@ class SmallVector : public VectorBase {
   T& operator[](int position) const { return begin()[position]; }
 
   void push_back(const T& element) {
-    if (sizeof(T) > sizeof(void*) || size_ == capacity_) return append(&element, sizeof(T));
-    std::memcpy(static_cast<void*>(begin() + size_++), &element, sizeof(T));
+    if (element_size > sizeof(void*) || size_ == capacity_) return append(&element, element_size);
+    std::memcpy(static_cast<void*>(begin() + size_++), &element, element_size);
   }
   T pop_back() { return begin()[--size_]; }
 
  private:
-  alignas(T) char room_[InPlace * sizeof(T)];
+  static constexpr std::size_t element_size = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+
+  alignas(T) char room_[InPlace * element_size];
 };
 
 }  // namespace sinter::detail

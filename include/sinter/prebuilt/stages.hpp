@@ -25,6 +25,7 @@ using RowTreeOf =
 
 }  // namespace sinter::detail
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
 #define SINTER_PLANNING(instance, Device)                                             \
   SINTER_CLASS(instance, Evaluation<Device>)                                          \
   SINTER_CLASS(instance, GemmStage<Device>)                                           \
@@ -88,6 +89,7 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
 #define SINTER_CUDA_STAGES SINTER_STAGES
+// NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef SINTER_USES_PREBUILT
 namespace sinter::detail {
