@@ -56,10 +56,13 @@ foreach(case IN LISTS cases)
   endif()
 endforeach()
 
+# Other tests compile what sinter::prebuilt holds, and optimise kernels.
+set(quickly_host -DSINTER_PREBUILT=0 -DSINTER_PREBUILT_float)
+set(quickly_cuda ${quickly_host} --Ofast-compile=max)
 set(file_host docs.cpp)
 set(file_cuda docs.cu)
 foreach(device IN ITEMS host cuda)
   list(JOIN absent_${device} "|" absent)
-  _sinter_add_compiler_test(docs.${device} ${device} compile_docs.cmake FLAGS -w
+  _sinter_add_compiler_test(docs.${device} ${device} compile_docs.cmake FLAGS -w ${quickly_${device}}
     DEFINE "ROOT=${PROJECT_SOURCE_DIR}" "OUTPUT=${CMAKE_CURRENT_BINARY_DIR}/${file_${device}}" "ABSENT=${absent}")
 endforeach()

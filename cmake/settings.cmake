@@ -15,6 +15,7 @@ sinter_setting(SINTER_CUDA AUTO "Use nvcc: AUTO, ON or OFF")
 sinter_setting(SINTER_CUDA_LAUNCHER "" "A program, with any arguments, through which Cuda tests run")
 sinter_setting(SINTER_REFERENCE_PYTHON "" "A Python with PyTorch and NumPy, for the tests that compare with them")
 sinter_setting(SINTER_WERROR OFF "Treat warnings as errors")
+sinter_setting(SINTER_JOIN_TESTS OFF "Build related tests as one program, which is quicker where all must be built")
 sinter_setting(SINTER_FUZZ OFF "Build the libFuzzer targets, with clang")
 
 set(CMAKE_CXX_STANDARD 20)

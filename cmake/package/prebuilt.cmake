@@ -27,7 +27,7 @@ function(_sinter_add_prebuilt target)
     string(TOUPPER ${device} upper)
     _sinter_add_instances(${target} ${device}_stages.${extension} sinter.hpp "SINTER_${upper}_PLANNING(template)"
       "SINTER_FOR_PREBUILT_ELEMENTS(SINTER_${upper}_STAGES, template, ${device})")
-    _sinter_add_instances(${target} ${device}_training.${extension} nn.hpp "SINTER_RECORDING(template, ${device})"
+    _sinter_add_instances(${target} ${device}_training.${extension} nn.hpp "SINTER_${upper}_RECORDING(template)"
       "SINTER_FOR_PREBUILT_ELEMENTS(SINTER_TRAINING, template, ${device})")
   endforeach()
 

@@ -34,7 +34,7 @@ TEST_CASE("the elementwise losses") {
 
 TEST_CASE("binary cross entropy stays finite at probabilities 0 and 1") {
   const Variable p = parameter(column({0, 1, 0, 1}));
-  const Matrix y = column({0, 1, 1, 0});
+  const Doubles y = column({0, 1, 1, 0});
   check_equal(binary_cross_entropy(p, y, unreduced), {0, 0, 100, 100});
   const Variable loss = binary_cross_entropy(p, y);
   check_equal(loss, {50});
@@ -57,7 +57,7 @@ TEST_CASE("cross entropy") {
   check_gradients(inputs(logits), [&] { return cross_entropy(logits, targets, {.ignore_index = 0}); });
   check_gradients(inputs(logits), [&] { return cross_entropy(logits, targets, {.ignore_index = 1}, unreduced); });
 
-  const Matrix certain = column({1000, 0, -inf}).t();
+  const Doubles certain = column({1000, 0, -inf}).t();
   const auto loss_for = [&](Index label) { return cross_entropy(certain, labels({label})).item(); };
   check_throws<IndexError>([&] { loss_for(3); }, {"index 3", "size 3"});
   check_throws<IndexError>([&] { loss_for(-1); }, {"index -1", "size 3"});

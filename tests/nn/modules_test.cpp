@@ -63,10 +63,10 @@ TEST_CASE("Linear starts as PyTorch's, and records only for a tracked input") {
   CHECK_LE(largest, 0.1);
   CHECK(is_close(squares / 5000 * 300, 1, 0.03));
 
-  const Matrix x = sample({4, 3});
+  const Doubles x = sample({4, 3});
   const Linear layer(3, 2, device);
   const Linear bare(3, 2, device, {.bias = false});
-  static_assert(std::same_as<decltype(eval(layer(x))), Matrix>);
+  static_assert(std::same_as<decltype(eval(layer(x))), Doubles>);
   check_close(eval(layer(x)), affine(values(x), values(layer.weight.value()), values(layer.bias.value()), 3, 2), 1e-12);
   check_close(eval(bare(track(x))), affine(values(x), values(bare.weight.value()), {}, 3, 2), 1e-12);
   CHECK_EQ(names_in(bare), "weight ");
@@ -76,7 +76,7 @@ TEST_CASE("Linear starts as PyTorch's, and records only for a tracked input") {
 }
 
 TEST_CASE("an activation extends the stage before it, and any other module evaluates its input") {
-  const Matrix x = sample({4, 2});
+  const Doubles x = sample({4, 2});
   const nn::Sequential model{Linear(2, 2, device), nn::ReLU{}, Linear(2, 2, device), nn::ReLU{}};
   static_assert(stage_count<decltype(model(x))> == 1);
   Values expected = values(x);
@@ -139,14 +139,14 @@ TEST_CASE("BatchNorm1d normalises each channel of sequences, and has gradients i
 }
 
 TEST_CASE("LayerNorm and RMSNorm start as plain normalisations") {
-  const Matrix x = column({1, 3}).t();
+  const Doubles x = column({1, 3}).t();
   check_close(nn::LayerNorm<double, Device>(2, device, {.eps = 3})(x), {-0.5, 0.5}, 1e-12);
   check_close(nn::RMSNorm<double, Device>(2, device, {.eps = 4})(x), {1.0 / 3, 1}, 1e-12);
 }
 
 TEST_CASE("Dropout acts only in training") {
   nn::Dropout layer(0.25);
-  const Matrix x = ones<double>({64, 64}, device);
+  const Doubles x = ones<double>({64, 64}, device);
   double kept = 0;
   for (const double value : values(layer(x))) {
     REQUIRE((value == 0 || value == 1 / 0.75));

@@ -9,9 +9,9 @@
 
 namespace sinter::test {
 
-using Matrix = Tensor<double, 2, Device>;
+using Doubles = Tensor<double, 2, Device>;
 
-inline Matrix column(const Values& list) { return from_vector<double>(list, {list.size(), 1}, device); }
+inline Doubles column(const Values& list) { return from_vector<double>(list, {list.size(), 1}, device); }
 inline Tensor<Index, 1, Device> labels(const std::vector<Index>& list) {
   return from_vector<Index>(list, {list.size()}, device);
 }

@@ -41,23 +41,26 @@ class InheritedStreams {
 #ifdef __CUDACC__
 namespace cuda {
 
-using StreamList = OwnerStorage<std::vector<Stream>>;
+template <class Device>
+using StreamList = OwnerStorage<std::vector<StreamOn<Device>>>;
 
-inline StorageRef list_current_streams() {
-  std::vector<Stream> streams;
+template <class Device>
+[[gnu::noinline]] StorageRef list_current_streams() {
+  std::vector<StreamOn<Device>> streams;
   for (const ActiveScope* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
-    streams.push_back(Stream::current(scope->queue->gpu.device));
+    streams.push_back(StreamOn<Device>::current(scope->queue->gpu.device));
   }
-  return streams.empty() ? StorageRef() : StorageRef(new StreamList(std::move(streams)));
+  return streams.empty() ? StorageRef() : StorageRef(new StreamList<Device>(std::move(streams)));
 }
 
-inline StorageRef enter_streams(const Storage& list) {
-  std::list<StreamScope> scopes;
-  for (const Stream& stream : static_cast<const StreamList&>(list).owner) scopes.emplace_back(stream);
+template <class Device>
+[[gnu::noinline]] StorageRef enter_streams(const Storage& list) {
+  std::list<StreamScopeOn<Device>> scopes;
+  for (const auto& stream : static_cast<const StreamList<Device>&>(list).owner) scopes.emplace_back(stream);
   return StorageRef(new OwnerStorage(std::move(scopes)));
 }
 
-inline constexpr StreamHandover handover{list_current_streams, enter_streams};
+inline constexpr StreamHandover handover{list_current_streams<Cuda>, enter_streams<Cuda>};
 inline const bool hands_over_streams = (stream_handover = &handover, true);
 
 }  // namespace cuda

@@ -33,8 +33,9 @@ inline double open_uniform(const RandomStream& stream, std::uint64_t offset) {
   return uniform<double>(words.word[0], words.word[1]) + 0x1p-53;
 }
 
-inline std::vector<float> inverse_class_sizes(const std::vector<Index>& labels) {
-  std::vector<Index> sorted = labels;
+template <class Label>
+std::vector<float> inverse_class_sizes(const std::vector<Label>& labels) {
+  std::vector<Label> sorted = labels;
   std::sort(sorted.begin(), sorted.end());
   std::vector<float> weights(labels.size());
   for (std::size_t i = 0; i < labels.size(); ++i) {

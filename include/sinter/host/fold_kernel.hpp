@@ -192,16 +192,16 @@ struct StateLoops {
   /// Lanes are taken in groups of this many, so that a few results cost a few vectors and not all.
   static constexpr int group = 8;
 
-  static void along(FoldFunction* function, const void* tree, const Stream* inputs, Index rows, Index columns,
-                    Totals totals) {
+  [[gnu::noinline]] static void along(FoldFunction* function, const void* tree, const Stream* inputs, Index rows,
+                                      Index columns, Totals totals) {
     RowStates<Reducer> all;
     function(tree, inputs, &all, rows, columns);
     clones_of<TotalsLoop<Reducer>>.best()(&all, rows, columns, totals);
   }
 
-  static void clear(void* states) { static_cast<States*>(states)->fill(States::opaque_identity()); }
+  [[gnu::noinline]] static void clear(void* states) { static_cast<States*>(states)->fill(States::opaque_identity()); }
 
-  static void merge(void* into, const void* from, int lanes) {
+  [[gnu::noinline]] static void merge(void* into, const void* from, int lanes) {
     States& a = *static_cast<States*>(into);
     const States& b = *static_cast<const States*>(from);
     for (int first = 0; first < lanes; first += group) {
@@ -210,7 +210,7 @@ struct StateLoops {
     }
   }
 
-  static void finish(const void* from, int lanes, Index count, void* to) {
+  [[gnu::noinline]] static void finish(const void* from, int lanes, Index count, void* to) {
     const States& states = *static_cast<const States*>(from);
     auto* results = static_cast<Raw<typename Reducer::type>*>(to);
     for (int first = 0; first < lanes; first += group) {

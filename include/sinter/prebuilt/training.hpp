@@ -4,12 +4,18 @@
 
 #include "sinter/autograd/batch_norm_rule.hpp"
 #include "sinter/autograd/recorder.hpp"
+#include "sinter/data/inherited_streams.hpp"
 #include "sinter/nn/cross_entropy.hpp"
 #include "sinter/nn/layers.hpp"
 #include "sinter/optim/optim.hpp"
 #include "sinter/prebuilt/stages.hpp"
 
-#define SINTER_RECORDING(instance, Device) SINTER_CLASS(instance, Recording<Device>)
+#define SINTER_HOST_RECORDING(instance) SINTER_CLASS(instance, Recording<Host>)
+
+#define SINTER_CUDA_RECORDING(instance)                       \
+  SINTER_CLASS(instance, Recording<Cuda>)                     \
+  SINTER_FUNCTION(instance, cuda::list_current_streams<Cuda>) \
+  SINTER_FUNCTION(instance, cuda::enter_streams<Cuda>)
 
 #define SINTER_TRAINING(instance, T, Device)                                        \
   SINTER_CLASS(instance, Backward<T, Device>)                                       \
@@ -40,10 +46,10 @@
 #ifdef SINTER_USES_PREBUILT
 namespace sinter::detail {
 
-SINTER_RECORDING(extern template, Host)
+SINTER_HOST_RECORDING(extern template)
 SINTER_FOR_PREBUILT_ELEMENTS(SINTER_TRAINING, extern template, Host)
 #ifdef __CUDACC__
-SINTER_RECORDING(extern template, Cuda)
+SINTER_CUDA_RECORDING(extern template)
 SINTER_FOR_PREBUILT_ELEMENTS(SINTER_TRAINING, extern template, Cuda)
 #endif
 

@@ -1,5 +1,5 @@
 # A user's project. With REPOSITORY it vendors Sinter, and otherwise finds it. CUDA is before, after, only or empty:
-# when that language is enabled. PARTS lists optional targets to link.
+# when that language is enabled. PARTS lists optional targets to link. PREBUILT links sinter::prebuilt.
 cmake_minimum_required(VERSION 3.25)
 
 if(CUDA STREQUAL "only")
@@ -49,7 +49,11 @@ if(PARTS)
 endif()
 
 add_executable(consumer main.cpp)
-target_link_libraries(consumer PRIVATE sinter::sinter)
+if(PREBUILT)
+  target_link_libraries(consumer PRIVATE sinter::prebuilt)
+else()
+  target_link_libraries(consumer PRIVATE sinter::sinter)
+endif()
 target_compile_definitions(consumer PRIVATE EXPECT_OPENMP)
 if(CUDA)
   target_sources(consumer PRIVATE gpu.cu)
