@@ -15,7 +15,7 @@ function(sinter_why_not result device)
 endfunction()
 
 # The tests and their examples share instances of the templates that do not depend on an expression, as the users of
-# sinter::prebuilt do. Host loops are built twice, because a program takes them only at its own optimisation.
+# sinter::prebuilt do. Host loops are built twice, so that each program is tested at its own optimisation.
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
 string(REGEX MATCH "-O[1-3s]" SINTER_OPTIMISES "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}")
 if(SINTER_BUILD_TESTS)

@@ -53,25 +53,34 @@ function(_sinter_add_instances target name header)
   target_sources(${target} PRIVATE "${source}")
 endfunction()
 
-# Puts the library behind sinter::prebuilt, for these targets that link it. It takes the GPU architectures of all.
+# Puts the library behind sinter::prebuilt, with the optimisation and GPU architectures of these, its users.
 function(_sinter_complete_prebuilt)
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
   set(devices Host)
   if("CUDA" IN_LIST languages)
     list(APPEND devices Cuda)
   endif()
-  _sinter_add_prebuilt(sinter_prebuilt OPTIMISED "$<NOT:$<CONFIG:Debug>>" ELEMENTS ${SINTER_PREBUILT_ELEMENTS}
-    DEVICES ${devices})
-  target_link_libraries(sinter::prebuilt INTERFACE sinter_prebuilt)
 
   set(architectures "")
+  set(flags "${CMAKE_CXX_FLAGS} ${CMAKE_CUDA_FLAGS}")
   foreach(user IN LISTS ARGN)
+    get_property(options TARGET ${user} PROPERTY COMPILE_OPTIONS)
+    string(APPEND flags " ${options}")
     _sinter_has_cuda_sources(${user} has_cuda)
     get_property(own TARGET ${user} PROPERTY CUDA_ARCHITECTURES)
     if(has_cuda)
       list(APPEND architectures ${own})
     endif()
   endforeach()
+
+  # Host loops round differently with and without optimisation, so the library follows its users.
+  set(optimised "$<CONFIG:Release,RelWithDebInfo,MinSizeRel>")
+  if(flags MATCHES "-O[1-3sf]")
+    set(optimised "$<NOT:$<CONFIG:Debug>>")
+  endif()
+  _sinter_add_prebuilt(sinter_prebuilt OPTIMISED ${optimised} ELEMENTS ${SINTER_PREBUILT_ELEMENTS} DEVICES ${devices})
+  target_link_libraries(sinter::prebuilt INTERFACE sinter_prebuilt)
+
   list(REMOVE_DUPLICATES architectures)
   if(architectures)
     set_property(TARGET sinter_prebuilt PROPERTY CUDA_ARCHITECTURES ${architectures})

@@ -213,5 +213,19 @@ TEST_CASE("scans") {
   check_gradients(inputs(z), [&] { return cumprod<1>(z); });
 }
 
+TEST_CASE("a product that overflows spoils no gradient that does not pass it") {
+  const Variable x = parameter(from_vector<double>({2, 0, 1e200, 1e200}, {1, 4}, device));
+  Variable(sum(slice<1>(cumprod<1>(x), 0, 2))).backward();
+  check_equal(x.grad(), {1, 2, 0, 0});
+}
+
+TEST_CASE("a class derived from Variable is an operand") {
+  struct Named : Variable<double, 2, Device> {
+    std::string name;
+  };
+  const Named x{weights({2, 3}), "x"};
+  check_gradients({detail::trainable_of(x)}, [&] { return x * x; });
+}
+
 }  // namespace
 }  // namespace sinter::test

@@ -258,5 +258,14 @@ TEST_CASE("copy_state goes across devices, and writes nothing to a model that di
   CHECK_NE(target.offset.data(), source.offset.data());
 }
 
+enum class Mode { fast, exact };
+
+TEST_CASE("the base of a module hides no type of the user's") {
+  struct Net : nn::Module<Net> {
+    Mode mode = Mode::exact;
+  };
+  CHECK(Net().mode != Mode::fast);
+}
+
 }  // namespace
 }  // namespace sinter::test

@@ -119,5 +119,18 @@ TEST_CASE_FIXTURE(Inputs, "indexing and views") {
   check("broadcast_to", broadcast_to(unsqueeze<1>(y), {2, 3, 2, 4}));
 }
 
+// NOLINTBEGIN(bugprone-use-after-move)
+TEST_CASE("an expression that has given its tensors away is refused") {
+  auto e = from_vector<float>({1, 2}, {2}, device) + 1;
+  const auto taken = std::move(e);
+  check_equal(taken, {2, 3});
+  const auto refused = [](auto body) { check_throws<ValueError>(body, {"after std::move"}); };
+  refused([&] { e.to_vector(); });
+  refused([&] { eval(e); });
+  refused([&] { eval(taken).assign(e); });
+  refused([&] { explain(e + 1); });
+}
+// NOLINTEND(bugprone-use-after-move)
+
 }  // namespace
 }  // namespace sinter::test

@@ -80,5 +80,15 @@ TEST_CASE("a product overflows or vanishes only where its result does") {
   CHECK_EQ(products({-0x1p-1070, 0x1p1000, 0x1p1000, 0x1p1000}), Values{-0x1p-1070, -0x1p-70, -0x1p930, -inf});
 }
 
+template <class F, class X>
+int scan(F /*f*/, const X& /*x*/) {
+  return 1;
+}
+
+TEST_CASE("a user's own function may be called scan") {
+  auto e = -ones<float>({2}, device);
+  CHECK_EQ(scan(0, e), 1);
+}
+
 }  // namespace
 }  // namespace sinter::test

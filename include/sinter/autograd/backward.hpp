@@ -21,7 +21,7 @@ struct Weighted {
   math::Bits<T> is_uniform;  // as wide as T: no padding
 };
 
-/// Whoever begins one must write `contribution + previous` to all of `target`.
+/// An addition to a gradient. The rule that begins it must write `contribution + previous` to all of `target`.
 struct Accumulation {
   Operand target;
   Gradient previous;
@@ -55,7 +55,7 @@ class Backward {
   [[gnu::noinline]] Accumulation accumulate_in(History<Device>& input) const;
   /// The same for the elements of its source that a view covers.
   [[gnu::noinline]] Accumulation accumulate_in_source(History<Device>& view) const;
-  /// One in new memory, with nothing before it.
+  /// Begins a gradient in new memory, with nothing to add to.
   [[gnu::noinline]] Accumulation accumulate_in_temporary(const FullShape& shape) const;
   /// Brings `previous` into the target, for work that adds to it in place or writes only a part of it.
   [[gnu::noinline]] void move_previous_to_target(Accumulation& accumulation) const;

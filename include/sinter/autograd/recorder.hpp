@@ -27,7 +27,7 @@ template <class T, class Device>
   tape.run();
 }
 
-/// What Variables and the functions of the surface call.
+/// Where Variable, eval and the other public functions enter autograd.
 template <class Device>
 struct Recorder {
   /// Runs and records a bare node.

@@ -28,10 +28,6 @@ struct TrackedLeaf : Leaf<T, Rank, Device> {
 
 template <class T, int Rank, class Device>
 inline constexpr bool is_variable<Variable<T, Rank, Device>> = true;
-template <class T, int Rank, class Device>
-struct NodeFor<Variable<T, Rank, Device>> {
-  using type = TrackedLeaf<T, Rank, Device>;
-};
 
 template <class X>
 using VariableOf = Variable<ValueOf<X>, rank_of<X>, DeviceOf<X>>;
@@ -73,6 +69,9 @@ class Variable {
   using device_type = Device;
   static constexpr int rank = Rank;
   static constexpr bool is_tensor_like = true;
+
+  /// For the library.
+  using node_type = detail::TrackedLeaf<T, Rank, Device>;
 
   /// A handle to nothing, to be bound later.
   Variable() = default;
@@ -164,7 +163,7 @@ class Variable {
                   "track(tensor), and call a model as model(track(x))");
     detail::require_type<T, Rank, Device, E>();
     if constexpr (detail::Tracked<E> && std::same_as<detail::VariableOf<E>, Variable>) {
-      return detail::Recorder<Device>::template evaluate<detail::NodeOf<E>>(expression);
+      return detail::Recorder<Device>::evaluate(detail::as_node(expression));
     } else {
       return {};
     }

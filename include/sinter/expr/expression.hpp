@@ -5,6 +5,11 @@
 
 #include "sinter/expr/node.hpp"
 
+namespace sinter {
+template <class T, int Rank, class Device>
+class Variable;
+}  // namespace sinter
+
 namespace sinter::detail {
 
 /// Runs and records what holds a Variable; autograd/ defines it.
@@ -28,6 +33,10 @@ void for_each_reference(const N& node, Visit visit) {
   }
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_as_moved() {
+  fail<ValueError>({"this expression, or a part of it, was used after std::move. Pass it without std::move"});
+}
+
 /// The references that an expression holds. A temporary operand hands its own on, so building `a * b + c` counts each
 /// tensor once.
 template <int Count>
@@ -46,15 +55,19 @@ class Owner {
     if (held_ != 0) release_all(objects_, held_);
   }
 
+  /// For the library. Throws if some of what the node borrows may be gone.
+  void require_all_held() const {
+    if (held_ != Count) fail_as_moved();
+  }
+
  protected:
   void add(Counted* object) noexcept { objects_[held_++] = retained(object); }
   template <class T, int Rank, class Device>
   void add(const Tensor<T, Rank, Device>& x) noexcept {
     (objects_[held_++] = x.storage().get())->retain();
   }
-  template <class V>
-    requires is_variable<V>
-  void add(const V& variable) noexcept {
+  template <class T, int Rank, class Device>
+  void add(const Variable<T, Rank, Device>& variable) noexcept {
     add(variable.tensor());
     add(variable.history().get());
   }
@@ -80,7 +93,7 @@ class Owner {
   friend class Owner;
 
   Counted* objects_[Count];
-  /// Count, or 0 once the references have been handed on.
+  /// Count, but 0 once the references have been handed on, and too few if an operand's had been.
   int held_ = 0;
 };
 
@@ -113,6 +126,7 @@ class Expression : public N, public Owner<N::reference_count> {
   template <DeviceTag Other>
   auto to(Other other) const {
     if constexpr (N::tracked) {
+      this->require_all_held();
       return Recorder<Device>::template evaluate<N>(*this).to(other);
     } else {
       return value().to(other);
@@ -123,7 +137,10 @@ class Expression : public N, public Owner<N::reference_count> {
   }
 
  private:
-  TensorOf<N> value() const { return Evaluator<Device>::template evaluate<N>(*this); }
+  TensorOf<N> value() const {
+    this->require_all_held();
+    return Evaluator<Device>::template evaluate<N>(*this);
+  }
 };
 
 /// A tensor, a Variable or an expression, as opposed to a bare node or a number.
@@ -133,6 +150,7 @@ concept Owning = TensorLike<X> && !std::same_as<std::remove_cvref_t<X>, NodeOf<X
 /// The bare node that stands for x. It borrows from x, which must outlive it.
 template <class X>
 std::conditional_t<Lazy<X>, const NodeOf<X>&, NodeOf<X>> as_node(const X& x) {
+  if constexpr (Lazy<X> && Owning<X>) x.require_all_held();
   return x;
 }
 

@@ -118,9 +118,9 @@ auto eval(const X& x) {
   if constexpr (detail::is_tensor<X>) {
     return x;
   } else if constexpr (detail::NodeOf<X>::tracked) {
-    return detail::Recorder<detail::DeviceOf<X>>::template evaluate<detail::NodeOf<X>>(x);
+    return detail::Recorder<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
   } else {
-    return detail::Evaluator<detail::DeviceOf<X>>::template evaluate<detail::NodeOf<X>>(x);
+    return detail::Evaluator<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
   }
 }
 

@@ -122,7 +122,7 @@ struct Evaluator {
   static Tensor<T, Rank, Device> convert(const X& x) {
     require_type<T, Rank, Device, X>();
     require_untracked<NodeOf<X>>();
-    return evaluate<NodeOf<X>>(x);
+    return evaluate(as_node(x));
   }
 
   template <class T, int Rank, class X>
@@ -135,7 +135,7 @@ struct Evaluator {
   template <Update How, class T, int Rank, class X>
   static void update(const Tensor<T, Rank, Device>& target, const X& value) {
     if constexpr (Owning<X>) {
-      update<How, T, Rank, NodeOf<X>>(target, value);
+      update<How>(target, as_node(value));
     } else {
       const Leaf<T, Rank, Device> before = target;
       if constexpr (How == Update::add) assign(target, before + value);

@@ -11,20 +11,20 @@
 namespace sinter {
 namespace detail {
 
-/// What all modules share, whatever their type.
-struct ModuleBase {
-  struct Mode : Counted {
-    bool is_training = true;
-  };
+struct TrainingMode : Counted {
+  bool is_training = true;
+};
 
-  [[gnu::noinline]] ModuleBase() : shared_mode(new Mode) {}
+/// What all modules share, whatever their type. A name in it would hide the user's own in every module.
+struct ModuleBase {
+  [[gnu::noinline]] ModuleBase() : shared_mode(new TrainingMode) {}
   // No moves, which would leave a module without a mode.
   [[gnu::noinline]] ModuleBase(const ModuleBase&) = default;
   [[gnu::noinline]] ModuleBase& operator=(const ModuleBase&) = default;
   [[gnu::noinline]] ~ModuleBase() = default;
 
   /// Copies share it, as they do their weights and running statistics.
-  Ref<Mode> shared_mode;
+  Ref<TrainingMode> shared_mode;
 };
 
 template <class M>

@@ -87,7 +87,7 @@ struct Scan {
 template <class Op>
 concept IsScan = std::derived_from<Op, Scan<typename Op::reducer, Op::axis, Op::is_reverse>>;
 
-template <class Op, class X>
+template <IsScan Op, class X>
 auto scan(Op op, X&& x) {
   using T = ValueOf<X>;
   using Total = typename Op::reducer::type;
@@ -116,8 +116,14 @@ struct Cumprod : Scan<RunningProduct<T>, Axis, false> {
   struct OneForFirstZero {
     SINTER_FN T operator()(T x, Index zeros) const { return math::select((x == 0) & (zeros == 1), T(1), x); }
   };
+  /// A result that has no gradient adds nothing, even where it has overflowed.
+  struct Term {
+    SINTER_FN T operator()(T g, T product) const { return math::select(g == 0, T(0), g * product); }
+  };
   struct TermBeforeZero {
-    SINTER_FN T operator()(T g, T product, Index zeros) const { return math::select(zeros == 0, g * product, T(0)); }
+    SINTER_FN T operator()(T g, T product, Index zeros) const {
+      return math::select(zeros == 0, Term{}(g, product), T(0));
+    }
   };
   struct Slope {
     static constexpr const char* name = "cumprod_pullback";
@@ -133,7 +139,7 @@ struct Cumprod : Scan<RunningProduct<T>, Axis, false> {
     const auto product = scan(Cumprod{}, map_nodes<T>(OneForFirstZero{}, x, zeros_so_far));
     return map_nodes<T>(Slope{},
                         scan(sum_from_here_on, map_nodes<T>(TermBeforeZero{}, gradient, product, zeros_so_far)),
-                        scan(sum_from_here_on, map_nodes<T>(Multiply{}, gradient, product)), x, zeros_so_far);
+                        scan(sum_from_here_on, map_nodes<T>(Term{}, gradient, product)), x, zeros_so_far);
   }
 };
 

@@ -29,7 +29,7 @@ class Optimizer {
         : OptimizerSettings(settings), groups(its_groups) {}
 
     Ref<ParameterGroups> groups;
-    /// The options.
+    /// The options of the update rule, such as AdamOptions, without their type.
     PlainCopy method;
   };
 

@@ -25,7 +25,7 @@ class ParameterCollector {
 
  protected:
   /// What depends on a parameter's element type and device.
-  struct Sort {
+  struct Typed {
     const char* element;
     std::size_t element_size;
     ParameterGroup* (*new_group)(const Entry& trainable);
@@ -33,12 +33,12 @@ class ParameterCollector {
   };
 
   /// A parameter that is there already is left out.
-  [[gnu::noinline]] void collect(const std::string& name, Dims shape, const Sort& sort, int ordinal, Entry& trainable,
+  [[gnu::noinline]] void collect(const std::string& name, Dims shape, const Typed& typed, int ordinal, Entry& trainable,
                                  Storage& storage, void* values) {
-    const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * sort.element_size;
+    const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * typed.element_size;
     ParameterGroup* home = nullptr;
     for (ParameterGroup* group : *groups_) {
-      if (group->element == sort.element && group->ordinal == ordinal) home = group;
+      if (group->element == typed.element && group->ordinal == ordinal) home = group;
       for (const ParameterGroup::Member* other : group->members) {
         if (other->trainable.get() == &trainable) return;
         if (!share_bytes(other->values, other->value_bytes, values, bytes)) continue;
@@ -49,8 +49,8 @@ class ParameterCollector {
     if (storage.read_only) {
       fail<ValueError>({"optimizer: the parameter '", name, "' wraps const memory. Make it from a clone"});
     }
-    if (home == nullptr) home = &groups_->add(sort.new_group(trainable));
-    home->update = sort.update;
+    if (home == nullptr) home = &groups_->add(typed.new_group(trainable));
+    home->update = typed.update;
     ParameterGroup::Member& member = home->members.add(new ParameterGroup::Member);
     member.name = name;
     member.sizes = full_shape(shape);
@@ -118,9 +118,9 @@ class ParameterList : public ParameterCollector {
 
   template <class T, class Device>
   [[gnu::noinline]] void add_trainable(const std::string& name, Dims shape, const TrainableRef<T, Device>& trainable) {
-    static constexpr Sort sort{element_name<T>(), sizeof(T), &new_group<T, Device>, &update_group<T, Device, Method>};
+    static constexpr Typed typed{element_name<T>(), sizeof(T), &new_group<T, Device>, &update_group<T, Device, Method>};
     const Tensor<T, 1, Device>& value = trainable->flat_value();
-    collect(name, shape, sort, ordinal_of(value.device()), *trainable, *value.storage(), value.data());
+    collect(name, shape, typed, ordinal_of(value.device()), *trainable, *value.storage(), value.data());
   }
 };
 

@@ -6,10 +6,11 @@
 //   SINTER_PREBUILT          1 if it was compiled with optimisation, and otherwise 0
 //   SINTER_PREBUILT_float    it holds the instances for float; likewise for double, float16 and bfloat16
 //
-// Host loops round differently with and without optimisation, so a file uses the library only if the two agree in that.
-// Any other file compiles its own instances, as it would without the library.
+// An optimised file does not use an unoptimised library, which would slow it down: it compiles its own instances. An
+// unoptimised file always uses the library, because the linker would prefer that file's slow copies for the whole
+// program.
 
-#if defined(SINTER_PREBUILT) && SINTER_PREBUILT == defined(__OPTIMIZE__)
+#if defined(SINTER_PREBUILT) && (SINTER_PREBUILT || !defined(__OPTIMIZE__))
 #define SINTER_USES_PREBUILT
 #endif
 
