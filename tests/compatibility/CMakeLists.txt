@@ -23,9 +23,10 @@ endforeach()
 
 set(folders "$<REMOVE_DUPLICATES:$<TARGET_PROPERTY:sinter_released_examples,INTERFACE_INCLUDE_DIRECTORIES>>")
 set(folders "$<FILTER:${folders},EXCLUDE,^(/usr/include)?$>")
-set(common -std=c++20 "-I$<JOIN:${folders},$<SEMICOLON>-I>")
+# What sinter::prebuilt holds is the same for every program, and other tests compile it.
+set(common -std=c++20 "-I$<JOIN:${folders},$<SEMICOLON>-I>" -DSINTER_PREBUILT=0 -DSINTER_PREBUILT_float)
 
-# Both commands instantiate every template without optimising. nvcc goes on to PTX, because with --fdevice-syntax-only it
+# Both commands instantiate the templates without optimising. nvcc goes on to PTX, because with --fdevice-syntax-only it
 # misses a kernel that calls a host function.
 separate_arguments(own_flags NATIVE_COMMAND "${CMAKE_CXX_FLAGS}")
 set(compiler_host "${CMAKE_CXX_COMPILER}" ${own_flags} ${common} -fsyntax-only)

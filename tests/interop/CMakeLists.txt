@@ -10,7 +10,7 @@ if(reason)
 endif()
 
 add_library(interop_bridge MODULE bridge.cpp)
-target_link_libraries(interop_bridge PRIVATE sinter::safetensors sinter::dlpack)
+target_link_libraries(interop_bridge PRIVATE sinter::safetensors sinter::dlpack sinter_host_unoptimised)
 target_compile_options(interop_bridge PRIVATE -O0)
 sinter_strict_warnings(interop_bridge)
 sinter_add_run(interop host

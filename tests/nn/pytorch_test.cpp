@@ -4,7 +4,7 @@ namespace sinter::test {
 namespace {
 
 template <class Case>
-void check_gradients(const Reference& reference) {
+void compare_gradients(const Reference& reference) {
   Case subject;
   load_start(reference, subject.model);
   Variable(subject.loss(reference, 0)).backward();
@@ -20,19 +20,19 @@ void check_gradients(const Reference& reference) {
 
 TEST_CASE("the autoencoder has PyTorch's gradients, losses and trained weights") {
   const Reference reference{"encoder."};
-  check_gradients<EncoderCase<double>>(reference);
+  compare_gradients<EncoderCase<double>>(reference);
   check_training<EncoderCase<double>>(reference);
 }
 
 TEST_CASE("the transformer has PyTorch's gradients, losses and trained weights") {
   const Reference reference{"transformer."};
-  check_gradients<TransformerCase<double>>(reference);
+  compare_gradients<TransformerCase<double>>(reference);
   check_training<TransformerCase<double>>(reference);
 }
 
 TEST_CASE("the graph network has PyTorch's gradients, losses and trained weights") {
   const Reference reference{"molecules."};
-  check_gradients<MoleculesCase<double>>(reference);
+  compare_gradients<MoleculesCase<double>>(reference);
   check_training<MoleculesCase<double>>(reference);
 }
 

@@ -59,16 +59,16 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, RmsNorm, T>, Pack<T>, false>) \
   SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, LayerNorm, T, T>, Pack<T>, false>)
 
-#define SINTER_HOST_PLANNING(instance)                                     \
-  SINTER_PLANNING(instance, Host)                                          \
-  SINTER_CLASS(instance, host::StateLoops<Sum<float>>)                     \
-  SINTER_CLASS(instance, host::StateLoops<Mean<float>>)                    \
-  SINTER_CLASS(instance, host::StateLoops<SumOfSquares<float>>)            \
-  SINTER_CLASS(instance, host::StateLoops<Max<float>>)                     \
-  SINTER_CLASS(instance, host::StateLoops<PositionOfExtreme<float, true>>) \
-  SINTER_FUNCTION(instance, host::run_map_stage<Host>)                     \
-  SINTER_FUNCTION(instance, host::run_reduce<Host>)                        \
-  SINTER_FUNCTION(instance, host::run_row_stage<Host>)                     \
+#define SINTER_HOST_PLANNING(instance)                                      \
+  SINTER_PLANNING(instance, Host)                                           \
+  SINTER_STRUCT(instance, host::StateLoops<Sum<float>>)                     \
+  SINTER_STRUCT(instance, host::StateLoops<Mean<float>>)                    \
+  SINTER_STRUCT(instance, host::StateLoops<SumOfSquares<float>>)            \
+  SINTER_STRUCT(instance, host::StateLoops<Max<float>>)                     \
+  SINTER_STRUCT(instance, host::StateLoops<PositionOfExtreme<float, true>>) \
+  SINTER_FUNCTION(instance, host::run_map_stage<Host>)                      \
+  SINTER_FUNCTION(instance, host::run_reduce<Host>)                         \
+  SINTER_FUNCTION(instance, host::run_row_stage<Host>)                      \
   SINTER_FUNCTION(instance, host::run_scan<Host>)
 
 #define SINTER_HOST_STAGES(instance, T, Device) \

@@ -17,6 +17,7 @@
 // The lists of instances take `instance`, which is `extern template` where they are used and `template` in the library.
 #define SINTER_FUNCTION(instance, ...) instance decltype(__VA_ARGS__) __VA_ARGS__;
 #define SINTER_CLASS(instance, ...) instance class __VA_ARGS__;
+#define SINTER_STRUCT(instance, ...) instance struct __VA_ARGS__;
 
 #ifdef SINTER_PREBUILT_float
 #define SINTER_IF_float(...) __VA_ARGS__
