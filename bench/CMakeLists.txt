@@ -36,6 +36,9 @@ else()
   message(STATUS "sinter: skipping the OpenBLAS benchmarks: it is not installed (libopenblas-dev)")
 endif()
 
+sinter_add_program(sinter-tiny-results tiny_results.cpp host)
+target_compile_options(sinter-tiny-results PRIVATE -O2)
+
 sinter_why_not(no_mpi host sinter::mpi)
 if(no_mpi)
   message(STATUS "sinter: skipping the scaling benchmark: ${no_mpi}")

@@ -82,7 +82,7 @@ foreach(source IN LISTS sources)
 
   # Kernels, the tape and the comparison with PyTorch in float are tested optimised. These add no loops of their own.
   set(options "")
-  if(source MATCHES "^(autograd/derivatives|core/tensor|data/|io/|lower/extension|nn/(modules|state|pytorch)_test)")
+  if(source MATCHES "^(autograd/(derivatives|sixteen)|core/tensor|data/|io/|lower/extension|nn/(freeze|modules|state|pytorch)_test)")
     set(options UNOPTIMISED)
   endif()
 

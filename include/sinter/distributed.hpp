@@ -2,6 +2,8 @@
 
 // Training on several devices of one machine. Under nvcc it needs NCCL.
 
+#include "sinter/core/macros_off.hpp"
+
 #include "sinter/distributed/host_threads.hpp"
 #include "sinter/distributed/launch.hpp"
 #include "sinter/sinter.hpp"
@@ -13,3 +15,5 @@
 #endif
 #include "sinter/distributed/nccl_threads.hpp"
 #endif
+
+#include "sinter/core/macros_on.hpp"

@@ -6,6 +6,8 @@
 #error "sinter: sinter/mpi.hpp needs MPI; install one (libopenmpi-dev), and link sinter::mpi or compile with mpicxx"
 #endif
 
+#include "sinter/core/macros_off.hpp"
+
 #include <memory>
 
 #include "sinter/distributed.hpp"
@@ -27,3 +29,5 @@ Group<Device> mpi_group(MPI_Comm communicator, Device device = {}) {
 }
 
 }  // namespace sinter::distributed
+
+#include "sinter/core/macros_on.hpp"

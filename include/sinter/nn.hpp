@@ -2,6 +2,9 @@
 
 // Training: autograd, losses, modules, optimizers and the data loader.
 
+#include "sinter/core/macros_off.hpp"
+
+#include "sinter/nn/freeze.hpp"
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/data/data.hpp"
 #include "sinter/nn/activations.hpp"
@@ -19,3 +22,5 @@
 #ifdef SINTER_PREBUILT
 #include "sinter/prebuilt/training.hpp"
 #endif
+
+#include "sinter/core/macros_on.hpp"

@@ -2,6 +2,9 @@
 
 // Tensors, expressions and both back ends. It needs only the standard library and, under nvcc, the CUDA toolkit.
 
+#include "sinter/core/macros_off.hpp"
+
+#include "sinter/ops/misspellings.hpp"
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/tf32.hpp"
 #include "sinter/cuda/abilities.hpp"
@@ -22,3 +25,5 @@
 #ifdef SINTER_PREBUILT
 #include "sinter/prebuilt/stages.hpp"
 #endif
+
+#include "sinter/core/macros_on.hpp"

@@ -47,7 +47,7 @@ def without_comments(source: str) -> str:
             return re.sub(r"[][(){}<>;,@]", " ", text)
         return ""
 
-    return LEXEME.sub(replace, source)
+    return LEXEME.sub(replace, re.sub(r"^SINTER_STRICT_FLOAT_\w+$", "", source, flags=re.MULTILINE))
 
 
 def end_of_brackets(text: str, start: int) -> int:

@@ -4,7 +4,7 @@
 #include "sinter/stages/attention.hpp"
 
 // Attention is recorded as two products with a softmax between them. A hidden key has weight 0, which already stops its
-// gradient.
+// gradient. With 16-bit operands, all of that runs in float.
 
 namespace sinter::detail {
 
@@ -20,7 +20,7 @@ template <class T, class Device>
   const double scale = attention_scale(queries.operand.shape[last_axis]);
   Evaluation<Device> evaluation(recording.device());
   multiply_into<T>(evaluation, scores.operand, queries.operand, keys.operand, scale);
-  weigh_scores(evaluation, weighing, scores.operand, is_causal, mask);
+  weigh_scores(evaluation, weighing, scores.operand, scores.operand, is_causal, mask);
 
   History<Device>* const of_scores = product_entry<T>(recording, name, queries, keys, scale, scores.shape());
   const TrackedOperand<Device>* const read[] = {nullptr, &scores};
@@ -34,9 +34,13 @@ struct Derivative<Attention<MayBeCausal>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     using T = ValueOf<N>;
-    const auto queries = recording.store(at<0>(node.children));
-    const auto keys = recording.store(at<1>(node.children));
-    const auto values = recording.store(at<2>(node.children));
+    const auto widened = [&](const auto& operand) {
+      const auto stored = recording.store(operand);
+      return recorded(recording.value_of(with_element<T>(stored.value)), stored.history);
+    };
+    const auto queries = widened(at<0>(node.children));
+    const auto keys = widened(at<1>(node.children));
+    const auto values = widened(at<2>(node.children));
     const TrackedOperand<Device> operands[] = {queries, keys, values};
     Operand mask;
     if constexpr (N::arity == 4) mask = operand_of(recording.store(at<3>(node.children)).value);
@@ -44,7 +48,7 @@ struct Derivative<Attention<MayBeCausal>> {
     Shape<N::rank> shape = node.extents;
     shape.values[N::rank - 1] = values.value.shape()[-2];
     const auto weights = recorded<LeafOf<N>, Device>(recording.template allocate<T>("attention", shape), nullptr);
-    History<Device>* entry = attention_entry<T, Device>(recording, operands, &mask, weights, weighing_of<N>,
+    History<Device>* entry = attention_entry<T, Device>(recording, operands, &mask, weights, weighing_of<T, N>,
                                                         node.op.causal, node.extents.dims());
     return recorded(sinter::matmul(weights.value, values.value), entry);
   }

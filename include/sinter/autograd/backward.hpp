@@ -7,19 +7,8 @@
 // How a contribution reaches a gradient. One that is in memory already is given, and kept as it is if it is the first.
 // One that a kernel is about to compute gets an Accumulation, and that kernel adds what was there before.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
-
-/// Turns an element of a Gradient's tensor into an element of the gradient.
-template <class T>
-struct Weighted {
-  static constexpr const char* name = "gradient";
-
-  static Weighted of(const Gradient& gradient) { return {static_cast<T>(gradient.factor), gradient.is_uniform}; }
-  SINTER_FN T operator()(T x) const { return math::select(is_uniform != 0, factor, factor * x); }
-
-  T factor;
-  math::Bits<T> is_uniform;  // as wide as T: no padding
-};
 
 /// An addition to a gradient. The rule that begins it must write `contribution + previous` to all of `target`.
 struct Accumulation {
@@ -27,19 +16,26 @@ struct Accumulation {
   Gradient previous;
 };
 
-/// What a rule does with gradients of element type T. Its memory lasts until the rule ends, unless an input keeps it.
+/// What a rule does with gradients of element type T, which is float or double. Its memory lasts until the rule ends, unless an input keeps it.
 template <class T, class Device>
 class Backward {
  public:
-  using Elements = Node<Weighted<Computed<T>>, T, max_rank, Device, Wide<T, Device>>;
+  static_assert(std::floating_point<T>);
+ using Elements = Node<Weighted<T>, T, max_rank, Device, Wide<T, Device>>;
 
   Backward(Evaluation<Device>& rules_own) : evaluation(rules_own) {}  // NOLINT(google-explicit-constructor)
 
   Wide<T, Device> wide(const Operand& operand) const { return {operand, evaluation.device()}; }
+  /// A saved value whose elements are of type U.
+  template <class U>
+  Wide<U, Device> saved(const Operand& operand) const {
+    return {operand, evaluation.device()};
+  }
+
   /// A gradient as an expression.
   [[gnu::noinline]] Elements elements(const Gradient& gradient) const {
     const Wide<T, Device> tensor = wide(gradient.tensor);
-    return {Weighted<Computed<T>>::of(gradient), tensor.extents, tensor.place, tensor};
+    return {Weighted<T>::of(gradient), tensor.extents, tensor.place, tensor};
   }
   Operand temporary(const FullShape& shape) const { return evaluation.temporary(shape, sizeof(T)); }
 
@@ -100,7 +96,7 @@ Operand Backward<T, Device>::evaluated(const Gradient& gradient) const {
 template <class T, class Device>
 Accumulation Backward<T, Device>::accumulate_in(History<Device>& input) const {
   if (input.viewing.depth > 0) return accumulate_in_source(input);
-  if (input.is_parameter) {
+  if (input.has_own_buffer) {
     auto& trainable = static_cast<Trainable<T, Device>&>(input);
     const Tensor<T, 1, Device>& flat = trainable.flat_gradient();
     const Operand buffer = dense_operand(flat.storage().get(), flat.data(), input.shape, sizeof(T));
@@ -156,8 +152,8 @@ void Backward<T, Device>::give(History<Device>* input, const Gradient& gradient)
   if (input == nullptr) return;
   if (gradient.shape() != input->shape) {
     const Accumulation sum = accumulate_in(*input);
-    reduce_to<Sum<Computed<T>>, T>(evaluation, {sum.target}, elements(gradient), Add{}, elements(sum.previous));
-  } else if (input->is_parameter || input->has_collected()) {
+    reduce_to<Sum<T>, T>(evaluation, {sum.target}, elements(gradient), Add{}, elements(sum.previous));
+  } else if (input->has_own_buffer || input->has_collected()) {
     add(accumulate_in(*input), gradient);
   } else {
     input->gradient = gradient;
@@ -185,3 +181,4 @@ struct SumOfPairs {
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

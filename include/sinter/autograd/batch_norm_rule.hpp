@@ -3,12 +3,14 @@
 #include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/stages/batch_norm.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// One reduction gives the gradients of the bias and the weight, and with those sums one map gives that of x.
-template <class T, class Device>
+/// X and W are the element types of the input and the weight.
+template <class X, class W, class Device>
 struct BatchNormRule {
-  using C = Computed<T>;
+ using C = Computed<X>;
 
   /// The terms of the gradients of the bias and of the weight.
   struct Terms {
@@ -29,26 +31,28 @@ struct BatchNormRule {
     }
   };
 
-  void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
-    const auto computed = [&](const Operand& operand) { return pass.evaluation.template wide<C>(operand); };
+  void operator()(Backward<C, Device> pass, const Gradient& gradient) const {
+    const auto accumulate_in = [&](History<Device>* parameter) {
+      return parameter != nullptr ? pass.accumulate_in(*parameter) : pass.accumulate_in_temporary(mean.shape);
+    };
     const auto g = pass.elements(gradient);
-    const auto centred = map_nodes<C>(Subtract{}, pass.wide(x), computed(mean));
-    const Operand bias_sum = pass.evaluation.temporary(mean.shape, sizeof(C));
-    const Operand weight_sum = pass.evaluation.temporary(mean.shape, sizeof(C));
-    const Accumulation to_bias = pass.accumulate_in(*of_bias);
-    const Accumulation to_weight = pass.accumulate_in(*of_weight);
-    reduce_to<SumOfPairs<C>, C, C, T, T>(pass.evaluation, {bias_sum, weight_sum, to_bias.target, to_weight.target},
-                                         map_nodes<Pack<C, C>>(Terms{}, g, centred, computed(inverse_deviation)),
+    const auto centred = map_nodes<C>(Subtract{}, pass.template saved<X>(x), pass.wide(mean));
+    const Operand bias_sum = pass.temporary(mean.shape);
+    const Operand weight_sum = pass.temporary(mean.shape);
+    const Accumulation to_bias = accumulate_in(of_bias);
+    const Accumulation to_weight = accumulate_in(of_weight);
+    reduce_to<SumOfPairs<C>, C, C, C, C>(pass.evaluation, {bias_sum, weight_sum, to_bias.target, to_weight.target},
+                                         map_nodes<Pack<C, C>>(Terms{}, g, centred, pass.wide(inverse_deviation)),
                                          KeepSums{}, pass.elements(to_bias.previous),
                                          pass.elements(to_weight.previous));
     if (of_x == nullptr) return;
-    const C share = is_of_batch ? static_cast<C>(mean.shape.count()) / static_cast<C>(x.shape.count()) : 0;
-    pass.add(pass.accumulate_in(*of_x), map_nodes<T>(Slope{share}, g, centred, computed(inverse_deviation),
-                                                     pass.wide(weight), computed(bias_sum), computed(weight_sum)));
+    const C share = is_of_batch && x.shape.count() > 0 ? static_cast<C>(mean.shape.count()) / static_cast<C>(x.shape.count()) : 0;
+    pass.add(pass.accumulate_in(*of_x), map_nodes<C>(Slope{share}, g, centred, pass.wide(inverse_deviation),
+                                                     pass.template saved<W>(weight), pass.wide(bias_sum), pass.wide(weight_sum)));
   }
 
   History<Device>* of_x;
-  /// Being parameters, these two always want a gradient.
+  
   History<Device>* of_weight;
   History<Device>* of_bias;
   Operand x;
@@ -58,15 +62,16 @@ struct BatchNormRule {
   bool is_of_batch;
 };
 
-template <class T, class Device>
+template <class X, class W, class Device>
 [[gnu::noinline]] History<Device>* batch_norm_entry(Recording<Device>& recording, const TrackedOperand<Device>& x,
                                                     const TrackedOperand<Device>& weight, History<Device>* bias,
                                                     const Operand& mean, const Operand& inverse_deviation,
                                                     bool is_of_batch) {
   History<Device>* entry = recording.new_entry(x.shape(), {x.history, weight.history, bias});
-  entry->save(mean.storage);
+  if (entry == nullptr) return nullptr;
+ entry->save(mean.storage);
   entry->save(inverse_deviation.storage);
-  entry->set_rule(BatchNormRule<T, Device>{x.history, weight.history, bias, x.saved_in(*entry, "BatchNorm1d"),
+  entry->set_rule(BatchNormRule<X, W, Device>{x.history, weight.history, bias, x.saved_in(*entry, "BatchNorm1d"),
                                            weight.saved_in(*entry, "BatchNorm1d"), mean, inverse_deviation,
                                            is_of_batch});
   return entry;
@@ -82,9 +87,10 @@ struct Derivative<BatchNormalise> {
     const auto weight = recording.store(at<3>(node.children));
     const auto bias = recording.store(at<4>(node.children));
     return recorded(with_children(node, x.value, mean, inverse_deviation, weight.value, bias.value),
-                    batch_norm_entry<ValueOf<N>, Device>(recording, x, weight, bias.history, operand_of(mean),
+                    batch_norm_entry<ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<3, N>>, Device>(recording, x, weight, bias.history, operand_of(mean),
                                                          operand_of(inverse_deviation), node.op.is_of_batch));
   }
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

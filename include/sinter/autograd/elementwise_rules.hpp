@@ -15,7 +15,7 @@ template <class... Nodes>
 struct FirstPassing;
 template <class N, class... Rest>
 struct FirstPassing<N, Rest...>
-    : std::conditional_t<passes_gradient<N>, std::type_identity<ValueOf<N>>, FirstPassing<Rest...>> {};
+    : std::conditional_t<passes_gradient<N>, std::type_identity<Computed<ValueOf<N>>>, FirstPassing<Rest...>> {};
 template <class N>
 struct GradientElement;
 template <class Op, class T, int Rank, class Device, class... Children>
@@ -30,7 +30,7 @@ template <class N>
 constexpr bool joins_run() {
   if constexpr (N::kind == Kind::map && passes_gradient<N>) {
     const bool is_product = is_gemm_pattern<N>() && folded_activation<N>() == Activation::none;
-    return IsRecordedInRuns<N> && std::same_as<PassedBy<N>, ValueOf<N>> && !is_product;
+    return IsRecordedInRuns<N> && std::same_as<PassedBy<N>, Computed<ValueOf<N>>> && !is_product;
   } else {
     return false;
   }
@@ -148,7 +148,7 @@ struct RunRule {
   template <int... I, int... J>
   void launch(Evaluation<Device>& evaluation, const Gradient& gradient, Ints<I...> /*operands*/,
               Ints<J...> /*gradients*/) const {
-    using Functor = Pullback<Computed<Passed>, Run, Result::kind == Kind::leaf>;
+    using Functor = Pullback<Passed, Run, Result::kind == Kind::leaf>;
     using Kernel =
         Node<Functor, Pack<RepeatFor<Passed, J>...>, max_rank, Device, typename Backward<T, Device>::Elements, Result,
              TypeAt<I, Saved>..., RepeatFor<Wide<Passed, Device>, J>...>;
@@ -186,7 +186,7 @@ struct Derivative<Op> {
     if constexpr (is_linear_run<N>()) {
       LinearTerms<Device> terms;
       const auto value = record_linear(recording, terms, node, 1);
-      return recorded(value, linear_entry<ValueOf<N>>(recording, terms, node.extents.dims()));
+      return recorded(value, linear_entry<Computed<ValueOf<N>>>(recording, terms, node.extents.dims()));
     } else {
       // Keeping the result spares the operands: relu(matmul(x, w)) needs no product, and stays one GEMM.
       constexpr unsigned read = read_by_derivatives<N>();
@@ -218,7 +218,7 @@ struct Derivative<Op> {
     save_all(*entry, result);
     (save_all(*entry, at<I>(traced.saved)), ...);
     entry->set_rule(
-        RunRule<ValueOf<N>, PassedBy<N>, Device, Run, Result, Saved>{traced.run, result, traced.saved, {inputs[J]...}});
+        RunRule<Computed<ValueOf<N>>, PassedBy<N>, Device, Run, Result, Saved>{traced.run, result, traced.saved, {inputs[J]...}});
     return entry;
   }
 };

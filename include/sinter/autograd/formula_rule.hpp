@@ -10,7 +10,8 @@
 //   template <int I> auto pullback(gradient, result, operands...) const
 //       The gradient of operand I, as an expression.
 //
-// The arguments have all eight axes, so the formula must count axes from the end.
+// The arguments have all eight axes, so the formula must count axes from the end. In place of 16-bit elements it gets
+// float.
 
 namespace sinter::detail {
 
@@ -60,14 +61,16 @@ struct FormulaRule {
 
   template <class U, unsigned Bit>
   static auto read([[maybe_unused]] Backward<T, Device> pass, [[maybe_unused]] const Operand& value) {
-    if constexpr ((Read & Bit) != 0) {
-      return pass.evaluation.template wide<U>(value);
+    if constexpr ((Read & Bit) == 0) {
+      return Constant<Computed<U>>{};
+    } else if constexpr (Half<U>) {
+      return retyped<float>(pass.template saved<U>(value));
     } else {
-      return Constant<U>{};
+      return pass.template saved<U>(value);
     }
   }
 
-  Op op;
+Op op;
   History<Device>* inputs[arity];
   Operand result;
   Operand operands[arity];

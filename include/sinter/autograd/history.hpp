@@ -6,9 +6,11 @@
 // What the tape knows of one value. The backward pass sees every tensor as an Operand, with all eight axes, so that a
 // derivative is compiled once for all ranks.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
-/// `factor * tensor`, so that scaling, viewing and broadcasting a gradient cost no kernel. It borrows its storage.
+/// `factor * tensor`, so that scaling, viewing and broadcasting a gradient cost no kernel. It borrows its storage. The
+/// gradient of a 16-bit value is float.
 struct Gradient {
   const FullShape& shape() const { return tensor.shape; }
 
@@ -16,6 +18,19 @@ struct Gradient {
   double factor = 1;
   /// Every element is `factor`. The tensor gives the shape, and an address that a kernel may read and ignore.
   bool is_uniform = false;
+};
+
+/// Turns an element of a Gradient's tensor into an element of the gradient.
+template <class T>
+struct Weighted {
+  static constexpr const char* name = "gradient";
+  static constexpr bool ends_in_product = false;  // It is part of the derivative that reads it.
+
+  static Weighted of(const Gradient& gradient) { return {static_cast<T>(gradient.factor), gradient.is_uniform}; }
+  SINTER_FN T operator()(T x) const { return math::select(is_uniform != 0, factor, factor * x); }
+
+  T factor;
+  math::Bits<T> is_uniform;  // as wide as T: no padding
 };
 
 /// How a view's elements lie in its source.
@@ -61,6 +76,8 @@ struct History : Entry {
   History* source = nullptr;
   Viewing viewing;
   bool is_parameter = false;
+  /// Of a parameter whose gradient is added up in the very buffer that users see.
+  bool has_own_buffer = false;
 
  private:
   static void pass_back(Entry& entry) {
@@ -76,3 +93,4 @@ struct History : Entry {
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

@@ -86,7 +86,7 @@ struct Derivative<Op> {
     const auto source = recording.record(at<0>(node.children));
     History<Device>* entry = nullptr;
     if constexpr (passes_gradient<N>) {
-      entry = view_entry<ValueOf<N>>(recording, source.history, map_of(node.op), Op::cover, ChildOf<0, N>::rank,
+      entry = view_entry<Computed<ValueOf<N>>>(recording, source.history, map_of(node.op), Op::cover, ChildOf<0, N>::rank,
                                      node.extents.dims());
     }
     if constexpr (decltype(source.value)::kind == Kind::leaf) {
@@ -120,7 +120,7 @@ struct Derivative<Concat<Axis>> {
           {{recording.record(at<I>(node.children))}...}};
       History<Device>* entry = recording.new_entry(node.extents.dims(), {at<I>(parts).history...});
       if (entry != nullptr) {
-        entry->set_rule(ConcatRule<ValueOf<N>, Device, N::arity>{
+        entry->set_rule(ConcatRule<Computed<ValueOf<N>>, Device, N::arity>{
             max_rank - N::rank + Axis, {at<I>(parts).history...}, {at<I>(node.children).extents.values[Axis]...}});
       }
       return recorded(with_children(node, at<I>(parts).value...), entry);
@@ -139,7 +139,7 @@ template <class T, class Device>
     const Operand values = pass.in_memory(gradient);
     Accumulation sum = pass.accumulate_in(*source);
     pass.move_previous_to_target(sum);
-    scatter_add<T>(pass.evaluation, layout, sum.target, picked, values, values.shape.dims());
+    scatter_add<T, T>(pass.evaluation, layout, sum.target, picked, values, values.shape.dims());
   });
   return entry;
 }
@@ -153,7 +153,7 @@ struct Derivative<Op> {
     const auto indices = recording.store(at<1>(node.children));
     return recorded(
         with_children(node, source.value, indices.value),
-        gather_entry<ValueOf<N>, Device>(recording, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>,
+        gather_entry<Computed<ValueOf<N>>, Device>(recording, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>,
                                          source.history, indices, node.extents.dims()));
   }
 };

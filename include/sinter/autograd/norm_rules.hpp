@@ -6,6 +6,7 @@
 // The derivatives of layer_norm and rms_norm. Each is one row stage, which takes the statistics again, as it has each
 // row at hand anyway.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// Gives the gradient of x, and the terms that add up to that of the weight. The gradient of the normalised value is
@@ -49,16 +50,19 @@ struct NormPullback {
   }
 };
 
-template <bool Centres, class T, class Device>
+/// X and W are the element types of the input and the weight.
+template <bool Centres, class X, class W, class Device>
 struct NormRule {
+ using T = Computed<X>;
+
   void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
     if (of_x != nullptr || of_weight != nullptr) {
       const Gradient weight_terms{pass.temporary(x.shape)};
       const Accumulation sum = of_x != nullptr ? pass.accumulate_in(*of_x) : pass.accumulate_in_temporary(x.shape);
-      const Wide<T, Device> rows = pass.wide(x);
+      const auto rows = pass.template saved<X>(x);
       Operand targets[] = {sum.target, weight_terms.tensor};
       run(pass.evaluation, {targets, 2},
-          make_node<Pack<T, T>>("backward", op, rows.extents, rows, pass.elements(gradient), pass.wide(weight),
+          make_node<Pack<T, T>>("backward", op, rows.extents, rows, pass.elements(gradient), pass.template saved<W>(weight),
                                 pass.elements(sum.previous)));
       pass.give(of_weight, weight_terms);
     }
@@ -73,13 +77,13 @@ struct NormRule {
   Operand weight;
 };
 
-template <bool Centres, class T, class Device>
+template <bool Centres, class X, class W, class Device>
 [[gnu::noinline]] History<Device>* norm_entry(Recording<Device>& recording, double eps, const TrackedOperand<Device>& x,
                                               const TrackedOperand<Device>& weight, History<Device>* bias) {
   const char* const name = Centres ? LayerNorm::name : RmsNorm::name;
   History<Device>* entry = recording.new_entry(x.shape(), {x.history, weight.history, bias});
   if (entry == nullptr) return nullptr;
-  entry->set_rule(NormRule<Centres, T, Device>{
+  entry->set_rule(NormRule<Centres, X, W, Device>{
       {eps}, x.history, weight.history, bias, x.saved_in(*entry, name), weight.saved_in(*entry, name)});
   return entry;
 }
@@ -92,7 +96,7 @@ struct Derivative<LayerNorm> {
     const auto weight = recording.store(at<1>(node.children));
     const auto bias = recording.record(at<2>(node.children));
     return recorded(with_children(node, x.value, weight.value, bias.value),
-                    norm_entry<true, ValueOf<N>, Device>(recording, node.op.eps, x, weight, bias.history));
+                    norm_entry<true, ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>, Device>(recording, node.op.eps, x, weight, bias.history));
   }
 };
 
@@ -103,8 +107,9 @@ struct Derivative<RmsNorm> {
     const auto x = recording.store(at<0>(node.children));
     const auto weight = recording.store(at<1>(node.children));
     return recorded(with_children(node, x.value, weight.value),
-                    norm_entry<false, ValueOf<N>, Device>(recording, node.op.eps, x, weight, nullptr));
+                    norm_entry<false, ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>, Device>(recording, node.op.eps, x, weight, nullptr));
   }
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

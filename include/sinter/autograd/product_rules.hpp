@@ -4,17 +4,20 @@
 #include "sinter/ops/linear.hpp"
 
 // The derivative of matmul. Each GEMM writes straight into a gradient, adding to it through beta.
+//
+// The gradient of a 16-bit product is float, and may lie outside the range of its operands. So they are widened to it.
 
 namespace sinter::detail {
 
 /// target = alpha * a @ b + addend, where there is one. The batches of a and b broadcast to the target's.
 template <class T, class Device>
 [[gnu::noinline]] void multiply_into(Evaluation<Device>& evaluation, const Operand& target, const Operand& a,
-                                     const Operand& b, double alpha, const Gradient* addend = nullptr) {
+                                     const Operand& b, double alpha, const Gradient* addend = nullptr, bool may_round_operands = false) {
   GemmStage<Device> stage = gemm_stage<T>(evaluation, target.shape.dims(), 0, a.shape[last_axis]);
   stage.a = a;
   stage.b = b;
   stage.alpha = alpha;
+ stage.may_round_operands = may_round_operands;
   if (addend != nullptr) stage.addend = {true, addend->factor, addend->tensor};
   stage.run(target);
 }
@@ -25,17 +28,19 @@ inline bool same_batches(const FullShape& a, const FullShape& b) {
   return same;
 }
 
-/// The rule of `scale * a @ b`, in which a vector is a matrix of one row or column.
-template <class T, class Device>
+/// The rule of `scale * a @ b`, in which a vector is a matrix of one row or column. Both have elements of type X.
+template <class X, class Device>
 struct ProductRule {
+ using T = Computed<X>;
+
   void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
     const bool is_usable = !gradient.is_uniform && distinct_count(gradient.tensor) == gradient.shape().count();
     const double alpha = is_usable ? scale * gradient.factor : scale;
     Operand g = is_usable ? gradient.tensor : pass.evaluated(gradient);
     pass.evaluation.reshape(g, gradient.shape().dims(), shape.dims());
-    if (left != nullptr) add_product(pass, *left, g, b_transposed, alpha);
+    if (left != nullptr) add_product(pass, *left, g, widened(pass, b_transposed), alpha);
     if (right == nullptr) return;
-    Operand x = a;
+    Operand x = widened(pass, a);
     // A matrix that all batches share gets its sum over them from one taller product.
     if (same_batches(right->shape, single_element) && same_batches(a.shape, shape)) {
       fold_batches_into_rows(pass, x);
@@ -43,6 +48,17 @@ struct ProductRule {
     }
     swap_last_axes(x);
     add_product(pass, *right, x, g, alpha);
+  }
+
+  static Operand widened([[maybe_unused]] Backward<T, Device> pass, const Operand& operand) {
+    if constexpr (Half<X>) {
+      const Operand copy = pass.temporary(operand.shape);
+      Operand target = copy;
+      run(pass.evaluation, {&target, 1}, retyped<T>(pass.template saved<X>(operand)));
+      return copy;
+    } else {
+      return operand;
+    }
   }
 
   [[gnu::noinline]] static void fold_batches_into_rows(Backward<T, Device> pass, Operand& x) {
@@ -57,12 +73,12 @@ struct ProductRule {
     broadcast_into(product.values, row_axis, {y.shape.values, row_axis});
     if (product != input.shape) {
       const Gradient terms{pass.temporary(product)};
-      multiply_into<T>(pass.evaluation, terms.tensor, x, y, alpha);
+      multiply_into<T>(pass.evaluation, terms.tensor, x, y, alpha, nullptr, Half<X>);
       return pass.give(&input, terms);
     }
     Accumulation sum = pass.accumulate_in(input);
     if (sum.previous.is_uniform && sum.previous.factor != 0) pass.move_previous_to_target(sum);
-    multiply_into<T>(pass.evaluation, sum.target, x, y, alpha, sum.previous.is_uniform ? nullptr : &sum.previous);
+    multiply_into<T>(pass.evaluation, sum.target, x, y, alpha, sum.previous.is_uniform ? nullptr : &sum.previous, Half<X>);
   }
 
   History<Device>* left;
@@ -90,7 +106,7 @@ template <class T, class Device>
 [[gnu::noinline]] History<Device>* product_entry(Recording<Device>& recording, const char* operation,
                                                  const TrackedOperand<Device>& a, const TrackedOperand<Device>& given_b,
                                                  double scale, Dims shape) {
-  const TrackedOperand<Device> b = given_b.rank == 1 ? transposed<T>(recording, given_b) : given_b;
+  const TrackedOperand<Device> b = given_b.rank == 1 ? transposed<Computed<T>>(recording, given_b) : given_b;
   History<Device>* entry = recording.new_entry(shape, {a.history, b.history});
   if (entry == nullptr) return nullptr;
   if (b.history != nullptr) a.saved_in(*entry, operation);
@@ -107,11 +123,13 @@ struct Derivative<Matmul> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     double scale = 1;
-    const auto a = recording.store(unscaled(at<0>(node.children), scale));
-    const auto b = recording.store(unscaled(at<1>(node.children), scale));
-    History<Device>* entry = product_entry<ValueOf<N>, Device>(recording, "matmul", a, b, scale, node.extents.dims());
+    const auto& left = unscaled_operand(at<0>(node.children), scale);
+    const auto& right = unscaled_operand(at<1>(node.children), scale);
+    const auto a = recording.store(left);
+    const auto b = recording.store(right);
+    History<Device>* entry = product_entry<ValueOf<ChildOf<0, N>>, Device>(recording, "matmul", a, b, scale, node.extents.dims());
     const auto product = with_children(node, a.value, b.value);
-    if constexpr (scaled_operand<ChildOf<0, N>>() >= 0 || scaled_operand<ChildOf<1, N>>() >= 0) {
+    if constexpr (!std::same_as<Pack<NodeOf<decltype(left)>, NodeOf<decltype(right)>>, decltype(N::children)>) {
       return recorded(product * scale, entry);
     } else {
       return recorded(product, entry);

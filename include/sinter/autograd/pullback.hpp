@@ -7,6 +7,7 @@
 // The backward pass of a run of elementwise operations, as one functor. For each element it computes the run's values
 // again from its operands, then takes the gradient back through them. The compiler drops what no derivative reads.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// An operand of the run.
@@ -54,9 +55,9 @@ SINTER_FN auto forward_pass(const RunOperation<T, Op, Parts...>& operation, cons
 template <class T, class Op, class... Parts>
 SINTER_FN ForwardValues<T, Parts...> forward_over(const Op& op, Parts... parts) {
   if constexpr (IsUserFunctor<Op>) {
-    return {static_cast<T>(op.functor(parts.value...)), pack(parts...)};
+    return {result_of<Op, T>(op.functor(parts.value...)), pack(parts...)};
   } else {
-    return {static_cast<T>(op(parts.value...)), pack(parts...)};
+    return {result_of<Op, T>(op(parts.value...)), pack(parts...)};
   }
 }
 
@@ -210,3 +211,4 @@ struct Pullback<T, Run, HasResult, Ints<I...>> {
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

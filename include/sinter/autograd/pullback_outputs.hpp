@@ -12,7 +12,7 @@ class PullbackOutputs {
  public:
   /// Writes the description of each result for the kernel, and its target.
   [[gnu::noinline]] PullbackOutputs(Backward<T, Device> pass, History<Device>* const* inputs, int count,
-                                    const FullShape& shape, PullbackOutput<Computed<T>>* outputs, Operand* targets);
+                                    const FullShape& shape, PullbackOutput<T>* outputs, Operand* targets);
   PullbackOutputs(const PullbackOutputs&) = delete;
   PullbackOutputs& operator=(const PullbackOutputs&) = delete;
   [[gnu::noinline]] ~PullbackOutputs() = default;
@@ -48,7 +48,7 @@ class PullbackOutputs {
 
 template <class T, class Device>
 PullbackOutputs<T, Device>::PullbackOutputs(Backward<T, Device> pass, History<Device>* const* inputs, int count,
-                                            const FullShape& shape, PullbackOutput<Computed<T>>* outputs,
+                                            const FullShape& shape, PullbackOutput<T>* outputs,
                                             Operand* targets)
     : pass_(pass) {
   const bool merges = count <= most_merged;
@@ -63,7 +63,7 @@ PullbackOutputs<T, Device>::PullbackOutputs(Backward<T, Device> pass, History<De
   }
   for (int i = 0; i < count; ++i) {
     const Destination& destination = destinations_[chosen_[i]];
-    outputs[i] = {Weighted<Computed<T>>::of(destination.sum.previous), destination.merged};
+    outputs[i] = {Weighted<T>::of(destination.sum.previous), destination.merged};
     targets[i] = destination.sum.target;
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/core/float_mode.hpp"
 #include "sinter/autograd/attention_rule.hpp"
 #include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/autograd/norm_rules.hpp"
@@ -16,9 +17,11 @@ template <class T, class Device>
   if (loss == nullptr) {
     fail<ValueError>(
         {"backward: no parameter went into this value, so there is no gradient to compute. Make one with "
-         "parameter(tensor), or call the model on track(x)"});
+         "parameter(tensor), call the model on track(x), or unfreeze a part of it"});
   }
-  const BackwardPass tape(*loss);
+  // Behind a saturated function, gradients are tiny all the way back.
+ const FlushToZero flushing(Abilities<Device>::has_host_memory);
+ const BackwardPass tape(*loss);
   {
     Evaluation<Device> evaluation(loss->device);
     const Backward<T, Device> pass(evaluation);
@@ -42,7 +45,7 @@ struct Recorder {
 
   template <class T, int Rank>
   static void backward(const Variable<T, Rank, Device>& loss) {
-    run_backward<T>(loss.history().get(), loss.shape().dims());
+    run_backward<Computed<T>>(loss.history().get(), loss.shape().dims());
   }
 
   /// Leaves the target as it is, and gives the sum as a new Variable.
@@ -57,8 +60,8 @@ struct Recorder {
       Scatter<Device>::template index_add<Op>(sums, positions, values);
     } else {
       require_same_element<X, V>();
-      const auto stored = sinter::track(values);
-      Scatter<Device>::template index_add<Op>(sums, positions, stored.value());
+      const auto stored = sinter::track(eval_unrounded(values));
+ Scatter<Device>::template add<Op>(sums, positions, as_node(stored.value()));
       addends = stored.history();
     }
     Recording<Device> recording(sums.device());
@@ -81,7 +84,7 @@ struct Recorder {
     Recording<Other> recording(device);
     History<Other>* entry = recording.new_entry(x.shape().dims(), {x.history().get()});
     if constexpr (Real<T>) {
-      if (entry != nullptr) entry->set_rule(MoveRule<T, Other>{x.history().get()});
+      if (entry != nullptr) entry->set_rule(MoveRule<Computed<T>, Other>{x.history().get()});
     }
     return {value, entry};
   }
@@ -97,13 +100,13 @@ struct Recorder {
 
   template <class N>
   static Stored<ValueOf<N>, N::rank> store_root(Recording<Device>& recording, const void* erased) {
-    const N& node = *static_cast<const N*>(erased);
-    if constexpr (holds_repeats<N, N> && StageCount<N>::value != 1) recording.template find_repeats<N>(node);
-    const auto lazy = recording.template record<true>(node);
-    return {recording.value_of(lazy.value), lazy.history};
+    const auto& node = unrounded(*static_cast<const N*>(erased));
+    using Root = NodeOf<decltype(node)>;
+    if constexpr (holds_repeats<Root, Root> && StageCount<Root>::value != 1) recording.template find_repeats<Root>(node);
+    return recording.template record_and_run<ValueOf<N>>(node);
   }
 
-  template <class T, int Rank>
+template <class T, int Rank>
   [[gnu::noinline]] static Variable<T, Rank, Device> evaluate_erased(Device device, const void* node,
                                                                      Stored<T, Rank> (*store)(Recording<Device>&,
                                                                                               const void*)) {
@@ -114,7 +117,7 @@ struct Recorder {
   /// The target passes its gradient on as it is, and each value gets that of the element that it was added to.
   template <class Op, class Target, class Indices>
   struct IndexAddRule {
-    using T = ValueOf<Target>;
+    using T = Computed<ValueOf<Target>>;
 
     void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
       pass.give(kept, gradient);

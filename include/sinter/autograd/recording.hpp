@@ -103,10 +103,16 @@ class Recording {
     if (const void* earlier = runs_a_stage ? recall(&node, Use::stored) : nullptr) {
       return *static_cast<const Result*>(earlier);
     }
-    const auto lazy = record<true>(node);
-    const Result result{value_of(lazy.value), lazy.history};
+    const Result result = record_and_run<ValueOf<N>>(unrounded(node));
     if (runs_a_stage) remember(&node, Use::stored, &result, sizeof result, alignof(Result));
     return result;
+  }
+
+  /// Records a node whose values are not rounded, and stores them as T.
+  template <class T, class N>
+  Recorded<Leaf<T, N::rank, Device>, Device> record_and_run(const N& node) {
+    const auto lazy = record<true>(node);
+    return {value_of(with_element<T>(lazy.value)), lazy.history};
   }
 
   /// The value of a node without histories, in memory.

@@ -2,6 +2,7 @@
 
 #include "sinter/autograd/formula_rule.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// The shapes of a reduction.
@@ -61,8 +62,7 @@ struct ReducerDerivative<Extreme<T, Largest>> {
   };
   SINTER_FN T operator()(T g, T x, T y, T ties) const { return g / ties * Ties{}(x, y); }
 
-  template <class G, class X>
-  auto of(const G& g, const X& x, const X& y, auto& statistics) const {
+  auto of(const auto& g, const auto& x, const auto& y, auto& statistics) const {
     return map_nodes<T>(*this, g, x, y, statistic<Sum<T>>(statistics, map_nodes<T>(Ties{}, x, y)));
   }
 };
@@ -80,8 +80,7 @@ struct ReducerDerivative<Product<T>> {
     return g * math::select(zeros > IsZero{}(x), T(0), product_without_zeros / OneForZero{}(x));
   }
 
-  template <class G, class X>
-  auto of(const G& g, const X& x, const X& /*y*/, auto& statistics) const {
+  auto of(const auto& g, const auto& x, const auto& /*y*/, auto& statistics) const {
     return map_nodes<T>(*this, g, x, statistic<Sum<T>>(statistics, map_nodes<T>(IsZero{}, x)),
                         statistic<Product<T>>(statistics, map_nodes<T>(OneForZero{}, x)));
   }
@@ -91,8 +90,7 @@ template <class T, int Correction>
 struct ReducerDerivative<Variance<T, Correction>> {
   SINTER_FN T operator()(T g, T x, T mean, T divisor) const { return 2 * g * (x - mean) / divisor; }
 
-  template <class G, class X>
-  auto of(const G& g, const X& x, const X& /*y*/, auto& statistics) const {
+  auto of(const auto& g, const auto& x, const auto& /*y*/, auto& statistics) const {
     const Constant<T> divisor{static_cast<T>(larger(statistics.shapes.count - Correction, 0))};
     return map_nodes<T>(*this, g, x, statistic<Mean<T>>(statistics, x), divisor);
   }
@@ -103,8 +101,7 @@ template <class T>
 struct ReducerDerivative<Norm<T>> {
   SINTER_FN T operator()(T g, T x, T y) const { return math::select(y == 0, T(0), g * (x / y)); }
 
-  template <class G, class X>
-  auto of(const G& g, const X& x, const X& y, auto& /*statistics*/) const {
+  auto of(const auto& g, const auto& x, const auto& y, auto& /*statistics*/) const {
     return map_nodes<T>(*this, g, x, y);
   }
 };
@@ -113,8 +110,7 @@ template <class T>
 struct ReducerDerivative<LogSumExp<T>> {
   SINTER_FN T operator()(T g, T x, T y) const { return g * math::exp(x - y); }
 
-  template <class G, class X>
-  auto of(const G& g, const X& x, const X& y, auto& /*statistics*/) const {
+  auto of(const auto& g, const auto& x, const auto& y, auto& /*statistics*/) const {
     return map_nodes<T>(*this, g, x, y);
   }
 };
@@ -133,15 +129,16 @@ template <class T, class Device>
   return entry;
 }
 
-template <class Reducer, class T, class Device>
+/// X is the element type of the operand.
+template <class Reducer, class X, class Device>
 struct ReducerRule {
-  void operator()(Backward<T, Device> pass, Gradient gradient) const {
+ void operator()(Backward<Computed<X>, Device> pass, Gradient gradient) const {
     Operand repeated_result = y;
     shapes.broadcast(pass.evaluation, gradient.tensor);
     shapes.broadcast(pass.evaluation, repeated_result);
     Statistics<Device> statistics{pass.evaluation, shapes};
     const auto contribution =
-        ReducerDerivative<Reducer>{}.of(pass.elements(gradient), pass.wide(x), pass.wide(repeated_result), statistics);
+        ReducerDerivative<Reducer>{}.of(pass.elements(gradient), pass.template saved<X>(x), pass.wide(repeated_result), statistics);
     pass.add(pass.accumulate_in(*input), contribution);
   }
 
@@ -151,12 +148,12 @@ struct ReducerRule {
   Operand y;
 };
 
-template <class Reducer, class T, class Device>
+template <class Reducer, class X, class Device>
 [[gnu::noinline]] History<Device>* reducer_entry(Recording<Device>& recording, const TrackedOperand<Device>& x,
                                                  unsigned axes, const TrackedOperand<Device>& y) {
   History<Device>* entry = recording.new_entry(y.shape(), {x.history});
   if (entry == nullptr) return nullptr;
-  entry->set_rule(ReducerRule<Reducer, T, Device>{
+  entry->set_rule(ReducerRule<Reducer, X, Device>{
       x.history, ReducedShapes(x.shape(), axes), x.saved_in(*entry, Reducer::name), y.saved_in(*entry, Reducer::name)});
   return entry;
 }
@@ -166,19 +163,20 @@ struct Derivative<Reduce<Reducer, Axes, KeepsAxes, OperandRank>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     using T = ValueOf<N>;
-    constexpr bool is_mean = std::same_as<Reducer, Mean<Computed<T>>>;
+    constexpr bool is_mean = std::same_as<Reducer, Mean<T>>;
     const auto& operand = at<0>(node.children);
-    if constexpr (is_mean || std::same_as<Reducer, Sum<Computed<T>>>) {
+    if constexpr (is_mean || std::same_as<Reducer, Sum<T>>) {
       const auto x = recording.record(operand);
       return recorded(with_children(node, x.value),
                       sum_entry<T>(recording, x.history, operand.extents.dims(), Axes, is_mean, node.extents.dims()));
     } else {
       const auto x = recording.store(operand);
       auto y = recorded<LeafOf<N>, Device>(recording.value_of(with_children(node, x.value)), nullptr);
-      y.history = reducer_entry<Reducer, T, Device>(recording, x, Axes, y);
+      y.history = reducer_entry<Reducer, ValueOf<ChildOf<0, N>>, Device>(recording, x, Axes, y);
       return y;
     }
   }
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

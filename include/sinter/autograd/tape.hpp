@@ -49,6 +49,20 @@ class Entry : public Counted {
   }
   const void* rule() const { return rule_.get(); }
 
+ protected:
+  /// For an entry that outlasts passes, and so overrides `retire`.
+  void set_lasting_rule(PassBack pass_back) { pass_back_ = pass_back; }
+
+  /// Frees what only one pass needs, once the rule has run or the pass has failed.
+  [[gnu::noinline]] virtual void retire() noexcept {
+    if (pass_back_ == nullptr) return;
+    is_retired_ = true;
+    pass_back_ = nullptr;
+    rule_.reset();
+    forget_saved();
+    while (!inputs_.empty()) inputs_.pop_back()->release();
+  }
+
  private:
   friend class BackwardPass;
 
@@ -78,16 +92,6 @@ class Entry : public Counted {
     saved_.clear();
   }
 
-  [[gnu::noinline]] void retire() noexcept {
-    users_ = 0;
-    if (pass_back_ == nullptr) return;
-    is_retired_ = true;
-    pass_back_ = nullptr;
-    rule_.reset();
-    forget_saved();
-    while (!inputs_.empty()) inputs_.pop_back()->release();
-  }
-
   SmallVector<Entry*> inputs_;
   SmallVector<Saved, 2> saved_;
   PassBack pass_back_ = nullptr;
@@ -115,7 +119,10 @@ class BackwardPass {
 
   /// After a failure, entries hold parts of gradients, so none may run again.
   [[gnu::noinline]] ~BackwardPass() {
-    for (Entry* entry : entries_) entry->retire();
+    for (Entry* entry : entries_) {
+ entry->users_ = 0;
+ entry->retire();
+}
   }
 
   [[gnu::noinline]] void run() const {

@@ -2,10 +2,27 @@
 
 #include <cstdint>
 
+#include "sinter/lower/evaluator.hpp"
 #include "sinter/autograd/history.hpp"
 #include "sinter/ops/factories.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
+
+/// Adds to the gradient of a 16-bit parameter, which is kept as a float sum and as that sum rounded. Where the two
+/// disagree, the rounded one has been written since, and counts.
+template <class T>
+struct Deposit {
+  static constexpr const char* name = "add_gradient";
+
+  SINTER_FN Pack<float, float> operator()(float gradient, float sum, float rounded) const {
+    const float before = math::select(static_cast<float>(T(sum)) == rounded, sum, rounded);
+    const float after = gradient + math::select(adds != 0, before, 0.0F);
+    return pack(after, after);
+  }
+
+  std::uint32_t adds;
+};
 
 /// The start of a tape: a row-major value, with a gradient that outlasts backward passes.
 template <class T, class Device>
@@ -14,6 +31,8 @@ class Trainable : public History<Device> {
   Trainable(Tensor<T, 1, Device> elements, Dims extents)
       : History<Device>(extents, elements.device()), value_(std::move(elements)) {
     this->is_parameter = true;
+ this->has_own_buffer = !Half<T>;
+ if constexpr (Half<T>) this->set_lasting_rule(&deposit);
   }
 
   /// All elements along one axis.
@@ -27,7 +46,15 @@ class Trainable : public History<Device> {
   }
 
   bool has_gradient() const {
-    return has_gradient_ || (is_filled_by_replays_ && buffer_.storage()->write_count() != writes_when_cleared_);
+    if (is_frozen_) return false;
+ return has_gradient_ || (is_filled_by_replays_ && buffer_.storage()->write_count() != writes_when_cleared_);
+  }
+
+  bool is_frozen() const { return is_frozen_; }
+
+  void set_frozen(bool is_frozen) {
+    if (is_frozen != is_frozen_) clear_gradient();
+    is_frozen_ = is_frozen;
   }
 
   /// The next contribution overwrites the buffer, so this launches nothing, unless a graph only ever adds to it.
@@ -61,16 +88,39 @@ class Trainable : public History<Device> {
   }
 
  private:
-  [[gnu::cold, gnu::noinline]] void allocate_buffer() { buffer_ = allocate<T>("grad", value_.shape(), this->device); }
+  /// Takes in the float gradient that a 16-bit parameter has collected in one pass.
+  static void deposit(Entry& entry) {
+    auto& self = static_cast<Trainable&>(entry);
+    if (!self.has_collected()) return;
+    const Deposit<T> op{self.mark_gradient()};
+    const auto shaped = [&](const auto& flat) { return dense_operand(flat.storage().get(), flat.data(), self.shape, sizeof *flat.data()); };
+    const Operand sum = shaped(self.sums_);
+    const Operand rounded = shaped(self.buffer_);
+    Operand targets[] = {sum, rounded};
+    Evaluation<Device> evaluation(self.device);
+    const auto gradient = map_nodes<float>(Weighted<float>::of(self.gradient), evaluation.template wide<float>(self.gradient.tensor));
+    run(evaluation, {targets, 2}, map_nodes<Pack<float, T>>(op, gradient, evaluation.template wide<float>(sum), evaluation.template wide<T>(rounded)));
+  }
+
+  void retire() noexcept override { this->gradient_storage = {}; }
+
+  [[gnu::cold, gnu::noinline]] void allocate_buffer() {
+    if constexpr (Half<T>) sums_ = allocate<float>("grad", value_.shape(), this->device);
+    buffer_ = allocate<T>("grad", value_.shape(), this->device);
+  }
 
   [[gnu::noinline]] void zero_buffer() {
     detail::fill(flat_gradient(), 0);
+    if constexpr (Half<T>) detail::fill(sums_, 0);
     writes_when_cleared_ = buffer_.storage()->write_count();
   }
 
   Tensor<T, 1, Device> value_;
   Tensor<T, 1, Device> buffer_;
-  bool has_gradient_ = false;
+  /// Only for 16-bit elements.
+ Tensor<float, 1, Device> sums_;
+ bool has_gradient_ = false;
+ bool is_frozen_ = false;
   // A replay repeats the kernels of a backward pass but none of this bookkeeping, so it shows only as a write.
   bool is_filled_by_replays_ = false;
   bool is_added_to_by_replays_ = false;
@@ -88,3 +138,4 @@ template <class T, class Device>
 }
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

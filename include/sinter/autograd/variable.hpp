@@ -63,7 +63,7 @@ TrainableRef<T, Device> trainable_of(const Variable<T, Rank, Device>& x, const c
 
 /// A tensor with a history. Like a tensor it is a shared handle, and `=` rebinds.
 template <class T, int Rank, class Device>
-class Variable {
+class Variable : public detail::misspelt::Operators<Rank> {
  public:
   using value_type = T;
   using device_type = Device;
@@ -117,6 +117,8 @@ class Variable {
   std::vector<T> to_vector() const { return value_.to_vector(); }
   T item() const { return value_.item(); }
 
+
+
   auto t() const {
     static_assert(Rank >= 2, "sinter: t() swaps the last two axes, so it needs two; add one with unsqueeze");
     return sinter::transpose<-2, -1>(*this);
@@ -160,7 +162,7 @@ class Variable {
   static Variable converted(const E& expression) {
     static_assert(detail::Tracked<E>,
                   "sinter: this holds no Variable, so it has no history; start from parameter(tensor) or "
-                  "track(tensor), and call a model as model(track(x))");
+                  "track(tensor), as in model(track(x)) or h = track(detach(h))");
     detail::require_type<T, Rank, Device, E>();
     if constexpr (detail::Tracked<E> && std::same_as<detail::VariableOf<E>, Variable>) {
       return detail::Recorder<Device>::evaluate(detail::as_node(expression));

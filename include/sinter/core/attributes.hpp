@@ -1,5 +1,7 @@
 #pragma once
 
+#include "sinter/core/strict_float.hpp"
+
 /// Marks a function that kernels call, on either device. It is always inlined, so that host loops vectorise.
 #ifdef __CUDACC__
 #define SINTER_FN __host__ __device__ __attribute__((always_inline)) inline

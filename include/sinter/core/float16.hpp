@@ -6,6 +6,7 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/bits.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -121,3 +122,4 @@ struct bfloat16 {
 // NOLINTEND(google-explicit-constructor)
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

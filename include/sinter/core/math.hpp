@@ -5,6 +5,7 @@
 
 #include <type_traits>
 
+#include "sinter/core/math/rounding.hpp"
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/basic.hpp"
 #include "sinter/core/math/bits.hpp"
@@ -14,11 +15,11 @@
 #include "sinter/core/math/rational.hpp"
 #include "sinter/core/math/trigonometry.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math {
 
-// Ours need every operation to be rounded as it is written, which -ffast-math and the x87 do not promise.
-#if defined(__CUDA_ARCH__) || defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__ || \
-    __FLT_EVAL_METHOD__ == 2
+// Ours need every operation to be rounded as it is written, which the x87 does not promise.
+#if defined(__CUDA_ARCH__) || __FLT_EVAL_METHOD__ == 2
 namespace preferred = library;
 #else
 namespace preferred = branch_free;
@@ -41,7 +42,12 @@ SINTER_FN double erf(double x) { return library::erf(x); }
 SINTER_FN float normal_cdf(float x) { return preferred::normal_cdf(x); }
 SINTER_FN double normal_cdf(double x) { return library::normal_cdf(x); }
 
+#ifdef __CUDA_ARCH__
+/// Under --use_fast_math, CUDA's own gives NaN for every negative x.
+SINTER_FN float pow(float x, float y) { return branch_free::power_from_magnitude(x, y, library::pow(abs(x), y)); }
+#else
 SINTER_FN float pow(float x, float y) { return preferred::pow(x, y); }
+#endif
 SINTER_FN double pow(double x, double y) { return library::pow(x, y); }
 
 // CUDA's sinf and cosf reduce large angles in local memory, so a GPU uses ours too.
@@ -60,3 +66,4 @@ SINTER_FN T floor(T x) {
 }
 
 }  // namespace sinter::detail::math
+SINTER_STRICT_FLOAT_END

@@ -8,6 +8,7 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 struct Words {
@@ -83,3 +84,4 @@ SINTER_FN double standard_normal(std::uint32_t high, std::uint32_t low) {
 }
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

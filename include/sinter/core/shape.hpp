@@ -12,11 +12,29 @@ namespace detail {
 
 inline constexpr int max_rank = 8;
 
+/// An unsigned number that is too large stays large, instead of turning into one that counts from the end.
+template <class N>
+constexpr Index to_index(const N& number) {
+  if constexpr (std::unsigned_integral<N> && sizeof(N) >= sizeof(Index)) {
+    return number > N{INT64_MAX} ? INT64_MAX : static_cast<Index>(number);
+  } else {
+    return static_cast<Index>(number);
+  }
+}
+
+/// An index or a bound as an argument, from whatever converts to Index.
+struct IndexArgument {
+  Index value;
+
+  template <std::convertible_to<Index> N>
+  constexpr IndexArgument(const N& number) : value(to_index(number)) {}  // NOLINT(google-explicit-constructor)
+};
+
 /// One entry of a braced shape. It converts from any integer, so that `{v.size(), 3}` does not narrow.
 struct Extent {
   Index value;
   template <std::integral I>
-  constexpr Extent(I size) : value(static_cast<Index>(size)) {}  // NOLINT(google-explicit-constructor)
+  constexpr Extent(I size) : value(to_index(size)) {}  // NOLINT(google-explicit-constructor)
 };
 
 /// The braced shape `{}`, which no array can take.

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "sinter/core/misspellings.hpp"
 #include "sinter/core/device.hpp"
 #include "sinter/core/element.hpp"
 #include "sinter/core/rebind_guard.hpp"
@@ -51,7 +52,7 @@ enum class Update { add, subtract, multiply, divide };
 
 /// A shared handle to a strided array on one device. `const` is shallow, and `=` rebinds; `assign` writes.
 template <class T, int Rank, class Device>
-class Tensor {
+class Tensor : public detail::misspelt::Operators<Rank> {
   static_assert(detail::Element<T>,
                 "sinter: a tensor holds float, double, float16, bfloat16, int32_t, int64_t, uint8_t or bool; use one");
   static_assert(detail::DeviceTag<Device>, "sinter: the device of a tensor is Host or Cuda; use one of the two");
@@ -126,18 +127,31 @@ class Tensor {
     return view;
   }
 
-  /// One element, on Host. Negative indices count from the end. Writes through it are not counted.
+  /// One element, on Host. Negative indices count from the end. Writes through it are not counted, so no StaleError
+  /// guards what has read the tensor before; `set` is counted.
   template <std::integral... I>
   T& operator()(I... indices) const {
     static_assert(std::same_as<Device, Host>, "sinter: x(i, j) reads host memory; copy first with .to(Host{})");
     static_assert(sizeof...(I) == Rank, "sinter: x(i, j) takes one index for each axis; for a row, use select");
     if (Rank == 0 && data_ == nullptr) detail::fail<ValueError>({"x(): this tensor is not bound to any storage"});
-    const Index given[] = {static_cast<Index>(indices)..., 0};
+    const Index given[] = {detail::to_index(indices)..., 0};
     Index offset = 0;
     for (int axis = 0; axis < Rank; ++axis) {
       offset += detail::checked_index("x(i, ...)", given[axis], shape_.values[axis]) * strides_.values[axis];
     }
     return data_[offset];
+  }
+
+  /// Writes one element, on either device: `x.set({i, j}, 2)`.
+  template <std::size_t Count, detail::Number N>
+  const Tensor& set(const detail::Extent (&indices)[Count], N value) const {
+    static_assert(Count == Rank, "sinter: set takes one index for each axis; for a row, use select and assign");
+    Index offset = 0;
+    for (int axis = 0; axis < Rank; ++axis) {
+      offset += detail::checked_index("set", indices[axis].value, shape_.values[axis]) * strides_.values[axis];
+    }
+    Tensor<T, 0, Device>(storage_, data_ + offset, {}, {}, device_).assign(value);
+    return *this;
   }
 
   /// A copy on another device, or this tensor where it is there already.
@@ -150,7 +164,9 @@ class Tensor {
   /// The only element. Waits for the device.
   T item() const { return detail::Mover<Device>::item(*this); }
 
-  void backward() const {
+  
+
+ void backward() const {
     static_assert(
         detail::never<T>,
         "sinter: backward() needs a Variable; start from parameter(w) or track(x), and write `Variable loss = ...;`");

@@ -16,8 +16,8 @@ struct Stages<Cuda> {
   static void reduce(const Stage<Cuda>& stage);
   template <class Tree, class Outputs, bool Ends>
   static void row(const Stage<Cuda>& stage);
-  template <class T>
-  static void scatter(const Stage<Cuda>& stage);
+  template <class From, class To, bool Adds>
+ static void scatter(const Stage<Cuda>& stage);
   template <class Device = Cuda>
   static void copy(const Stage<Device>& stage);
   template <class T>
@@ -64,9 +64,9 @@ void Stages<Cuda>::row(const Stage<Cuda>& stage) {
   cuda::launch_rows(stage, kernels, &parameters, parameters.table, parameters.table.slots, parameters.plan);
 }
 
-template <class T>
-void Stages<Cuda>::scatter(const Stage<Cuda>& stage) {
-  cuda::launch_scatter<T>(stage);
+template <class From, class To, bool Adds>
+ void Stages<Cuda>::scatter(const Stage<Cuda>& stage) {
+  cuda::launch_scatter<From, To, Adds>(stage);
 }
 
 template <class Device>
@@ -79,7 +79,7 @@ GemmRemainder Stages<Cuda>::gemm(Cuda device, const GemmCall& call, Reporting re
                                  const Stage<Cuda>* /*epilogue*/) {
   if (reporting.note != nullptr) {
     const GemmRemainder left = cuda::describe_gemm<T>(device, call, *reporting.note);
-    if (reporting.dry_run) return left;
+    if (reporting.dry_run || left.product) return left;
   }
   return cuda::gemm<T>(device, call);
 }

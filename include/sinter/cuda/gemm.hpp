@@ -10,12 +10,18 @@
 
 namespace sinter::detail::cuda {
 
+/// Whether a choice would round a 16-bit result more than once: before a remainder, or between the pieces of a sum.
+inline bool rounds_twice(const GemmCall& call, const GemmTypes& types, GemmRemainder left) {
+  return call.is_all_or_nothing && (left.addend || left.bias || left.activation || size_cut(call, types.element_size));
+}
+
 inline GemmRemainder run_gemm(Cuda device, const GemmCall& call, const GemmTypes& types) {
   Launch launch(device, Label{"gemm"});
   BlasContext& context = BlasContext::of(launch, device);
   LtChoice choice;
   do {
     choice = choose_plan(launch, context, call, types);
+ if (rounds_twice(call, types, choice.left)) return {.product = true};
   } while (choice.plan != nullptr && !choice.plan->run(launch, context.handle(), call));
   if (choice.plan == nullptr) run_classic(launch, context.handle(), call, types);
   launch.check();
@@ -48,7 +54,8 @@ inline std::string describe_classic(const GemmCall& call, Index element_size) {
 inline GemmRemainder plan_gemm(Cuda device, const GemmCall& call, const GemmTypes& types, std::string& note) {
   Launch launch(device, Label{"cuBLAS planning"});
   const LtChoice choice = choose_plan(launch, BlasContext::of(launch, device), call, types);
-  note = choice.plan != nullptr ? describe_lt(call, choice.left) : describe_classic(call, types.element_size);
+  if (rounds_twice(call, types, choice.left)) return {.product = true};
+ note = choice.plan != nullptr ? describe_lt(call, choice.left) : describe_classic(call, types.element_size);
   if (types.compute == blas::Compute::tf32) note += ", TF32";
   if (choice.obstacle != nullptr) note += text({" (", choice.obstacle, ")"});
   return choice.left;
@@ -67,10 +74,10 @@ inline const bool blas_opens_before_capture = (before_capture.store(open_blas), 
 template <class T>
 GemmRemainder gemm(Cuda device, const GemmCall& call) {
   static_cast<void>(&blas_opens_before_capture<T>);
-  if (call.prepared != nullptr || !needs_pointer_table(call)) return run_gemm(device, call, gemm_types<T>());
+  if (call.prepared != nullptr || !needs_pointer_table(call)) return run_gemm(device, call, gemm_types<T>(call));
   GemmCall tabled = call;
   const StorageRef table = prepare_gemms(device, &tabled, 1, sizeof(T));
-  return run_gemm(device, tabled, gemm_types<T>());
+  return run_gemm(device, tabled, gemm_types<T>(call));
 }
 
 /// What gemm() would leave, and in `note` how it would run. Of the call's pointers, only the alignment matters, and
@@ -78,7 +85,7 @@ GemmRemainder gemm(Cuda device, const GemmCall& call) {
 template <class T>
 GemmRemainder describe_gemm(Cuda device, const GemmCall& call, std::string& note) {
   static_cast<void>(&blas_opens_before_capture<T>);
-  return plan_gemm(device, call, gemm_types<T>(), note);
+  return plan_gemm(device, call, gemm_types<T>(call), note);
 }
 
 }  // namespace sinter::detail::cuda

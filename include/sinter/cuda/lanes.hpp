@@ -216,9 +216,9 @@ template <class Result, class Op, int... I, class... Readers>
 struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   SINTER_DEVICE_FN Result operator[](int lane) const {
     if constexpr (IsUserFunctor<Op>) {
-      return static_cast<Result>(op.functor(at<I>(readers)[lane]...));
+      return result_of<Op, Result>(op.functor(at<I>(readers)[lane]...));
     } else {
-      return static_cast<Result>(op(at<I>(readers)[lane]...));
+      return result_of<Op, Result>(op(at<I>(readers)[lane]...));
     }
   }
 

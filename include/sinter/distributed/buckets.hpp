@@ -14,6 +14,7 @@
 #include "sinter/cuda/list.hpp"
 #endif
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::ranks {
 
 /// An update rule for ListStages that writes `factor * gradient` to the values. A factor of 0 gives 0, whatever the
@@ -142,3 +143,4 @@ class BucketOf final : public Bucket<Device> {
 };
 
 }  // namespace sinter::detail::ranks
+SINTER_STRICT_FLOAT_END

@@ -99,7 +99,7 @@ class Owner {
 
 /// A node that owns its tensors: what users get from an operation.
 template <class N>
-class Expression : public N, public Owner<N::reference_count> {
+class Expression : public N, public Owner<N::reference_count>, public misspelt::Operators<N::rank> {
   using T = ValueOf<N>;
   using Device = DeviceOf<N>;
 
@@ -132,6 +132,31 @@ class Expression : public N, public Owner<N::reference_count> {
       return value().to(other);
     }
   }
+  
+
+  /// For the library.
+  template <class X>
+  void assign(const X& /*value*/) const {
+    static_assert(never<X>,
+                  "sinter: an expression is a value, and cannot be written; write to a tensor or to a select or slice "
+                  "of it, or add at indices with index_add<Axis>(target, indices, values)");
+  }
+  template <class X>
+  void operator+=(const X& x) const { assign(x); }
+  template <class X>
+  void operator-=(const X& x) const { assign(x); }
+  template <class X>
+  void operator*=(const X& x) const { assign(x); }
+  template <class X>
+  void operator/=(const X& x) const { assign(x); }
+  template <class X>
+    requires(Number<X> || (TensorLike<X> && !std::derived_from<X, Expression>))
+  void operator=(const X& /*value*/) const {  // NOLINT(misc-unconventional-assign-operator)
+    static_assert(never<X>,
+                  "sinter: an expression cannot take another value, as its type is its formula; declare it as "
+                  "`Tensor h = ...` or `Variable h = ...`, not with auto");
+  }
+
   void backward() const {
     static_assert(never<N>, "sinter: backward() needs a Variable; write `Variable loss = ...;` from tracked inputs");
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "sinter/core/math/rounding.hpp"
 #include "sinter/core/element.hpp"
 #include "sinter/core/formula.hpp"
 #include "sinter/core/pack.hpp"
@@ -13,6 +14,7 @@
 //
 // Each node has `type`, what it gives, and `slots`, how many it takes. A leaf also has `stored`, its type in memory.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 template <class T>
@@ -74,6 +76,21 @@ inline constexpr const char* name_of<Op> = Op::name;
 struct Operator {};
 template <class Op>
 inline constexpr bool is_operator = std::is_base_of_v<Operator, Op>;
+
+/// Whether the result of a functor may be a product that is not yet rounded. An Operator rounds its own, and any other
+/// functor may say that it has none, as `ends_in_product`.
+template <class Op>
+concept MayEndInProduct = !is_operator<Op> && !requires { requires !Op::ends_in_product; };
+
+/// The result of a functor as the next one may take it: no multiply-add is formed across the two.
+template <class Op, class Result, class T>
+SINTER_FN Result result_of(T value) {
+  if constexpr (std::is_floating_point_v<Result> && MayEndInProduct<Op>) {
+    return math::rounded(static_cast<Result>(value));
+  } else {
+    return static_cast<Result>(value);
+  }
+}
 
 template <class Result, class Op, class... Arguments>
 struct Apply {
@@ -180,6 +197,14 @@ struct Apply<Result, Program<Op>, First, Rest...> : Apply<Result, Together, Firs
   static constexpr Formula formula{Op::name, operand_formula, 1, (First::slots + ... + Rest::slots)};
 };
 
+/// Whether a functor or a reducer in a tree makes tiny results of ordinary operands, and says so as `underflows`.
+template <class Tree>
+inline constexpr bool may_underflow = requires { requires Tree::underflows; };
+template <class Result, class Op, class... Arguments>
+inline constexpr bool may_underflow<Apply<Result, Op, Arguments...>> = (may_underflow<Op> || ... || may_underflow<Arguments>);
+template <Role R, class Tree, class Reducer>
+inline constexpr bool may_underflow<Step<R, Tree, Reducer>> = may_underflow<Reducer> || may_underflow<Tree>;
+
 template <class Tree>
 concept IsApply = requires { typename Tree::op_type; };
 template <class Tree>
@@ -234,3 +259,4 @@ SINTER_FN const NodeAt<Slot, Tree>& node_at(const Tree& tree) {
 }
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

@@ -49,6 +49,7 @@ struct Shaped {
   using device_type = Device;
   static constexpr int rank = Rank;
   static constexpr bool is_tensor_like = true;
+  static constexpr bool has_16_bit_values = Half<T>;
 
   Shaped(const Shape<Rank>& sizes, Device device) : extents(sizes), place(device) {}
 
@@ -113,7 +114,8 @@ struct Constant {
   static constexpr int node_count = 1;
   static constexpr int reference_count = 0;
   static constexpr bool tracked = false;
-  static constexpr Shape<0> no_axes{};
+  static constexpr bool has_16_bit_values = false;
+ static constexpr Shape<0> no_axes{};
 
   static const Shape<0>& shape() { return no_axes; }
   static AnyDevice device() { return {}; }
@@ -132,6 +134,7 @@ struct Node : Shaped<T, Rank, Device> {
   static constexpr int reference_count = (references_of<Op> + ... + Children::reference_count);
   /// Whether it holds a Variable.
   static constexpr bool tracked = (Children::tracked || ...);
+  static constexpr bool has_16_bit_values = (Half<T> || ... || Children::has_16_bit_values);
   static_assert(node_count <= max_nodes,
                 "sinter: this expression has more than 256 nodes (a value used twice is held twice); cut it with eval");
 

@@ -18,9 +18,13 @@ struct AttentionBlocks {
   const Operand& values;
   const Operand& target;
   Index width;
+  /// The factors of the two products.
   double scale;
+  double mix_scale;
   bool is_causal;
-  /// The row stage that turns all scores into weights, in place. Its target has no memory, and stands for them.
+  /// It has no memory, and stands for all scores.
+  const Operand& scores;
+  /// The row stage that turns all scores into weights. Its target has no memory either.
   const Stage<Host>& weights;
 };
 
@@ -93,17 +97,21 @@ class BlockedAttention {
   }
 
   void run_block(const Window& window) const {
-    const int size = call_.target.element_size;
-    const Scratch memory(static_cast<std::size_t>(window.shape.count() * size));
-    Operand scores = dense_operand(call_.weights.targets[0].storage, memory.data(), window.shape, size);
+    const Operand& all_weights = call_.weights.targets[0];
+    const Index count = window.shape.count();
+    const Index weights_at = all_weights.storage == call_.scores.storage ? 0 : count * call_.scores.element_size;
+    const Scratch memory(static_cast<std::size_t>(weights_at + count * all_weights.element_size));
+    char* const first = static_cast<char*>(memory.data());
+    const Operand scores = dense_operand(call_.scores.storage, first, window.shape, call_.scores.element_size);
+    Operand weights = dense_operand(all_weights.storage, first + weights_at, window.shape, all_weights.element_size);
     multiply(part_of(call_.queries, window, last_axis), part_of(call_.keys, window, row_axis), scores, call_.width,
              call_.scale);
-    weigh(scores, window);
-    multiply(scores, part_of(call_.values, window, row_axis), part_of(call_.target, window, last_axis),
-             window.shape[last_axis], 1);
+    weigh(scores, weights, window);
+    multiply(weights, part_of(call_.values, window, row_axis), part_of(call_.target, window, last_axis),
+             window.shape[last_axis], call_.mix_scale);
   }
 
-  void weigh(Operand& scores, const Window& window) const {
+  void weigh(const Operand& scores, Operand& weights, const Window& window) const {
     Stage<Host> stage = call_.weights;
     const Scratch table(static_cast<std::size_t>(stage.operands.count) * sizeof(Operand));
     stage.operands.first = static_cast<Operand*>(table.data());
@@ -113,7 +121,7 @@ class BlockedAttention {
           whole.storage == scores.storage ? scores : part_of(whole, window, max_rank);
       part.length = smaller(part.length, window.shape[last_axis]);
     }
-    stage.targets = {&scores, 1};
+    stage.targets = {&weights, 1};
     stage.shape = window.shape;
     stage.launch(stage);
   }
@@ -147,7 +155,7 @@ template <class Device>
   };
   evaluation.report(product(call.width, scores[last_axis]), note, bytes(call.queries) + bytes(call.keys), 0);
   evaluation.report(describe(weights.label, weights.operands), note,
-                    bytes_moved(weights.operands) - bytes(weights.targets[0]), 0);
+                    bytes_moved(weights.operands) - bytes(call.scores), 0);
   evaluation.report(product(scores[last_axis], call.target.shape[last_axis]), note, bytes(call.values),
                     bytes(call.target));
 }
@@ -159,20 +167,21 @@ template <class T, class Device>
                               const Operand& target, Weighing<Device> weighing) {
   if (!suits_blocks(call, input_count, target)) return attend_in_stages<T>(evaluation, call, target, weighing);
   // Blocks bring their own memory, so one repeated element stands for the scores.
-  Operand scores = evaluation.temporary(single_element, sizeof(T));
-  scores.shape = call.scores_shape();
+  Operand scores = evaluation.temporary(single_element, sizeof(Computed<T>));
+  Operand weights = Half<T> ? evaluation.temporary(single_element, sizeof(T)) : scores;
+  scores.shape = weights.shape = call.scores_shape();
   GemmStage<Device> scoring = call.scoring<T>(evaluation);
-  GemmStage<Device> mixing = call.mixing<T>(evaluation, scores);
+  GemmStage<Device> mixing = call.mixing<T>(evaluation, weights);
   scoring.make_inputs_usable();
   mixing.make_right_usable();
-  auto run = [&](const Stage<Device>& weights) {
+  auto run = [&](const Stage<Device>& softmax) {
     const AttentionBlocks blocks{scoring.a,  scoring.b,     mixing.b,       target,
-                                 call.width, scoring.alpha, call.is_causal, weights};
+                                 call.width, scoring.alpha, mixing.alpha, call.is_causal, scores, softmax};
     if (evaluation.is_reporting()) report_blocks(evaluation, blocks);
     if (!evaluation.is_dry_run()) BlockedAttention(blocks, &gemm<T>).run();
   };
-  const auto use = [](void* context, Stage<Device>& weights) { (*static_cast<decltype(run)*>(context))(weights); };
-  weighing(evaluation, scores, call.is_causal, &call.mask(), use, &run);
+  const auto use = [](void* context, Stage<Device>& softmax) { (*static_cast<decltype(run)*>(context))(softmax); };
+  weighing(evaluation, scores, weights, call.is_causal, &call.mask(), use, &run);
 }
 
 }  // namespace SINTER_HOST_LOOPS
@@ -182,7 +191,8 @@ template <bool MayBeCausal>
 struct DeviceKernel<Attention<MayBeCausal>, Host> {
   template <class E>
   static void run(Evaluation<Host>& evaluation, OperandList targets, const E& root) {
-    host::attend<ValueOf<E>>(evaluation, AttentionCall(evaluation, root), E::arity, targets[0], weighing_of<E>);
+    using T = ValueOf<ChildOf<0, E>>;
+ host::attend<T>(evaluation, AttentionCall(evaluation, root), E::arity, targets[0], weighing_of<T, E>);
   }
 };
 

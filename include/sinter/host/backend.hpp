@@ -24,8 +24,8 @@ struct Stages<Host> {
   static void reduce(const Stage<Host>& stage);
   template <class Tree, class Outputs, bool Ends>
   static void row(const Stage<Host>& stage);
-  template <class T>
-  static void scatter(const Stage<Host>& stage);
+  template <class From, class To, bool Adds>
+ static void scatter(const Stage<Host>& stage);
   template <class Device = Host>
   static void copy(const Stage<Device>& stage);
   template <class T>
@@ -43,12 +43,14 @@ struct Stages<Host> {
 
 template <class Tree, class Outputs>
 void Stages<Host>::map(const Stage<Host>& stage) {
+  [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
   const auto lanes = host::lanes_of(*static_cast<const Tree*>(stage.tree));
   host::run_map_stage(stage, host::map_kernel<Tree, Outputs>, &lanes);
 }
 
 template <class Tree, class Outputs, bool OverAllAxes>
 void Stages<Host>::reduce(const Stage<Host>& stage) {
+  [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
   using Head = NodeAt<fold_slot<Tree>, Tree>;
   const Tree& tree = *static_cast<const Tree*>(stage.tree);
   const host::FoldKernel& fold =
@@ -64,12 +66,13 @@ void Stages<Host>::reduce(const Stage<Host>& stage) {
 
 template <class Tree, class Outputs, bool Ends>
 void Stages<Host>::row(const Stage<Host>& stage) {
+  [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
   host::run_row<Outputs, Ends>(stage, *static_cast<const Tree*>(stage.tree), StepSlots<Tree>{});
 }
 
-template <class T>
-void Stages<Host>::scatter(const Stage<Host>& stage) {
-  host::run_scatter<T>(stage);
+template <class From, class To, bool Adds>
+ void Stages<Host>::scatter(const Stage<Host>& stage) {
+  host::run_scatter<From, To, Adds>(stage);
 }
 
 template <class Device>

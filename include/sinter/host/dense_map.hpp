@@ -8,6 +8,7 @@
 
 // A small map over packed elements, which needs no tiles.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 inline namespace SINTER_HOST_LOOPS {
 
@@ -83,3 +84,4 @@ inline bool try_small_dense_map(const MapKernel& kernel, OperandList operands, O
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

@@ -96,7 +96,8 @@ bool try_dense_map(const Target& target, const void* node) {
   DenseBinder<N::rank> binder(target.storage, target.extents, streams, 2 * task_elements - 1);
   binder.output = &(streams[Tree::slots] = {reinterpret_cast<char*>(target.data), sizeof(T), 0});
   const Tree tree = binder.bind(*static_cast<const N*>(node));
-  return finish_dense_map(binder, target, map_kernel<Tree, Pack<T>>, &tree);
+  [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
+return finish_dense_map(binder, target, map_kernel<Tree, Pack<T>>, &tree);
 }
 
 /// Folds each of `rows` packed rows, if the target can take one packed result for each. It finishes with the function
@@ -131,6 +132,8 @@ bool try_dense_fold(const Target& target, const void* node) {
   DenseBinder<rank> binder(target.storage, operand.extents, streams, piece_columns);
   const Tree tree = binder.bind(operand);
   LaneStates<FoldsAs<Reducer>> states;
+  [[maybe_unused]] const FlushToZeroIf<may_underflow<Reducer> || may_underflow<Tree>> flushing;
+
   return binder.suits &&
          run_dense_fold(fold_kernel<Reducer, Tree, false, true>.on(&tree), streams, value.extents.dims(),
                         N::rank == 0 ? binder.count : operand.extents.values[rank - 1], &states,

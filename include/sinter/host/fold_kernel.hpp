@@ -7,6 +7,7 @@
 
 // The loops that are compiled for each reduction.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 template <class T, int Lanes>
@@ -270,3 +271,4 @@ inline constexpr FoldKernel fold_kernel{{clones_of<FoldAlongLoop<FoldsAs<Reducer
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

@@ -9,6 +9,7 @@
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/gemm_call.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 namespace dense {
 inline namespace SINTER_HOST_LOOPS {
@@ -33,7 +34,7 @@ struct BatchOffsets {
 };
 
 /// One call, planned and cut into tasks.
-template <class T>
+template <class T, class D>
 class Product {
  public:
   using R = Computed<T>;
@@ -68,7 +69,7 @@ class Product {
     const BatchOffsets offsets(call_, matrix);
     const Matrix<T> a{static_cast<const T*>(call_.a.data) + offsets.a, call_.a.row_stride, call_.a.column_stride};
     const Matrix<T> b{static_cast<const T*>(call_.b.data) + offsets.b, call_.b.row_stride, call_.b.column_stride};
-    const Part<T> part{plan_.swapped ? b.transposed() : a,
+    const Part<T, D> part{plan_.swapped ? b.transposed() : a,
                        plan_.swapped ? a.transposed() : b,
                        call_.k,
                        Block{0, plan_.rows, 0, plan_.columns}
@@ -83,16 +84,16 @@ class Product {
     if (plan_.has_few_rows) {
       multiply_few_rows(kernels_, plan_, part);
     } else {
-      BlockedProduct<T>(kernels_, plan_, part).run();
+      BlockedProduct<T, D>(kernels_, plan_, part).run();
     }
   }
 
-  SINTER_HOST_FN Output<T> output(const BatchOffsets& offsets) const {
-    return {.d = static_cast<T*>(call_.d.data) + offsets.d,
+  SINTER_HOST_FN Output<D> output(const BatchOffsets& offsets) const {
+    return {.d = static_cast<D*>(call_.d.data) + offsets.d,
             .d_stride = call_.d.row_stride,
-            .c = call_.beta != 0 ? static_cast<const T*>(call_.c.data) + offsets.c : nullptr,
+            .c = call_.beta != 0 ? static_cast<const D*>(call_.c.data) + offsets.c : nullptr,
             .c_stride = call_.c.row_stride,
-            .bias = static_cast<const T*>(call_.bias),
+            .bias = static_cast<const D*>(call_.bias),
             .alpha = static_cast<R>(call_.alpha),
             .beta = static_cast<R>(call_.beta),
             .affine = call_.bias != nullptr || call_.alpha != 1,
@@ -117,8 +118,11 @@ inline namespace SINTER_HOST_LOOPS {
 /// are kept in float and rounded once. The result does not depend on the number of threads.
 template <class T>
 void gemm(const GemmCall& call, BlockHook hook = {}) {
-  dense::Product<T>(dense::best_kernels<T>(), call, hook).run();
+  const FlushToZero flushing;
+ if (Half<T> && call.has_float_result) return dense::Product<T, Computed<T>>(dense::best_kernels<T>(), call, hook).run();
+  dense::Product<T, T>(dense::best_kernels<T>(), call, hook).run();
 }
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

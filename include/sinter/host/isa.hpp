@@ -11,9 +11,6 @@
 
 // SINTER_SIMD_LOOP promises that the iterations of the next loop are independent. Give that loop a constant trip count.
 // SINTER_UNROLL(n) unrolls the next loop n times.
-#ifdef __NVCC__
-#pragma nv_diag_suppress 1675  // nvcc does not know the host compiler's loop pragmas, but passes them on
-#endif
 #ifdef __clang__
 // A loop that must stay scalar is no fault. The warning comes from the optimiser, so a pop would bring it back.
 #pragma clang diagnostic ignored "-Wpass-failed"
@@ -43,6 +40,7 @@
 #endif
 #endif
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// The instruction sets that loops are compiled for. Off x86-64 there is only the baseline.
@@ -152,3 +150,4 @@ auto narrow_clone() -> void (*)(Args...) {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

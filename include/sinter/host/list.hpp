@@ -6,6 +6,7 @@
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/list_stage.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 namespace host {
 
@@ -129,6 +130,12 @@ double sum_squares_of_piece(const void* /*job*/, ListPiece piece) {
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace host
 
+template <class Rule>
+bool needs_subnormals([[maybe_unused]] const Rule& rule) {
+  if constexpr (requires { rule.needs_subnormals(); }) return rule.needs_subnormals();
+  return false;
+}
+
 template <>
 struct ListStages<Host> {
   template <class T, class Rule>
@@ -136,16 +143,19 @@ struct ListStages<Host> {
     for (const ListEntry& entry : list) {
       if (entry.steps != nullptr) ++*entry.steps;
     }
-    const host::UpdateJob<Rule> job{rule, *scalar};
+    const FlushToZero flushing(!needs_subnormals(rule));
+ const host::UpdateJob<Rule> job{rule, *scalar};
     host::sum_over_pieces(list, &host::update_piece<T, Rule>, &job);
   }
 
   template <class T>
   static void norm(Host /*device*/, List list, ListNorm* result, bool adds) {
-    const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, nullptr);
+    const FlushToZero flushing;
+ const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, nullptr);
     result->sum_of_squares = adds ? result->sum_of_squares + sum : sum;
     result->norm = math::sqrt(result->sum_of_squares);
   }
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

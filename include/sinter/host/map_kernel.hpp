@@ -8,6 +8,7 @@
 // The loop that is compiled for each map: whole blocks of packed elements, and no more. Whatever is not packed
 // (strides, broadcasts, gathers, random bits) is put in small buffers first, by code that is compiled once.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 using MapFunction = void(const void* tree, const Stream* inputs, const Stream* outputs, Index rows, Index column,
@@ -102,3 +103,4 @@ inline constexpr MapKernel map_kernel{
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

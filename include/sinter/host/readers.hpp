@@ -16,6 +16,7 @@
 #define SINTER_UNROLL_VECTORS(count) SINTER_UNROLL(count)
 #endif
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// Rows of packed elements. Each has at least as many as the loop has lanes; a step of 0 repeats those.
@@ -165,9 +166,9 @@ template <class Result, class Op, int... I, class... Readers>
 struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   SINTER_HOST_FN Result operator[](int lane) const {
     if constexpr (IsUserFunctor<Op>) {
-      return static_cast<Result>(op.functor(at<I>(readers)[lane]...));
+      return result_of<Op, Result>(op.functor(at<I>(readers)[lane]...));
     } else {
-      return static_cast<Result>(op(at<I>(readers)[lane]...));
+      return result_of<Op, Result>(op(at<I>(readers)[lane]...));
     }
   }
   SINTER_HOST_FN void advance() { (at<I>(readers).advance(), ...); }
@@ -212,3 +213,4 @@ SINTER_HOST_FN auto reader_of(const Tree& tree, Cursor& cursor) {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

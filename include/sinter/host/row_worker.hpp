@@ -3,6 +3,7 @@
 #include "sinter/host/reduce.hpp"
 #include "sinter/host/row_plan.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 inline namespace SINTER_HOST_LOOPS {
 
@@ -257,3 +258,4 @@ class RowWorker {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

@@ -148,8 +148,9 @@ struct ScanLauncher {
     using Head = NodeAt<fold_slot<Tree>, Tree>;
     using Scanned = typename Head::tree_type;
     using T = typename Scanned::type;
-    const Tree& tree = *static_cast<const Tree*>(stage.tree);
-    const auto before = lanes_of(node_at<fold_slot<Tree>>(tree).tree);
+    [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
+const Tree& tree = *static_cast<const Tree*>(stage.tree);
+ const auto before = lanes_of(node_at<fold_slot<Tree>>(tree).tree);
     const auto after = lanes_of(tree);
     run_scan(stage, map_kernel<Scanned, Pack<T>>.on(&before), scan_kernel<typename Head::reducer, T>,
              map_kernel<Tree, Outputs>.on(&after));

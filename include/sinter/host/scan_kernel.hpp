@@ -4,6 +4,7 @@
 
 // The loops of a scan. They work on buffers, so they are compiled once for each reducer, whatever the maps around it.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// A piece of some lines, in buffers whose rows are `pitch` elements apart. Each line is a row of the buffers, or with
@@ -120,3 +121,4 @@ inline constexpr ScanKernel scan_kernel{
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

@@ -3,6 +3,7 @@
 #include "sinter/host/staging.hpp"
 #include "sinter/ops/arithmetic.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// Looks at every index before anything is written, so that a bad one leaves the target as it was.
@@ -25,24 +26,29 @@ namespace sinter::detail::host {
 
 inline namespace SINTER_HOST_LOOPS {
 
-template <class T>
-struct AddRowLoop {
-  SINTER_HOST_FN static T sum(T a, T b) {
-    return static_cast<T>(Add{}(static_cast<Computed<T>>(a), static_cast<Computed<T>>(b)));
+template <class From, class To, bool Adds>
+struct ScatterRowLoop {
+  SINTER_HOST_FN static void write(To& element, From value) {
+    if constexpr (Adds) {
+      element = Add{}(element, static_cast<To>(value));
+    } else {
+      element = static_cast<To>(value);
+    }
   }
 
-  SINTER_HOST_FN static void run(T* to, const T* from, Index count) {
+  SINTER_HOST_FN static void run(To* to, const From* from, Index count) {
     for (; count >= map_lanes; count -= map_lanes, to += map_lanes, from += map_lanes) {
       SINTER_SIMD_LOOP
-      for (int lane = 0; lane < map_lanes; ++lane) to[lane] = sum(to[lane], from[lane]);
+      for (int lane = 0; lane < map_lanes; ++lane) write(to[lane], from[lane]);
     }
-    for (Index i = 0; i < count; ++i) to[i] = sum(to[i], from[i]);
+    for (Index i = 0; i < count; ++i) write(to[i], from[i]);
   }
 };
 
 /// On one thread and in row-major order, so that sums repeat.
-template <class T>
+template <class From, class To, bool Adds>
 void run_scatter(const Stage<Host>& stage) {
+ using Loop = ScatterRowLoop<From, To, Adds>;
   if (stage.reporting.say({"in order"})) return;
   const Operand& values = stage.operands[0];
   const Operand& indices = stage.operands[1];
@@ -50,22 +56,24 @@ void run_scatter(const Stage<Host>& stage) {
   Loops loops(stage.shape, all_axes);
   loops.merge(stage.operands, {});
   const bool whole_rows = loops.stride(indices, 0) == 0 && loops.stride(values, 0) == 1 && loops.stride(target, 0) == 1;
-  const auto add_row = best_clone<AddRowLoop<T>, T*, const T*, Index>();
+  const auto write_row = best_clone<Loop, To*, const From*, Index>();
   for (Index row = 0; row < loops.turns(1); ++row) {
-    const T* from = reinterpret_cast<const T*>(values.address()) + loops.offset(values, row, 1);
-    T* to = reinterpret_cast<T*>(target.address()) + loops.offset(target, row, 1);
+    const From* from = reinterpret_cast<const From*>(values.address()) + loops.offset(values, row, 1);
+    To* to = reinterpret_cast<To*>(target.address()) + loops.offset(target, row, 1);
     const Index first_index = loops.offset(indices, row, 1);
     if (whole_rows) {
-      add_row(to + gathered_offset(target, index_at(indices, first_index)), from, loops.extent(0));
+      const Index index = index_at(indices, first_index);
+      write_row(to + gathered_offset(target, index), from + gathered_offset(values, index), loops.extent(0));
       continue;
     }
     for (Index i = 0; i < loops.extent(0); ++i) {
-      T& element = to[i * loops.stride(target, 0) +
-                      gathered_offset(target, index_at(indices, first_index + i * loops.stride(indices, 0)))];
-      element = AddRowLoop<T>::sum(element, from[i * loops.stride(values, 0)]);
+      const Index index = index_at(indices, first_index + i * loops.stride(indices, 0));
+      Loop::write(to[i * loops.stride(target, 0) + gathered_offset(target, index)],
+                  from[i * loops.stride(values, 0) + gathered_offset(values, index)]);
     }
   }
 }
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

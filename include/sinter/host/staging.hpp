@@ -10,6 +10,7 @@
 
 // Presents a tile of any operand as a Stream: where it lies if it is packed there, and otherwise in a buffer.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 inline Index index_at(const Operand& indices, Index offset) {
@@ -224,3 +225,4 @@ class Stager {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

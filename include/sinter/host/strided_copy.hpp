@@ -6,6 +6,7 @@
 #include "sinter/host/vectors.hpp"
 #include "sinter/lower/operand.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// A matrix in memory. Strides count elements.
@@ -138,3 +139,4 @@ inline void repeat(char* out, const char* in, Index length, Index total) {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

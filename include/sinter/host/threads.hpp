@@ -8,6 +8,7 @@
 #include <pthread.h>
 #endif
 
+#include "sinter/core/float_mode.hpp"
 #include "sinter/core/errors.hpp"
 #include "sinter/host/tuning.hpp"
 
@@ -34,8 +35,9 @@ class Job {
 
   [[gnu::noinline]] void work(int thread, int team) noexcept {
     static_cast<void>(handovers_.load(std::memory_order_acquire));
-    try {
-      // With a thread for each task there is nothing to share out, which would move cache lines between cores.
+    const FloatModeScope callers_mode(float_mode_);
+ try {
+ // With a thread for each task there is nothing to share out, which would move cache lines between cores.
       if (tasks_ <= team && thread < tasks_) function_(body_, thread);
       for (int step = 0; tasks_ > team && step < share_count_; ++step) drain(shares_[(thread + step) % share_count_]);
     } catch (...) {
@@ -70,7 +72,9 @@ class Job {
   const void* body_;
   Index tasks_;
   int share_count_;
-  std::atomic<int> handovers_;
+  /// All threads compute as the caller does, or a result would depend on which of them took a task.
+  unsigned float_mode_ = FloatModeScope::current();
+ std::atomic<int> handovers_;
   std::atomic<bool> failed_;
   std::exception_ptr failure_;
 };

@@ -8,6 +8,7 @@
 
 // Explicit vectors, for the few shared loops that a compiler would not find: transposes and the GEMM.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// The address may lie outside any object, so it is a number.
@@ -123,3 +124,4 @@ struct Square {
 };
 
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

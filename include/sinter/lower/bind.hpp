@@ -148,7 +148,7 @@ auto bind([[maybe_unused]] Binder<Device>& binder, const N& node) {
     store(binder.evaluation, at<0>(node.children), *binder.next++);
     bind_gather(binder.evaluation, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>,
                 at<0>(node.children).extents.values[Op::axis], slots);
-    return Gathered<T, ValueOf<ChildOf<1, N>>>{};
+    return Gathered<ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>>{};
   } else {
     static_assert(N::kind == Kind::generated);
     return bind_generated(*binder.next++, node.op, node.extents);

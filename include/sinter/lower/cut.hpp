@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/lower/unrounded.hpp"
 #include "sinter/lower/repeats.hpp"
 
 // Cuts an expression's type into stages. A stage is decided by its "top": the nodes that its root reaches through
@@ -39,8 +40,7 @@ inline constexpr unsigned varying_axes<Node<Op, T, Rank, D, Child>> =
 template <class N>
 inline constexpr bool varies_along_row = (varying_axes<N> & 1U) != 0;
 
-template <class N>
-concept TakesMapAfter = N::kind == Kind::staged && N::op_type::takes_map_after;
+
 
 // A head is the node that a stage is built around: the rest of E has one element for each of the head's own.
 

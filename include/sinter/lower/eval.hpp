@@ -9,6 +9,7 @@
 #include "sinter/ops/comparisons.hpp"
 #include "sinter/ops/reductions.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -124,6 +125,20 @@ auto eval(const X& x) {
   }
 }
 
+namespace detail {
+
+/// As eval, for a value that is no result: what is computed in 16 bits is given in float.
+template <class X>
+auto eval_unrounded(const X& x) {
+  if constexpr (Lazy<X>) {
+    return sinter::eval(unrounded(as_node(x)));
+  } else {
+    return sinter::eval(x);
+  }
+}
+
+}  // namespace detail
+
 /// Several results as a tuple, from one kernel where their shapes agree.
 template <detail::TensorLike X, detail::TensorLike Y, detail::TensorLike... Rest>
 auto eval(const X& x, const Y& y, const Rest&... rest) {
@@ -167,7 +182,7 @@ bool allclose(const A& a, const B& b, double rtol = 1e-5, double atol = 1e-8) {
   using T = std::conditional_t<detail::Real<detail::ValueOf<A>>, detail::Computed<detail::ValueOf<A>>, double>;
   if (!(rtol >= 0 && atol >= 0))
     detail::fail<ValueError>({"allclose: tolerances cannot be negative: ", rtol, " and ", atol});
-  return sinter::all(detail::apply(detail::IsClose<T>{static_cast<T>(rtol), static_cast<T>(atol)}, a, b)).item();
+  return sinter::all(detail::compare(detail::IsClose<T>{static_cast<T>(rtol), static_cast<T>(atol)}, a, b)).item();
 }
 
 /// The stages that an expression's type is cut into: 0 for a tensor. Overlap, strides or cuBLASLt can add launches, and
@@ -195,3 +210,4 @@ std::string explain(const Tensor<T, Rank, Device>& target, const X& value) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

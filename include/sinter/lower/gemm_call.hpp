@@ -15,7 +15,7 @@ struct Matrices {
   Index batch_strides[max_batch_rank] = {};
 };
 
-/// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type.
+/// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type unless `has_float_result`.
 ///
 /// The lowering promises a back end that:
 /// - m, n, k and every batch size are at least 1, and alpha is not 0;
@@ -35,10 +35,17 @@ struct GemmCall {
   /// n packed elements, or null.
   const void* bias = nullptr;
   Activation activation = Activation::none;
+  /// With 16-bit operands: c, d and the bias are float.
+  bool has_float_result = false;
+  /// d has 16 bits, and must be rounded only once. A back end that would leave a remainder does nothing instead.
+  bool is_all_or_nothing = false;
+  /// The operands are float, but need no more precision than 16-bit ones have.
+  bool may_round_operands = false;
   /// For a back end's own use, between preparing several calls at once and running them.
   const void* prepared = nullptr;
 
-  Index batch_count() const { return element_count({batch_shape, batch_rank}); }
+  Index result_size(Index operand_size) const { return has_float_result ? Index{sizeof(float)} : operand_size; }
+ Index batch_count() const { return element_count({batch_shape, batch_rank}); }
 };
 
 /// What a back end left undone, for the map that follows it. It has always applied alpha. Where it leaves the addend
@@ -47,6 +54,8 @@ struct GemmRemainder {
   bool addend = false;
   bool bias = false;
   bool activation = false;
+  /// Of a call that `is_all_or_nothing`: nothing has run.
+  bool product = false;
 };
 
 }  // namespace sinter::detail

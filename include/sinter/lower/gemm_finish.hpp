@@ -3,6 +3,7 @@
 #include "sinter/lower/evaluation.hpp"
 #include "sinter/ops/activations.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// What a GEMM could not do by itself. One kernel serves every such case, so it is told which terms there are.
@@ -31,7 +32,7 @@ struct Term {
   Operand operand;
 };
 
-/// Runs FinishProduct on the product, the addend and the bias.
+/// Runs FinishProduct on the product, which is not rounded, and on the addend and the bias, which are of type T.
 template <class T, bool MayBeGelu, class Device>
 [[gnu::cold]] void finish_product(Evaluation<Device>& evaluation, Operand& target, const Term* const (&terms)[3],
                                   Activation activation) {
@@ -41,8 +42,11 @@ template <class T, bool MayBeGelu, class Device>
     op.present[i] = terms[i] != nullptr && terms[i]->present;
     op.factors[i] = static_cast<Computed<T>>(terms[i] != nullptr ? terms[i]->factor : 0);
     operands[i] = terms[op.present[i] ? i : 0]->operand;
+    // The kernel reads an absent term too, and ignores it.
+    const int size = i == 0 ? sizeof(Computed<T>) : sizeof(T);
+    if (Half<T> && operands[i].element_size != size) operands[i] = evaluation.temporary(single_element, size);
   }
-  auto tree = applied<Computed<T>>(op, ProductInput<T>{}, Input<T>{}, Input<T>{});
+  auto tree = applied<Computed<T>>(op, ProductInput<Computed<T>>{}, Input<T>{}, Input<T>{});
   using Tree = decltype(tree);
   Stage<Device> stage({"map", &Tree::formula}, &Stages<Device>::template map<Tree, Pack<T>>, &tree, {operands, 3},
                       {&target, 1});
@@ -50,3 +54,4 @@ template <class T, bool MayBeGelu, class Device>
 }
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

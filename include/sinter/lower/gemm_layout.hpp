@@ -49,7 +49,8 @@ inline bool is_gemm_input(const Operand& x, Index rows, Index columns) {
 /// The sizes and strides of d = a @ b + c, for operands that BLAS can take. Without an addend, pass d for c.
 inline GemmCall lay_out_gemm(const Operand& a, const Operand& b, const Operand& c, const Operand& d, Index k) {
   GemmCall call{.m = d.shape[row_axis], .n = d.shape[last_axis], .k = k};
-  Loops batches(d.shape, batch_axes);
+  call.has_float_result = d.element_size != a.element_size;
+ Loops batches(d.shape, batch_axes);
   if (batches.count > 1) {
     Operand all[] = {a, c, d, b};
     batches.merge({all, 4}, {});

@@ -43,6 +43,16 @@ const auto& unscaled(const N& node, double& factor) {
 template <class N>
 using Unscaled = std::remove_cvref_t<decltype(unscaled(std::declval<const N&>(), std::declval<double&>()))>;
 
+/// What a product reads of an operand. A computed 16-bit value keeps its factor, without which it might not fit.
+template <class N>
+const auto& unscaled_operand(const N& node, [[maybe_unused]] double& factor) {
+  if constexpr (std::same_as<ValueOf<Unscaled<N>>, ValueOf<N>>) {
+    return unscaled(node, factor);
+  } else {
+    return node;
+  }
+}
+
 template <class N>
 concept IsSum = algebra_of<N> == Algebra::sum || algebra_of<N> == Algebra::difference;
 
@@ -63,6 +73,8 @@ struct Terms {
   int products = 0;
   int vectors = 0;
   bool all_stored = true;
+  /// Products of any rank.
+  int all_products = 0;
 };
 
 template <class N, int Rank>
@@ -70,11 +82,11 @@ constexpr Terms terms_of() {
   if constexpr (IsSum<N>) {
     constexpr Terms a = terms_of<ChildOf<0, N>, Rank>();
     constexpr Terms b = terms_of<ChildOf<1, N>, Rank>();
-    return {a.count + b.count, a.products + b.products, a.vectors + b.vectors, a.all_stored && b.all_stored};
+    return {a.count + b.count, a.products + b.products, a.vectors + b.vectors, a.all_stored && b.all_stored, a.all_products + b.all_products};
   } else {
     using Term = Unscaled<N>;
     const bool is_product = Term::kind == Kind::product && Term::rank == Rank;
-    return {1, is_product ? 1 : 0, !is_product && Term::rank == 1 ? 1 : 0, is_stored<Term>()};
+    return {1, is_product ? 1 : 0, !is_product && Term::rank == 1 ? 1 : 0, is_stored<Term>(), Term::kind == Kind::product ? 1 : 0};
   }
 }
 
@@ -100,11 +112,28 @@ const auto& before_activation(const E& expression) {
 template <class E>
 using BeforeActivation = std::remove_cvref_t<decltype(before_activation(std::declval<const E&>()))>;
 
+/// Whether a GEMM that writes elements of type T can take a sum with this many products. It reads its addend and its
+/// bias as T, and writes either its operands' type or float.
+template <class T, int Products, class N>
+constexpr bool has_types_of_gemm() {
+  if constexpr (IsSum<N>) {
+    return has_types_of_gemm<T, Products, ChildOf<0, N>>() && has_types_of_gemm<T, Products, ChildOf<1, N>>();
+  } else if constexpr (Unscaled<N>::kind == Kind::product && Products == 1) {
+    return !Half<T> || std::same_as<ValueOf<ChildOf<0, Unscaled<N>>>, T>;
+  } else {
+    return std::same_as<ValueOf<Unscaled<N>>, T>;
+  }
+}
+
 /// Whether one GEMM computes all of E.
 template <class E>
 constexpr bool is_gemm_pattern() {
   constexpr Terms terms = terms_of<BeforeActivation<E>, E::rank>();
-  return terms.products > 0 && terms.all_stored && terms.count <= (terms.vectors > 0 ? 3 : 2);
+  if constexpr (terms.products > 0 && terms.all_stored && terms.count <= (terms.vectors > 0 ? 3 : 2)) {
+    return has_types_of_gemm<ValueOf<E>, terms.all_products, BeforeActivation<E>>();
+  } else {
+    return false;
+  }
 }
 
 }  // namespace sinter::detail

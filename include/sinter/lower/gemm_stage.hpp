@@ -14,17 +14,19 @@ class GemmStage {
   using Gemm = GemmRemainder (*)(Device, const GemmCall&, Reporting, const Stage<Device>*);
   using Finish = void (*)(Evaluation<Device>&, Operand&, const Term* const (&)[3], Activation);
 
+  /// What depends on the element type T of the operands.
+  struct Typed {
+    Gemm gemm;
+    int operand_size;
+    /// They write T, and the type in which T is computed.
+    Finish finish;
+    Finish finish_unrounded;
+  };
+
   /// `shape` is the product's, which lacks the axes `missing` where an operand is a vector, and k what it sums over.
-  [[gnu::noinline]] GemmStage(Evaluation<Device>& evaluation, Gemm gemm, Finish finishing, Dims shape, unsigned missing,
-                              Index k, Activation applied)
-      : activation(applied),
-        evaluation_(evaluation),
-        gemm_(gemm),
-        finish_(finishing),
-        shape_(full_shape(shape)),
-        missing_(missing),
-        k_(k) {
-    if (missing != 0) insert_axes(shape_, missing, 1);
+  [[gnu::noinline]] GemmStage(Evaluation<Device>& evaluation, const Typed& typed, Dims shape, unsigned missing, Index k, Activation applied)
+      : activation(applied), evaluation_(evaluation), typed_(typed), shape_(full_shape(shape)), missing_(missing), k_(k) {
+if (missing != 0) insert_axes(shape_, missing, 1);
   }
 
   Operand a;
@@ -32,7 +34,8 @@ class GemmStage {
   double alpha = 1;
   Term addend;
   Term bias;
-  Activation activation;
+ Activation activation;
+  bool may_round_operands = false;
 
   /// Runs `factor` times the product, with the terms, whose axes are still the expression's as the target's are.
   /// An equal product may have run already, or may want this one's result.
@@ -62,6 +65,7 @@ class GemmStage {
     GemmCall call = lay_out_gemm(a, b, product, product, k_);
     call.c = {};
     call.alpha = factor;
+ call.may_round_operands = may_round_operands;
     return call;
   }
   [[gnu::noinline]] GemmRemainder multiply(const GemmCall& call, Operand& product, const Stage<Device>* epilogue) {
@@ -70,8 +74,8 @@ class GemmStage {
     for (Operand* operand : {&a, &b, &added, &biases}) evaluation_.touch({operand, 1}, Access::read);
     evaluation_.touch({&product, 1}, Access::write);
     std::string note;
-    const GemmRemainder left = gemm_(evaluation_.device(), call, evaluation_.reporting(note), epilogue);
-    if (evaluation_.is_reporting()) {
+    const GemmRemainder left = typed_.gemm(evaluation_.device(), call, evaluation_.reporting(note), epilogue);
+    if (evaluation_.is_reporting() && !left.product) {
       Operand read[] = {a, b, added, biases};
       report(call, left, note, {read, 4}, product, epilogue);
     }
@@ -83,6 +87,9 @@ class GemmStage {
   static constexpr double extreme_factor = 0x1p30;
   /// The least normal float. A smaller factor may reach BLAS as 0.
   static constexpr double smallest_float = 0x1p-126;
+
+  int sum_size() const { return typed_.operand_size == sizeof(double) ? sizeof(double) : sizeof(float); }
+  bool is_rounded(const Operand& target) const { return target.element_size != sum_size(); }
 
   Index rows() const { return shape_[row_axis]; }
   Index columns() const { return shape_[last_axis]; }
@@ -124,13 +131,15 @@ class GemmStage {
     call.beta = addend.present ? addend.factor : 0;
     call.bias = bias.present ? bias.operand.address() : nullptr;
     call.activation = activation;
+ call.is_all_or_nothing = is_rounded(target);
+ call.may_round_operands = may_round_operands;
     return call;
   }
 
   [[gnu::cold, gnu::noinline]] void finish(Operand& target, bool has_product, double factor, const Operand& product,
                                            bool with_addend, bool with_bias) {
     const Term term{has_product, factor, product};
-    finish_(evaluation_, target, {&term, with_addend ? &addend : nullptr, with_bias ? &bias : nullptr}, activation);
+    (is_rounded(target) ? typed_.finish : typed_.finish_unrounded)(evaluation_, target, {&term, with_addend ? &addend : nullptr, with_bias ? &bias : nullptr}, activation);
   }
 
   /// The bare product, run now unless an equal one has been.
@@ -140,7 +149,7 @@ class GemmStage {
       for (int axis = last_axis, kept = last_axis; axis >= 0; --axis) {
         if ((missing_ >> axis & 1U) == 0) shape[kept--] = shape_[axis];
       }
-      Operand product = shared.result = evaluation_.temporary(shape, a.element_size);
+      Operand product = shared.result = evaluation_.temporary(shape, sum_size());
       GemmStage bare = *this;
       bare.addend.present = bare.bias.present = false;
       bare.activation = Activation::none;
@@ -174,8 +183,7 @@ class GemmStage {
   }
 
   Evaluation<Device>& evaluation_;
-  Gemm gemm_;
-  Finish finish_;
+  const Typed& typed_;
   FullShape shape_;
   unsigned missing_;
   Index k_;
@@ -205,12 +213,14 @@ void GemmStage<Device>::run(Operand target) {
                          (!addend.present || is_usable_addend(target));
   if (terms_fit && can_hold_product(target)) {
     const GemmRemainder left = multiply(full_call(target), target, nullptr);
-    if (left.addend || left.bias || left.activation) finish(target, true, 1, target, left.addend, left.bias);
-    return;
+    if (!left.product) {
+      if (left.addend || left.bias || left.activation) finish(target, true, 1, target, left.addend, left.bias);
+      return;
+    }
   }
   const bool is_read =
       (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
-  Operand product = !is_read && can_hold_product(target) ? target : evaluation_.temporary(shape_, a.element_size);
+  Operand product = !is_read && !is_rounded(target) && can_hold_product(target) ? target : evaluation_.temporary(shape_, sum_size());
   const bool scales = is_usable_factor(alpha);
   multiply(plain_call(product, scales ? alpha : 1), product, nullptr);
   finish(target, true, scales ? 1 : alpha, product, true, true);
@@ -234,7 +244,7 @@ void GemmStage<Device>::run_then(Stage<Device>& map, Operand& product, bool targ
     on_tiles = on_tiles && !overlap(a, written) && !overlap(b, written);
     for (const Operand& operand : map.operands) on_tiles = on_tiles && !overlap_out_of_step(operand, written);
   }
-  product = in_place ? target : evaluation_.temporary(shape_, a.element_size);
+  product = in_place ? target : evaluation_.temporary(shape_, sum_size());
   if (on_tiles) {
     make_inputs_usable();
     multiply(plain_call(product, alpha), product, &map);
@@ -250,16 +260,17 @@ void GemmStage<Device>::scale(Operand& operand, double factor) {
     alpha *= factor;
     return;
   }
-  const Term term{true, factor, operand};
+  const Term no_product{false, 0, operand};
+ const Term term{true, factor, operand};
   Operand scaled = operand = evaluation_.temporary(operand.shape, operand.element_size);
-  finish_(evaluation_, scaled, {&term, nullptr, nullptr}, Activation::none);
+  typed_.finish(evaluation_, scaled, {&no_product, &term, nullptr}, Activation::none);
 }
 
 template <class T, Activation Act = Activation::none, class Device>
 GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, Dims shape, unsigned missing, Index k) {
   constexpr bool may_be_gelu = Act == Activation::gelu_tanh;
-  return {evaluation, &Stages<Device>::template gemm<T>, &finish_product<T, may_be_gelu, Device>, shape, missing, k,
-          Act};
+  static constexpr typename GemmStage<Device>::Typed typed{&Stages<Device>::template gemm<T>, sizeof(T), &finish_product<T, may_be_gelu, Device>, &finish_product<Computed<T>, may_be_gelu, Device>};
+  return {evaluation, typed, shape, missing, k, Act};
 }
 
 }  // namespace sinter::detail

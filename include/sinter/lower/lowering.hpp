@@ -58,8 +58,17 @@ void run_sharing_repeats(Evaluation<Device>& evaluation, OperandList targets, co
 template <class Device, class E>
 inline constexpr RunNode<Device> run_whole = &run_erased<Device, E>;
 template <class Device, class E>
-  requires(holds_repeats<E, E> && StageCount<E>::value != 1)
+  requires(!RoundsInside<E> && holds_repeats<E, E> && StageCount<E>::value != 1)
 inline constexpr RunNode<Device> run_whole<Device, E> = &run_sharing_repeats<Device, E>;
+
+template <class Device, class E>
+void run_unrounded(Evaluation<Device>& evaluation, OperandList targets, const void* root) {
+  using Retyped = decltype(retyped<ValueOf<E>>(std::declval<const E&>()));
+  const Retyped tree = retyped<ValueOf<E>>(*static_cast<const E*>(root));
+  run_whole<Device, Retyped>(evaluation, targets, &tree);
+}
+template <class Device, RoundsInside E>
+inline constexpr RunNode<Device> run_whole<Device, E> = &run_unrounded<Device, E>;
 
 /// A view that is taken of its stored operand. One that picks from a map runs that map on what it picks instead.
 template <class N>
@@ -140,7 +149,7 @@ struct Lowering {
 
   template <class Device, class E>
   static void run(Evaluation<Device>& evaluation, OperandList targets, const E& root) {
-    detail::run(evaluation, targets, decomposition_of(root));
+    detail::run(evaluation, targets, with_element<ValueOf<E>>(decomposition_of(root)));
   }
 };
 

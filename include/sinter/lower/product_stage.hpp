@@ -13,7 +13,7 @@ inline constexpr unsigned missing_axes =
 template <Activation Act, class Device, class Product>
 GemmStage<Device> gemm_stage_of(Evaluation<Device>& evaluation, const Product& node) {
   const auto& left = at<0>(node.children);
-  return gemm_stage<ValueOf<Product>, Act>(evaluation, node.extents.dims(), missing_axes<Product>,
+  return gemm_stage<ValueOf<ChildOf<0, Product>>, Act>(evaluation, node.extents.dims(), missing_axes<Product>,
                                            left.extents.values[left.rank - 1]);
 }
 
@@ -21,11 +21,12 @@ GemmStage<Device> gemm_stage_of(Evaluation<Device>& evaluation, const Product& n
 /// Returns the entry that it shares with equal products, if any.
 template <class Device, class Product>
 Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage, const Product& node) {
-  Repeated* shared = evaluation.repeats().shared(&node);
+  // A shared product is kept unrounded, which one that is typed in 16 bits is not.
+ Repeated* shared = Half<ValueOf<Product>> ? nullptr : evaluation.repeats().shared(&node);
   if (shared != nullptr && shared->is_done) return shared;
   double factors[] = {1, 1};
-  store(evaluation, unscaled(at<0>(node.children), factors[0]), stage.a);
-  store(evaluation, unscaled(at<1>(node.children), factors[1]), stage.b);
+  store(evaluation, unscaled_operand(at<0>(node.children), factors[0]), stage.a);
+  store(evaluation, unscaled_operand(at<1>(node.children), factors[1]), stage.b);
   if (factors[0] != 1) stage.scale(stage.a, factors[0]);
   if (factors[1] != 1) stage.scale(stage.b, factors[1]);
   if (ChildOf<1, Product>::rank == 1) insert_axes(stage.b, 1U << last_axis);
@@ -91,7 +92,7 @@ struct Lowering<AsGemmThenMap> {
 
   /// The product's slot is left for the GEMM to fill.
   template <class Device, class N>
-  static ProductInput<ValueOf<N>> bind_head(Binder<Device>& binder, const N& /*product*/) {
+  static ProductInput<Computed<ValueOf<N>>> bind_head(Binder<Device>& binder, const N& /*product*/) {
     binder.head = {binder.next, 1};
     set_step(*binder.next++, 0);
     return {};
@@ -105,7 +106,7 @@ struct Lowering<AsGemmThenMap> {
     Stage<Device> map = bound.stage("map", &Stages<Device>::template map<typename Bound::Tree, Outputs>, targets);
     const auto& product = head_in<IsProductHead, E>(root);
     GemmStage<Device> stage = gemm_stage_of<Activation::none>(evaluation, product);
-    stage.run_then(map, bound.binder.head[0], std::same_as<TypeAt<0, Outputs>, ValueOf<decltype(product)>>,
+    stage.run_then(map, bound.binder.head[0], std::same_as<TypeAt<0, Outputs>, Computed<ValueOf<decltype(product)>>>,
                    bind_product(evaluation, stage, product));
   }
 };

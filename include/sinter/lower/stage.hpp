@@ -58,7 +58,7 @@ struct Stage {
 ///   map<Tree, Outputs>(const Stage&)                  Outputs is a Pack of the targets' element types
 ///   reduce<Tree, Outputs, OverAllAxes>(const Stage&)  the tree holds one fold
 ///   row<Tree, Outputs, Ends>(const Stage&)            with Ends there is one result for each row
-///   scatter<T>(const Stage&)                          the operands are the values, the indices and the gathered target
+///   scatter<From, To, Adds>(const Stage&)             on ScatterOperands, whose values may have a gather_stride too
 ///   copy(const Stage&)                                one operand to one target, of any element size
 ///   GemmRemainder gemm<T>(Device, const GemmCall&, Reporting, const Stage* epilogue)
 ///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)     reports any launch

@@ -31,7 +31,7 @@ class BatchNorm1d : public Module<BatchNorm1d<T, Device>> {
         num_batches_tracked(scalar<std::int64_t>(0, device)),
         options_(options) {
     detail::checked_eps("BatchNorm1d", options.eps);
-    if (!(options.momentum >= 0 && options.momentum <= 1))
+    if (detail::math::isnan(options.momentum) || options.momentum < 0 || options.momentum > 1)
       detail::fail<ValueError>({"BatchNorm1d: the momentum is a share, from 0 to 1, not ", options.momentum});
   }
 
@@ -93,12 +93,15 @@ class BatchNorm1d : public Module<BatchNorm1d<T, Device>> {
   template <int Rank>
   void take_statistics(const Tensor<T, Rank, Device>& x, const detail::ChannelStatistics& channels) const {
     const Index count = x.shape()[0] * (Rank == 3 ? x.shape()[-1] : 1);
-    if (count < 2) {
+    if (count == 1) {
       detail::fail<ValueError>({"BatchNorm1d: training needs more than one value for each channel: ", x.shape().dims(),
                                 ". Call eval() first, or load batches with .drop_last = true"});
     }
-    detail::take_batch_statistics<T>(x.device(), detail::operand_of(detail::as_node(x)), channels, count, options_.eps,
-                                     options_.momentum);
+    if (count == 0) {
+      detail::take_running_statistics<T>(x.device(), channels, options_.eps);
+    } else {
+      detail::take_batch_statistics<T>(x.device(), detail::operand_of(detail::as_node(x)), channels, count, options_.eps, options_.momentum);
+    }
     num_batches_tracked += 1;
   }
 

@@ -5,6 +5,7 @@
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/nn/losses.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -17,12 +18,10 @@ struct PickLabel : Gather<last_axis, true> {
   static constexpr bool counts_from_end = false;
 };
 
-/// Cross entropy on logits [..., classes] and labels [..., 1], and its rule.
-template <class T, class Label, class Device>
+/// Cross entropy on logits [..., classes] and labels [..., 1], and its rule. It computes in the type C.
+template <class C, class Label, class Device>
 struct CrossEntropy {
-  using C = Computed<T>;
-
-  struct UsableLabel {
+struct UsableLabel {
     static constexpr const char* name = "label";
     Index ignored;
     SINTER_FN Index operator()(Label label) const { return math::select(label == ignored, Index{0}, Index{label}); }
@@ -51,12 +50,12 @@ struct CrossEntropy {
   };
 
   /// Runs the forward pass into the result: the mean, whose count of labels goes to `divisor`, or each loss.
-  template <bool Reduces>
-  void forward(Evaluation<Device>& evaluation, const Operand& logits, Operand result) const {
+  template <bool Reduces, class T, class Logit>
+ void forward(Evaluation<Device>& evaluation, const Operand& logits, Operand result) const {
     const Wide<Label, Device> classes(labels, evaluation.device());
     Operand target = log_probabilities;
-    run(evaluation, {&target, 1}, sinter::log_softmax(evaluation.template wide<T>(logits)));
-    const auto picked = gather(PickLabel{}, evaluation.template wide<T>(log_probabilities),
+    run(evaluation, {&target, 1}, unrounded(sinter::log_softmax(evaluation.template wide<Logit>(logits))));
+    const auto picked = gather(PickLabel{}, evaluation.template wide<C>(log_probabilities),
                                map_nodes<Index>(UsableLabel{ignored}, classes));
     if constexpr (Reduces) {
       reduce_to<SumOfPairs<C>, T, C>(evaluation, {result, divisor.tensor},
@@ -66,12 +65,12 @@ struct CrossEntropy {
     }
   }
 
-  void operator()(Backward<T, Device> pass, Gradient gradient) const {
+  void operator()(Backward<C, Device> pass, Gradient gradient) const {
     Evaluation<Device>& evaluation = pass.evaluation;
     if (divisor.is_uniform) evaluation.reshape(gradient.tensor, gradient.shape().dims(), labels.shape.dims());
     const auto class_numbers = positions(Shape<1>{{of_logits->shape[last_axis]}}, Shape<1>{{1}}, evaluation.device());
     pass.add(pass.accumulate_in(*of_logits),
-             map_nodes<T>(Slope{ignored}, pass.elements(gradient), Backward<C, Device>(evaluation).elements(divisor),
+             map_nodes<C>(Slope{ignored}, pass.elements(gradient), pass.elements(divisor),
                           pass.wide(log_probabilities), evaluation.template wide<Label>(labels), class_numbers));
   }
 
@@ -84,7 +83,7 @@ struct CrossEntropy {
 };
 
 /// Writes the mean loss, or each one, to `result`, and returns its entry, which is null where the logits have none.
-template <bool Reduces, bool IsTracked, class T, class Label, class Device>
+template <bool Reduces, bool IsTracked, class T, class Logit, class Label, class Device>
 [[gnu::noinline]] Ref<History<Device>> run_cross_entropy(Device device, const TrackedOperand<Device>& logits,
                                                          Operand labels, Index ignored, Operand result) {
   const int label_rank = logits.rank - 1;
@@ -92,12 +91,12 @@ template <bool Reduces, bool IsTracked, class T, class Label, class Device>
   insert_axes(labels, 1U << last_axis);
   if (!Reduces) insert_axes(result, 1U << last_axis);
   Evaluation<Device> evaluation(device);
-  const CrossEntropy<T, Label, Device> loss{logits.history,
-                                            evaluation.temporary(logits.operand.shape, sizeof(T)),
+  const CrossEntropy<Computed<T>, Label, Device> loss{logits.history,
+                                            evaluation.temporary(logits.operand.shape, sizeof(Computed<T>)),
                                             labels,
                                             ignored,
                                             {evaluation.temporary(single_element, sizeof(Computed<T>)), 1, !Reduces}};
-  loss.template forward<Reduces>(evaluation, logits.operand, result);
+  loss.template forward<Reduces, T, Logit>(evaluation, logits.operand, result);
   History<Device>* entry = nullptr;
   Recording<Device> recording(device);
   if constexpr (IsTracked) {
@@ -138,7 +137,7 @@ auto cross_entropy(const X& logits, const L& labels, detail::CrossEntropyOptions
   const Device device = common_device("cross_entropy", logits.device(), labels.device());
   check_labels(logits.shape().dims(), labels.shape().dims());
 
-  const auto scores = sinter::eval(logits);
+  const auto scores = eval_unrounded(logits);
   const auto classes = sinter::eval(sinter::detach(labels));
   const NodeOf<decltype(scores)> stored = scores;
   History<Device>* history = nullptr;
@@ -146,7 +145,7 @@ auto cross_entropy(const X& logits, const L& labels, detail::CrossEntropyOptions
   Shape<Reduces ? 0 : L::rank> shape;
   if constexpr (!Reduces) shape = labels.shape();
   Tensor value = allocate<T>("cross_entropy", shape, device);
-  const Ref<History<Device>> entry = run_cross_entropy<Reduces, Tracked<X>, T, ValueOf<L>>(
+  const Ref<History<Device>> entry = run_cross_entropy<Reduces, Tracked<X>, T, ValueOf<decltype(scores)>, ValueOf<L>>(
       device, {operand_of(stored), X::rank, history}, operand_of(as_node(classes)), options.ignore_index,
       operand_of(value));
   if constexpr (Tracked<X> || Tracked<L>) {
@@ -162,3 +161,4 @@ auto cross_entropy(const X& logits, const L& labels, Unreduced reduction) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

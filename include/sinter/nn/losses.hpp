@@ -7,6 +7,7 @@
 // Each loss is the mean over all elements, or with a last argument `unreduced` those elements. They take tensors,
 // expressions and Variables alike.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -38,6 +39,7 @@ struct BinaryCrossEntropy {
 
 struct BinaryCrossEntropyWithLogits {
   static constexpr const char* name = "binary_cross_entropy_with_logits";
+  static constexpr bool underflows = true;
   static constexpr unsigned reads[] = {0b11, 0b01};
 
   template <class T>
@@ -101,3 +103,4 @@ auto binary_cross_entropy_with_logits(P&& logit, Y&& target, detail::LossReducti
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

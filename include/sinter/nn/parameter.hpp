@@ -20,6 +20,8 @@ class Parameter {
   using value_type = T;
   using device_type = Device;
   static constexpr int rank = Rank;
+  /// For the library. Operations accept it, so that they can say what to write instead.
+  static constexpr bool is_tensor_like = true;
 
   /// A handle to nothing, to be bound later.
   Parameter() = default;
@@ -34,12 +36,12 @@ class Parameter {
   Index numel() const { return variable_.numel(); }
   Device device() const { return variable_.device(); }
 
-  /// A Variable that wants a gradient if x is tracked, and otherwise the plain tensor.
+  /// A Variable if x is tracked, which wants a gradient unless this is frozen. Otherwise the plain tensor.
   template <detail::TensorLike X>
   auto like(const X& /*x*/) const {
     if constexpr (detail::Tracked<X>) {
-      return bound();
-    } else {
+ return recorded();
+ } else {
       return bound().value();
     }
   }
@@ -48,6 +50,11 @@ class Parameter {
   const Variable<T, Rank, Device>& variable() const { return variable_; }
 
  private:
+  [[gnu::noinline]] Variable<T, Rank, Device> recorded() const {
+    auto* trainable = static_cast<detail::Trainable<T, Device>*>(bound().history().get());
+    return {variable_.tensor(), trainable->is_frozen() ? nullptr : trainable};
+  }
+
   const Variable<T, Rank, Device>& bound() const {
     if (!variable_.history()) detail::fail_as_unbound_parameter();
     return variable_;
@@ -62,6 +69,12 @@ Parameter(const X&) -> Parameter<typename X::value_type, X::rank, typename X::de
 }  // namespace nn
 
 namespace detail {
+
+template <class T, int Rank, class Device>
+struct NodeFor<nn::Parameter<T, Rank, Device>> {
+  static_assert(never<T>, "sinter: a Parameter enters an expression as weight.like(x), which is tracked if x is, or as weight.value()");
+  using type = Leaf<T, Rank, Device>;
+};
 
 template <class X>
 inline constexpr bool is_parameter = false;

@@ -8,6 +8,7 @@
 #include "sinter/core/math.hpp"
 #include "sinter/ops/elementwise.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -30,6 +31,7 @@ struct Coefficient {
 
 struct Relu {
   static constexpr const char* name = "relu";
+  static constexpr bool ends_in_product = false;
   static constexpr Activation activation = Activation::relu;
   static constexpr unsigned reads[] = {the_result};
   template <class T>
@@ -66,6 +68,7 @@ struct LeakyRelu {
 
 struct Elu {
   static constexpr const char* name = "elu";
+  static constexpr bool underflows = true;
   Coefficient alpha;
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -79,6 +82,8 @@ struct Elu {
 
 struct Sigmoid {
   static constexpr const char* name = "sigmoid";
+  static constexpr bool underflows = true;
+  static constexpr bool ends_in_product = false;
   static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -92,6 +97,7 @@ struct Sigmoid {
 
 struct Silu {
   static constexpr const char* name = "silu";
+  static constexpr bool underflows = true;
   template <class T>
   SINTER_FN T operator()(T x) const {
     return x * math::sigmoid(x);
@@ -105,6 +111,7 @@ struct Silu {
 
 struct Softplus {
   static constexpr const char* name = "softplus";
+  static constexpr bool underflows = true;
   static constexpr int linear_above = 20;
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -132,6 +139,7 @@ struct Gelu {
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which costs less and does not cancel for negative u.
 struct GeluTanh {
   static constexpr const char* name = "gelu_tanh";
+  static constexpr bool underflows = true;
   static constexpr Activation activation = Activation::gelu_tanh;
   static constexpr double linear = 1.5957691216057308;  // 2 sqrt(2 / pi)
   static constexpr double cubic = 0.044715 * linear;
@@ -204,3 +212,4 @@ auto gelu_tanh(X&& x) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

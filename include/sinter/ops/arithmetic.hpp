@@ -2,6 +2,7 @@
 
 #include "sinter/ops/elementwise.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -48,6 +49,8 @@ struct Multiply : Operator {
   SINTER_FN T operator()(T a, T b) const {
     if constexpr (std::same_as<T, bool>) {
       return a & b;
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return math::product(a, b);
     } else {
       return static_cast<T>(static_cast<Modular<T>>(a) * static_cast<Modular<T>>(b));
     }
@@ -64,7 +67,7 @@ struct Divide : Operator {
   static constexpr unsigned reads[] = {0b10, 0b10 | the_result};
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
-    return a / b;
+    return math::quotient(a, b);
   }
   template <int I, class T>
   SINTER_FN T pullback(T gradient, T y, T /*a*/, T b) const {
@@ -127,3 +130,4 @@ auto operator-(X&& x) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

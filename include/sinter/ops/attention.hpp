@@ -24,7 +24,8 @@ template <bool MayBeCausal>
 struct Attention {
   static constexpr Kind kind = Kind::staged;
   static constexpr bool reads_operands_from_memory = true;
-  static constexpr bool may_be_causal = MayBeCausal;
+  static constexpr bool rounds_operands = true;
+ static constexpr bool may_be_causal = MayBeCausal;
   bool causal;
 
   /// The weights of the values, from the scaled scores [..., queries, keys].

@@ -2,6 +2,7 @@
 
 #include "sinter/ops/elementwise.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -77,13 +78,18 @@ struct Not : Operator {
   }
 };
 
-/// A number is rounded to a 16-bit type before it is compared, so that `x == 0.1` finds the 0.1 stored in x.
+/// In 16 bits, what is compared is rounded first. So `x == 0.1` finds the 0.1 that is stored in x, and a value equals
+/// itself whether or not it has been stored.
 template <class T, class X>
 decltype(auto) comparand(X&& x) {
-  if constexpr (Number<X> && Half<T>) {
-    return T(x);
-  } else {
+  if constexpr (!Half<T>) {
     return std::forward<X>(x);
+  } else if constexpr (Number<X>) {
+    return T(x);
+  } else if constexpr (NodeOf<X>::kind == Kind::leaf || !std::same_as<ValueOf<X>, T>) {
+    return std::forward<X>(x);
+  } else {
+    return sinter::cast<T>(std::forward<X>(x));
   }
 }
 
@@ -145,7 +151,8 @@ auto operator||(A&& a, B&& b) {
 
 template <detail::TensorLike X>
 auto operator!(X&& x) {
-  return detail::apply(detail::Not{}, std::forward<X>(x));
+  return detail::apply(detail::Not{}, detail::comparand<detail::ValueOf<X>>(std::forward<X>(x)));
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

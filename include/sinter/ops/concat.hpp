@@ -9,7 +9,8 @@ namespace detail {
 template <int Axis>
 struct Concat {
   static constexpr Kind kind = Kind::staged;
-  static constexpr int axis = Axis;
+  static constexpr bool only_moves = true;
+ static constexpr int axis = Axis;
 };
 
 [[gnu::noinline]] inline void concat_shape(int axis, Index* result, std::initializer_list<Dims> parts) {

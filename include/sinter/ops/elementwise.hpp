@@ -13,8 +13,11 @@
 //   slope(x, y)                     of one operand: dy/dx, given the operand and the result
 //   pullback<I>(gradient, y, xs...) of several: the gradient of operand I
 //   reads[I]                        what that needs for operand I, if not all operands: a bit for each, or the_result
-// One with neither does not compile where a gradient must pass it.
+//   underflows                      true if it makes tiny results of ordinary operands, as exp does
+//   ends_in_product                 false if its last step is never a multiplication, which saves an instruction
+// One with neither slope nor pullback does not compile where a gradient must pass it.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -128,6 +131,7 @@ auto apply_real(const Op& op, Xs&&... xs) {
 
 struct Identity {
   static constexpr const char* name = "copy";
+  static constexpr bool ends_in_product = false;
   static constexpr unsigned reads[] = {0};
   static constexpr Algebra algebra = Algebra::identity;
   template <class T>
@@ -143,6 +147,7 @@ struct Identity {
 template <class To>
 struct Cast {
   static constexpr const char* name = "cast";
+  static constexpr bool ends_in_product = false;
   static constexpr unsigned reads[] = {0};
   template <class From>
   SINTER_FN Computed<To> operator()(From x) const {
@@ -163,6 +168,15 @@ struct Cast {
   }
 };
 
+/// A cast from 16 bits. Its derivative is the cast back, which rounds.
+template <class From, class To>
+struct CastFromHalf : Cast<To> {
+  template <int I, class T>
+  SINTER_FN T pullback(T gradient, T /*y*/, float /*x*/) const {
+    return static_cast<T>(static_cast<float>(From(gradient)));
+  }
+};
+
 template <class T, class X>
 using ArgumentFor = Computed<std::conditional_t<Number<X>, T, ElementOf<X>>>;
 
@@ -172,7 +186,9 @@ using ArgumentFor = Computed<std::conditional_t<Number<X>, T, ElementOf<X>>>;
 template <class T, detail::TensorLike X>
 auto cast(X&& x) {
   static_assert(detail::Element<T>, "sinter: cast<T> takes an element type of a tensor, such as float or int64_t");
-  return detail::map_nodes<T>(detail::Cast<T>{}, std::forward<X>(x));
+  using From = detail::ValueOf<X>;
+  using Op = std::conditional_t<detail::Half<From> && !std::same_as<From, T>, detail::CastFromHalf<From, T>, detail::Cast<T>>;
+  return detail::map_nodes<T>(Op{}, std::forward<X>(x));
 }
 
 /// Applies the user's functor, whose call operator is marked SINTER_FN, to broadcast operands.
@@ -194,3 +210,4 @@ auto elementwise(Functor functor, Xs&&... xs) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

@@ -9,11 +9,13 @@
 #include "sinter/ops/arithmetic.hpp"
 #include "sinter/ops/elementwise.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
 struct Abs {
   static constexpr const char* name = "abs";
+  static constexpr bool ends_in_product = false;
   template <class T>
   SINTER_FN T operator()(T x) const {
     return math::abs(x);
@@ -26,6 +28,7 @@ struct Abs {
 
 struct Square {
   static constexpr const char* name = "square";
+  static constexpr bool ends_in_product = false;
   template <class T>
   SINTER_FN T operator()(T x) const {
     return Multiply{}(x, x);
@@ -38,6 +41,7 @@ struct Square {
 
 struct Sqrt {
   static constexpr const char* name = "sqrt";
+  static constexpr bool ends_in_product = false;
   static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -64,9 +68,27 @@ struct Rsqrt {
 
 struct Pow {
   static constexpr const char* name = "pow";
+  static constexpr bool underflows = true;
   template <class T>
   SINTER_FN T operator()(T base, T exponent) const {
-    return math::pow(base, exponent);
+    if constexpr (std::is_floating_point_v<T>) {
+      return math::pow(base, exponent);
+    } else {
+      return of_integers(base, exponent);
+    }
+  }
+
+  /// It wraps, as a product does. A negative exponent cuts the fraction off, as in PyTorch.
+  template <class T>
+  SINTER_FN static T of_integers(T base, T exponent) {
+    T power = 1;
+    if constexpr (std::is_signed_v<T>) {
+      if (exponent < 0) return base != 1 && base != -1 ? T(0) : exponent % 2 == 0 ? power : base;
+    }
+    for (; exponent > 0; exponent /= 2, base = Multiply{}(base, base)) {
+      if (exponent % 2 == 1) power = Multiply{}(power, base);
+    }
+    return power;
   }
   static constexpr unsigned reads[] = {0b11, 0b11 | the_result};
   /// Where a formula would be zero times infinity, the slope is zero.
@@ -83,6 +105,7 @@ struct Pow {
 
 struct Exp {
   static constexpr const char* name = "exp";
+  static constexpr bool underflows = true;
   static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -96,6 +119,7 @@ struct Exp {
 
 struct Expm1 {
   static constexpr const char* name = "expm1";
+  static constexpr bool underflows = true;
   static constexpr unsigned reads[] = {the_result};
   template <class T>
   SINTER_FN T operator()(T x) const {
@@ -237,7 +261,12 @@ auto rsqrt(X&& x) {
 template <class A, class B>
   requires detail::Operands<A, B>
 auto pow(A&& base, B&& exponent) {
-  return detail::apply_real(detail::Pow{}, std::forward<A>(base), std::forward<B>(exponent));
+  using T = detail::ElementOf<A, B>;
+  static_assert(!std::same_as<T, bool>, "sinter: pow does not take bool; convert with cast<float>(x)");
+  if constexpr (detail::Integer<T> && std::is_signed_v<std::remove_cvref_t<B>>) {
+    if (exponent < 0) detail::fail<ValueError>({"pow: an integer tensor cannot take the power ", exponent, ". Convert it with cast<float>(x)"});
+  }
+  return detail::apply(detail::Pow{}, std::forward<A>(base), std::forward<B>(exponent));
 }
 
 template <detail::TensorLike X>
@@ -300,3 +329,4 @@ auto isfinite(X&& x) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

@@ -7,6 +7,7 @@
 #include "sinter/expr/generated.hpp"
 #include "sinter/ops/elementwise.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -63,7 +64,7 @@ struct Dropout {
 };
 
 inline double checked_probability(double p) {
-  if (!(p >= 0 && p <= 1)) fail<ValueError>({"dropout: p is a probability, from 0 to 1, not ", p});
+  if (math::isnan(p) || p < 0 || p > 1) fail<ValueError>({"dropout: p is a probability, from 0 to 1, not ", p});
   return p;
 }
 
@@ -82,3 +83,4 @@ auto dropout(X&& x, double p) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

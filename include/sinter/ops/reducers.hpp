@@ -14,6 +14,7 @@
 //   finish(state, count) the result
 //   folds_as             if there is one: a reducer that differs only in `finish`, whose loops it shares
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 template <class Reducer>
@@ -74,6 +75,7 @@ struct MeanSquare : SumOfSquares<T> {
 template <class T>
 struct Product {
   static constexpr const char* name = "prod";
+  static constexpr bool underflows = true;
   using type = Total<T>;
   using State = Pack<type>;
   SINTER_FN static State identity() { return pack(type(1)); }
@@ -170,6 +172,7 @@ struct Variance {
 template <class T>
 struct LogSumExp {
   static constexpr const char* name = "logsumexp";
+  static constexpr bool underflows = true;
   using type = T;
   using State = Pack<T, T>;
   SINTER_FN static State identity() { return pack(math::lowest<T>(), T(0)); }
@@ -202,3 +205,4 @@ template <class T>
 using BiasedVariance = Variance<T, 0>;
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

@@ -9,6 +9,7 @@
 // Each reduction is `f(x)` over all axes, `f<A...>(x)` over some, or either with `keepdims`, which leaves them as
 // axes of size 1.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -178,3 +179,4 @@ auto all(X&& x, detail::KeepDims<Keeps> /*keepdims*/ = {}) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

@@ -7,10 +7,14 @@
 // back ends run as one stage. Its first `row_operands` operands, one unless it says so, are rows that any pass may
 // read; the others only enter the result.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
 struct ShiftedExp {
+  static constexpr bool underflows = true;
+  static constexpr bool ends_in_product = false;  // Only its own row operation reads it.
+
   template <class T>
   SINTER_FN T operator()(T x, T largest) const {
     return math::decay(x - largest);
@@ -197,3 +201,4 @@ auto rms_norm(X&& x, W&& weight, double eps = detail::default_rms_eps<detail::Va
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

@@ -8,6 +8,7 @@
 
 // Running sums and products. A scan's reducer is as in ops/reducers.hpp, and is finished after every element.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -26,6 +27,7 @@ struct RunningProduct : Product<T> {
 template <std::floating_point T>
 struct RunningProduct<T> {
   static constexpr const char* name = "cumprod";
+  static constexpr bool underflows = true;
   using type = T;
   /// A mantissa whose magnitude is in [1, 2), or that is 0, infinite or NaN; and a power of two.
   using State = Pack<T, std::int32_t>;
@@ -163,3 +165,4 @@ auto cumprod(X&& x) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

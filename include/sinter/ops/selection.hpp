@@ -2,11 +2,13 @@
 
 #include "sinter/ops/elementwise.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
 struct Where {
   static constexpr const char* name = "where";
+  static constexpr bool ends_in_product = false;
   static constexpr unsigned reads[] = {0, 0b001, 0b001};
   template <class T>
   SINTER_FN T operator()(bool condition, T a, T b) const {
@@ -21,6 +23,7 @@ struct Where {
 template <bool Larger>
 struct Extremum {
   static constexpr const char* name = Larger ? "maximum" : "minimum";
+  static constexpr bool ends_in_product = false;
   template <class T>
   SINTER_FN T operator()(T a, T b) const {
     return Larger ? math::maximum(a, b) : math::minimum(a, b);
@@ -35,6 +38,7 @@ struct Extremum {
 
 struct Clamp {
   static constexpr const char* name = "clamp";
+  static constexpr bool ends_in_product = false;
   template <class T>
   SINTER_FN T operator()(T x, T low, T high) const {
     return math::minimum(math::maximum(x, low), high);
@@ -102,3 +106,4 @@ auto clamp(const Tensor<T, Rank, Device>& x, const Tensor<T, Rank, Device>& low,
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

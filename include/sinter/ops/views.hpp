@@ -66,20 +66,20 @@ concept DropsLastAxis = (X::kind == Kind::reduce) && X::op_type::along_last_axis
 
 /// Elements begin, begin + step, ... before end. As in Python, negative bounds count from the end and both are clamped.
 template <int Axis, detail::TensorLike X>
-auto slice(X&& x, Index begin, Index end, Index step = 1) {
+auto slice(X&& x, detail::IndexArgument begin, detail::IndexArgument end, detail::IndexArgument step = 1) {
   constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
   auto shape = x.shape();
-  const detail::Remap<detail::Cover::part> op{detail::slice_axis(axis, shape.values[axis], begin, end, step)};
+  const detail::Remap<detail::Cover::part> op{detail::slice_axis(axis, shape.values[axis], begin.value, end.value, step.value)};
   return detail::view(std::forward<X>(x), op, shape);
 }
 
 /// Position i of an axis, without that axis.
 template <int Axis, detail::TensorLike X>
-auto select(X&& x, Index i) {
+auto select(X&& x, detail::IndexArgument i) {
   constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
   detail::Remap<detail::Cover::part> op{detail::dropping<axis>};
   op.map.sliced_axis = axis;
-  op.map.start = detail::checked_index("select", i, x.shape().values[axis]);
+  op.map.start = detail::checked_index("select", i.value, x.shape().values[axis]);
   const auto shape = detail::remapped_shape<detail::rank_less_one<X>>(detail::dropping<axis>, x.shape().values);
   return detail::view(std::forward<X>(x), op, shape);
 }

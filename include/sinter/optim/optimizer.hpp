@@ -88,7 +88,7 @@ class Optimizer {
       fail<ValueError>({state_->name, ": the parameter '", unused->name, "' of shape ", unused->shape(),
                         " got no gradient. Call ",
                         "zero_grad(), backward() and step() in that order, and track the input of every branch, as in ",
-                        "model(track(x)). If it is unused on purpose, pass {.allow_unused = true}"});
+                        "model(track(x)). If it is unused on purpose, pass {.allow_unused = true} or use nn::freeze"});
     }
   }
 

@@ -67,7 +67,7 @@ class ParameterGroup : public Counted {
   /// From one of a member's arrays to the next.
   std::size_t array_bytes(const Member& member) const { return state_stride(member.count) * computed_size; }
 
-  /// Null where all have one.
+  /// Null where all have one, or are frozen.
   virtual const Member* first_without_gradient() const = 0;
   virtual void clear_gradients() = 0;
 
@@ -101,7 +101,7 @@ class GroupOf final : public ParameterGroup {
 
   const Member* first_without_gradient() const override {
     for (const Member* member : members) {
-      if (!trainable(*member).has_gradient()) return member;
+      if (!trainable(*member).has_gradient() && !trainable(*member).is_frozen()) return member;
     }
     return nullptr;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -36,15 +37,15 @@ class ParameterCollector {
   [[gnu::noinline]] void collect(const std::string& name, Dims shape, const Typed& typed, int ordinal, Entry& trainable,
                                  Storage& storage, void* values) {
     const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * typed.element_size;
+    const int place = place_for(values, trainable);
+    if (place < by_address_.size() && by_address_[place]->trainable.get() == &trainable) return;
+    if (bytes != 0) {
+      refuse_overlap(place, 1, name, values, bytes);
+      refuse_overlap(place - 1, -1, name, values, bytes);
+    }
     ParameterGroup* home = nullptr;
     for (ParameterGroup* group : *groups_) {
       if (group->element == typed.element && group->ordinal == ordinal) home = group;
-      for (const ParameterGroup::Member* other : group->members) {
-        if (other->trainable.get() == &trainable) return;
-        if (!share_bytes(other->values, other->value_bytes, values, bytes)) continue;
-        fail<ValueError>({"optimizer: the parameters '", other->name, "' and '", name, "' share memory, but each ",
-                          "has its own gradient. To tie weights, copy the parameter itself: b.weight = a.weight"});
-      }
     }
     if (storage.read_only) {
       fail<ValueError>({"optimizer: the parameter '", name, "' wraps const memory. Make it from a clone"});
@@ -60,15 +61,40 @@ class ParameterCollector {
     member.storage = &storage;
     member.values = values;
     member.value_bytes = bytes;
+    by_address_.push_back(&member);
+    const ParameterGroup::Member** from = by_address_.begin() + place;
+    std::memmove(from + 1, from, static_cast<std::size_t>(by_address_.size() - 1 - place) * sizeof(void*));
+    *from = &member;
   }
 
  private:
-  static bool share_bytes(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
-    const auto first = reinterpret_cast<std::uintptr_t>(a);
-    const auto second = reinterpret_cast<std::uintptr_t>(b);
-    return a_bytes != 0 && b_bytes != 0 && first < second + b_bytes && second < first + a_bytes;
+  static std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+  /// Where a parameter stands in `by_address_`, or would.
+  int place_for(const void* values, const Entry& trainable) const {
+    int low = 0;
+    for (int high = by_address_.size(); low < high;) {
+      const int middle = (low + high) / 2;
+      const ParameterGroup::Member& other = *by_address_[middle];
+      const bool is_before = other.values != values ? number_of(other.values) < number_of(values) : number_of(other.trainable.get()) < number_of(&trainable);
+      (is_before ? low : high) = is_before ? middle + 1 : middle;
+    }
+    return low;
   }
 
+  /// Those that are there do not overlap, so only the nearest one with elements, in either direction, can overlap a new one.
+  void refuse_overlap(int place, int direction, const std::string& name, const void* values, std::size_t bytes) const {
+    for (; place >= 0 && place < by_address_.size(); place += direction) {
+      const ParameterGroup::Member& other = *by_address_[place];
+      if (other.value_bytes == 0) continue;
+      if (number_of(values) >= number_of(other.values) + other.value_bytes || number_of(other.values) >= number_of(values) + bytes) return;
+      fail<ValueError>({"optimizer: the parameters '", other.name, "' and '", name, "' share memory, but each ",
+                        "has its own gradient. To tie weights, copy the parameter itself: b.weight = a.weight"});
+    }
+  }
+
+  /// The members of all groups, so that a model of many parameters is not searched once for each.
+  SmallVector<const ParameterGroup::Member*> by_address_;
   Ref<ParameterGroups> groups_{new ParameterGroups};
 };
 

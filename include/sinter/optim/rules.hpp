@@ -7,6 +7,7 @@
 #include "sinter/core/math.hpp"
 #include "sinter/core/text.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 template <class C>
@@ -92,6 +93,9 @@ struct AdamRule {
     }
   };
 
+  /// Whether eps is too small to hide a sum of squares that is flushed to zero.
+  SINTER_FN bool needs_subnormals() const { return eps < 1e-10; }
+
   template <class C>
   SINTER_FN Update<C> at(double lr, Index step) const {
     return {.decay = C(gradient_decay),
@@ -102,7 +106,7 @@ struct AdamRule {
             .correction2 = C(1 / math::sqrt(1 - whole_power(beta2, step))),
             .eps = C(eps),
             .step_size = C(lr / (1 - whole_power(beta1, step))),
-            .faded_squares = eps >= 1e-10 ? smallest_normal<C> : C(0)};
+            .faded_squares = needs_subnormals() ? C(0) : smallest_normal<C>};
   }
 };
 
@@ -126,3 +130,4 @@ struct ClipRule {
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

@@ -43,7 +43,7 @@ using RowTreeOf =
 #define SINTER_STAGES(instance, T, Device)                                                         \
   SINTER_FUNCTION(instance, Stages<Device>::gemm<T>)                                               \
   SINTER_FUNCTION(instance, finish_product<T, false, Device>)                                      \
-  SINTER_FUNCTION(instance, scatter_add<T, Device>)                                                \
+  SINTER_FUNCTION(instance, scatter_add<T, T, Device>)                                                \
   SINTER_FUNCTION(instance, fill<T, Device>)                                                       \
   SINTER_FUNCTION(instance, fill_at_random<Uniform<T>, T, Device>)                                 \
   SINTER_FUNCTION(instance, fill_at_random<Normal<T>, T, Device>)                                  \

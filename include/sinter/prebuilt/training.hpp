@@ -17,30 +17,38 @@
   SINTER_FUNCTION(instance, cuda::list_current_streams<Cuda>) \
   SINTER_FUNCTION(instance, cuda::enter_streams<Cuda>)
 
-#define SINTER_TRAINING(instance, T, Device)                                        \
-  SINTER_CLASS(instance, Backward<T, Device>)                                       \
-  SINTER_CLASS(instance, PullbackOutputs<T, Device>)                                \
-  SINTER_FUNCTION(instance, new_trainable<T, Device>)                               \
-  SINTER_FUNCTION(instance, run_backward<T, Device>)                                \
-  SINTER_FUNCTION(instance, linear_entry<T, Device>)                                \
-  SINTER_FUNCTION(instance, view_entry<T, Device>)                                  \
-  SINTER_FUNCTION(instance, gather_entry<T, Device>)                                \
-  SINTER_FUNCTION(instance, sum_entry<T, Device>)                                   \
-  SINTER_FUNCTION(instance, product_entry<T, Device>)                               \
-  SINTER_FUNCTION(instance, attention_entry<T, Device>)                             \
-  SINTER_FUNCTION(instance, formula_entry<Softmax, T, Device, 1, the_result, T>)    \
-  SINTER_FUNCTION(instance, formula_entry<LogSoftmax, T, Device, 1, the_result, T>) \
-  SINTER_FUNCTION(instance, norm_entry<true, T, Device>)                            \
-  SINTER_FUNCTION(instance, norm_entry<false, T, Device>)                           \
-  SINTER_FUNCTION(instance, take_batch_statistics<T, Device>)                       \
-  SINTER_FUNCTION(instance, take_running_statistics<T, Device>)                     \
-  SINTER_FUNCTION(instance, batch_norm_entry<T, Device>)                            \
-  SINTER_FUNCTION(instance, run_cross_entropy<true, true, T, Index, Device>)        \
-  SINTER_FUNCTION(instance, run_cross_entropy<true, false, T, Index, Device>)       \
-  SINTER_FUNCTION(instance, fill_within<T, Device>)                                 \
-  SINTER_FUNCTION(instance, new_group<T, Device>)                                   \
-  SINTER_FUNCTION(instance, update_group<T, Device, SgdOptions>)                    \
-  SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<false>>)            \
+// The gradients of 16-bit values are float, so only float and double have these.
+#define SINTER_GRADIENTS(instance, T, Device) \
+  SINTER_CLASS(instance, Backward<T, Device>) \
+  SINTER_CLASS(instance, PullbackOutputs<T, Device>) \
+  SINTER_FUNCTION(instance, run_backward<T, Device>) \
+  SINTER_FUNCTION(instance, linear_entry<T, Device>) \
+  SINTER_FUNCTION(instance, view_entry<T, Device>) \
+  SINTER_FUNCTION(instance, gather_entry<T, Device>) \
+  SINTER_FUNCTION(instance, sum_entry<T, Device>) \
+  SINTER_FUNCTION(instance, attention_entry<T, Device>) \
+  SINTER_FUNCTION(instance, formula_entry<Softmax, T, Device, 1, the_result, T>) \
+  SINTER_FUNCTION(instance, formula_entry<LogSoftmax, T, Device, 1, the_result, T>)
+#define SINTER_GRADIENTS_float SINTER_GRADIENTS
+#define SINTER_GRADIENTS_double SINTER_GRADIENTS
+#define SINTER_GRADIENTS_float16(...)
+#define SINTER_GRADIENTS_bfloat16(...)
+
+#define SINTER_TRAINING(instance, T, Device) \
+  SINTER_GRADIENTS_##T(instance, T, Device) \
+  SINTER_FUNCTION(instance, new_trainable<T, Device>) \
+  SINTER_FUNCTION(instance, product_entry<T, Device>) \
+  SINTER_FUNCTION(instance, norm_entry<true, T, T, Device>) \
+  SINTER_FUNCTION(instance, norm_entry<false, T, T, Device>) \
+  SINTER_FUNCTION(instance, take_batch_statistics<T, Device>) \
+  SINTER_FUNCTION(instance, take_running_statistics<T, Device>) \
+  SINTER_FUNCTION(instance, batch_norm_entry<T, T, Device>) \
+  SINTER_FUNCTION(instance, run_cross_entropy<true, true, T, T, Index, Device>) \
+  SINTER_FUNCTION(instance, run_cross_entropy<true, false, T, T, Index, Device>) \
+  SINTER_FUNCTION(instance, fill_within<T, Device>) \
+  SINTER_FUNCTION(instance, new_group<T, Device>) \
+  SINTER_FUNCTION(instance, update_group<T, Device, SgdOptions>) \
+  SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<false>>) \
   SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<true>>)
 
 #ifdef SINTER_USES_PREBUILT

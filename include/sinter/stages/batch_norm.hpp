@@ -6,6 +6,7 @@
 // Batch normalisation is a reduction that takes a batch's statistics, and then an elementwise operation, which fuses
 // with whatever reads it. autograd/batch_norm_rule.hpp has its gradient.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// Its derivative accounts for the mean and the inverse deviation, where those came from x.
@@ -84,3 +85,4 @@ template <class T, class Device>
 }
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

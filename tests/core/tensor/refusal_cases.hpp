@@ -106,5 +106,35 @@ TEST_CASE("refusals give the operation, the rule and the values") {
   check_throws<IndexError>([&] { x.shape()[2]; }, {"shape: axis 2 is not in [2, 3]"});
 }
 
+TEST_CASE("an unsigned number that is too large does not count from the end") {
+  const Tensor x = arange<float>(3, device);
+  check_equal(slice<0>(x, 1, SIZE_MAX), {1, 2});
+  check_equal(slice<0>(x, 0, 3, SIZE_MAX), {0});
+  CHECK_EQ(slice<0>(x, SIZE_MAX, 3).numel(), 0);
+  check_throws<IndexError>([&] { select<0>(x, SIZE_MAX); }, {"select: index 9223372036854775807"});
+  check_throws<IndexError>([&] { x.to(Host{})(SIZE_MAX); }, {"index 9223372036854775807"});
+  check_throws<ShapeError>([&] { reshape(x, {SIZE_MAX}); }, {"do not fill"});
+}
+
+TEST_CASE("set writes one element, and what has read the tensor before is then stale") {
+  const Tensor x = zeros<float>({2, 2}, device);
+  const auto earlier = x + 1;
+  x.t().set({-1, 0}, 2);
+  check_equal(x, {0, 2, 0, 0});
+  check_throws<StaleError>([&] { eval(earlier); }, {"was written"});
+  check_throws<IndexError>([&] { x.set({0, 2}, 1); }, {"set: index 2", "size 2"});
+  const float constant = 1;
+  check_throws<ValueError>([&] { wrap(&constant, {1}).set({0}, 2); }, {"read-only"});
+}
+
+TEST_CASE("pow takes integers") {
+  const Tensor base = from_vector<std::int32_t>({-2, -1, 0, 1, 3}, {5}, device);
+  check_equal(pow(base, 3), {-8, -1, 0, 1, 27});
+  check_equal(pow(base, 0), {1, 1, 1, 1, 1});
+  check_equal(pow(base, full<std::int32_t>({1}, -3, device)), {0, -1, 0, 1, 0});
+  check_equal(pow(2, base + 2), {1, 2, 4, 8, 32});
+  check_throws<ValueError>([&] { pow(base, -1); }, {"pow: an integer tensor cannot take the power -1", "cast<float>"});
+}
+
 }  // namespace
 }  // namespace sinter::test

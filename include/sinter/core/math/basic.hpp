@@ -9,6 +9,7 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/bits.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math {
 
 // Kernels cannot call the functions of std::numeric_limits, but they can read constants.
@@ -21,27 +22,38 @@ struct Limits {
   static constexpr T highest = Standard::has_infinity ? infinity : Standard::max();
 };
 
+#if defined(__clang__) && __FINITE_MATH_ONLY__ && !defined(__CUDA_ARCH__)
+/// Under -ffinite-math-only, clang deletes the code that it sees passing an infinity or a NaN, whatever a pragma says.
+/// It cannot see through a variable.
+[[gnu::used]] inline std::uint64_t unknown_zero = 0;
+#define SINTER_SPECIAL_VALUE(T, value) from_bits<T>(__builtin_bit_cast(Bits<T>, value) ^ static_cast<Bits<T>>(unknown_zero))
+#else
+#define SINTER_SPECIAL_VALUE(T, value) value
+#endif
+
 template <class T>
-SINTER_FN constexpr T infinity() {
-  return Limits<T>::infinity;
+SINTER_FN T infinity() {
+  return SINTER_SPECIAL_VALUE(T, Limits<T>::infinity);
 }
 
 template <class T>
-SINTER_FN constexpr T quiet_nan() {
-  return Limits<T>::quiet_nan;
+SINTER_FN T quiet_nan() {
+  return SINTER_SPECIAL_VALUE(T, Limits<T>::quiet_nan);
 }
 
 /// The value that none is below: minus infinity, where T has one.
 template <class T>
-SINTER_FN constexpr T lowest() {
-  return Limits<T>::lowest;
+SINTER_FN T lowest() {
+  return SINTER_SPECIAL_VALUE(T, Limits<T>::lowest);
 }
 
 /// The value that none is above: infinity, where T has one.
 template <class T>
-SINTER_FN constexpr T highest() {
-  return Limits<T>::highest;
+SINTER_FN T highest() {
+  return SINTER_SPECIAL_VALUE(T, Limits<T>::highest);
 }
+
+#undef SINTER_SPECIAL_VALUE
 
 template <class T>
 inline constexpr Bits<T> sign_bit = Bits<T>{1} << (8 * sizeof(T) - 1);
@@ -69,7 +81,7 @@ SINTER_FN T flip_sign(T x, T sign) {
 template <class T>
 SINTER_FN bool isnan(T x) {
   if constexpr (std::is_floating_point_v<T>) {
-#if __FINITE_MATH_ONLY__
+#ifdef SINTER_FAST_MATH  // It may be inlined where the compiler takes x != x to be false.
     return (to_bits(x) & ~sign_bit<T>) > to_bits(infinity<T>());
 #else
     return x != x;
@@ -92,7 +104,7 @@ SINTER_FN bool isfinite(T x) {
 template <class T>
 SINTER_FN T unless_nan(T value, T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
-#if defined(__CUDA_ARCH__) || __FINITE_MATH_ONLY__
+#if defined(__CUDA_ARCH__) || defined(SINTER_FAST_MATH)
     const bool either = isnan(a) || isnan(b);
 #else
     const bool either = __builtin_isunordered(a, b);
@@ -128,3 +140,4 @@ SINTER_FN T minimum(T a, T b) {
 }
 
 }  // namespace sinter::detail::math
+SINTER_STRICT_FLOAT_END

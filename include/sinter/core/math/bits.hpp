@@ -5,6 +5,7 @@
 
 #include "sinter/core/attributes.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math {
 
 /// The unsigned integer that is as wide as T.
@@ -39,3 +40,4 @@ SINTER_FN T select(bool condition, T a, T b) {
 }
 
 }  // namespace sinter::detail::math
+SINTER_STRICT_FLOAT_END

@@ -5,6 +5,7 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/polynomial.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::branch_free {
 
 template <class T>
@@ -106,3 +107,4 @@ SINTER_FN double tanh(double x) {
 }
 
 }  // namespace sinter::detail::math::branch_free
+SINTER_STRICT_FLOAT_END

@@ -4,6 +4,7 @@
 
 #include "sinter/core/attributes.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::library {
 
 SINTER_FN float exp(float x) { return __builtin_expf(x); }
@@ -29,7 +30,7 @@ SINTER_FN double pow(double x, double y) { return __builtin_pow(x, y); }
 
 // A square root may set errno, and that alone keeps it from being vectorised. We never read errno, so we call it
 // through a declaration that says that it has no side effect. What remains is the processor's own instruction.
-#if defined(__CUDA_ARCH__) || defined(__CUDA__) || defined(__NO_MATH_ERRNO__) || !defined(__ELF__)
+#if defined(__CUDA_ARCH__) || defined(__CUDA__) || !defined(__ELF__)
 SINTER_FN float sqrt(float x) { return __builtin_sqrtf(x); }
 SINTER_FN double sqrt(double x) { return __builtin_sqrt(x); }
 #elif defined(__clang__)
@@ -71,3 +72,4 @@ SINTER_FN T sigmoid(T x) {
 }
 
 }  // namespace sinter::detail::math::library
+SINTER_STRICT_FLOAT_END

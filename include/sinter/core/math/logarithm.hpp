@@ -8,6 +8,7 @@
 #include "sinter/core/math/exponential.hpp"
 #include "sinter/core/math/polynomial.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::branch_free {
 
 /// The n of a positive normal number, left where the exponent's bits are.
@@ -64,13 +65,18 @@ SINTER_FN T log1p(T x) {
   return select(x == 0, x, result);
 }
 
-/// The error of the logarithm is multiplied by y, so this works in double.
-SINTER_FN float pow(float x, float y) {
-  const auto magnitude = static_cast<float>(exp(static_cast<double>(y) * log(static_cast<double>(abs(x)))));
+/// x to the power of y, given that of |x| where neither is a special case.
+SINTER_FN float power_from_magnitude(float x, float y, float magnitude) {
   const float of_positive = select(abs(x) == 1, select(isnan(y), y, 1.0f), magnitude);
   const float for_whole_y = flip_sign(of_positive, select(floor(y * 0.5f) == y * 0.5f, 0.0f, x));
   const float for_other_y = select(select(isfinite(x), x, 0.0f) < 0, quiet_nan<float>(), of_positive);
   return select(x == 1, 1.0f, select(y == 0, 1.0f, select(floor(y) == y, for_whole_y, for_other_y)));
 }
 
+/// The error of the logarithm is multiplied by y, so this works in double.
+SINTER_FN float pow(float x, float y) {
+  return power_from_magnitude(x, y, static_cast<float>(exp(static_cast<double>(y) * log(static_cast<double>(abs(x))))));
+}
+
 }  // namespace sinter::detail::math::branch_free
+SINTER_STRICT_FLOAT_END

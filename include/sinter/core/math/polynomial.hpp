@@ -11,6 +11,7 @@
 #include "sinter/core/math/basic.hpp"
 #include "sinter/core/math/bits.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::branch_free {
 
 template <class T>
@@ -76,3 +77,4 @@ SINTER_FN T floor(T x) {
 }
 
 }  // namespace sinter::detail::math::branch_free
+SINTER_STRICT_FLOAT_END

@@ -5,6 +5,7 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/polynomial.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::branch_free {
 
 /// x * p / q, which rounding cannot carry past 1 or -1, and exactly those beyond `flat_from`.
@@ -36,3 +37,4 @@ SINTER_FN float normal_cdf(float x) {
 }
 
 }  // namespace sinter::detail::math::branch_free
+SINTER_STRICT_FLOAT_END

@@ -8,6 +8,7 @@
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/polynomial.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::branch_free {
 
 /// The 32 bits that start `offset` bits into two words.
@@ -69,3 +70,4 @@ SINTER_FN float sin(float x) { return flip_sign(shifted_sin(x, 0), x); }
 SINTER_FN float cos(float x) { return shifted_sin(x, 1); }
 
 }  // namespace sinter::detail::math::branch_free
+SINTER_STRICT_FLOAT_END

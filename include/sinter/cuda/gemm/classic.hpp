@@ -33,13 +33,13 @@ class ClassicProduct {
     if (count == 1) {
       return check(launch, "cublasGemmEx",
                    blas::gemm(handle, on_b_, on_a_, n_, m_, k_, alpha_.address(), call_.b.data, type, leading_b_,
-                              call_.a.data, type, leading_a_, beta_.address(), call_.d.data, type, leading_d_,
+                              call_.a.data, type, leading_a_, beta_.address(), call_.d.data, types_.result, leading_d_,
                               types_.compute, blas::GemmAlgorithm::standard));
     }
     check(launch, "cublasGemmStridedBatchedEx",
           blas::gemm_strided(handle, on_b_, on_a_, n_, m_, k_, alpha_.address(), call_.b.data, type, leading_b_,
                              batch_step(call_, call_.b), call_.a.data, type, leading_a_, batch_step(call_, call_.a),
-                             beta_.address(), call_.d.data, type, leading_d_, batch_step(call_, call_.d), count,
+                             beta_.address(), call_.d.data, types_.result, leading_d_, batch_step(call_, call_.d), count,
                              types_.compute, blas::GemmAlgorithm::standard));
   }
 
@@ -51,7 +51,7 @@ class ClassicProduct {
       const auto count = static_cast<int>(total - done < most_batches ? total - done : most_batches);
       check(launch, "cublasGemmBatchedEx",
             blas::gemm_from_tables(handle, on_b_, on_a_, n_, m_, k_, alpha_.address(), a + total, type, leading_b_, a,
-                                   type, leading_a_, beta_.address(), a + 2 * total, type, leading_d_, count,
+                                   type, leading_a_, beta_.address(), a + 2 * total, types_.result, leading_d_, count,
                                    types_.compute, blas::GemmAlgorithm::standard));
     }
   }

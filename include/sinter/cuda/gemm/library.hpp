@@ -14,8 +14,10 @@ struct GemmTypes {
   cudaDataType element;
   blas::Compute compute;
   Index element_size;
+  /// Of c, d and the bias.
+  cudaDataType result = element;
 
-  cudaDataType scale() const { return element == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F; }
+ cudaDataType scale() const { return element == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F; }
   bool has_16_bit_elements() const { return element == CUDA_R_16F || element == CUDA_R_16BF; }
   friend bool operator==(const GemmTypes&, const GemmTypes&) = default;
 };
@@ -33,6 +35,15 @@ GemmTypes gemm_types() {
     static_assert(std::same_as<T, bfloat16>, "sinter: this element type has no cuBLAS type; add it to gemm_types");
     return {CUDA_R_16BF, blas::Compute::float32, sizeof(T)};
   }
+}
+
+/// The types of one call, whose operands are of type T.
+template <Real T>
+GemmTypes gemm_types(const GemmCall& call) {
+  GemmTypes types = gemm_types<T>();
+  if (call.has_float_result) types.result = CUDA_R_32F;
+  if (call.may_round_operands) types.compute = blas::Compute::tf32;
+  return types;
 }
 
 /// Alpha or beta, which cuBLAS reads in the type that it accumulates in.

@@ -24,8 +24,9 @@ struct LtChoice {
 };
 
 inline PlanKey plan_key(const GemmCall& call, const GemmTypes& types, GemmRemainder left, std::size_t workspace) {
-  const auto matrix = [&](const Matrices& x, const ColumnMajor& layout) {
-    return PlanKey::Matrix{layout, batch_step(call, x), batch_alignment(call, x, types.element_size)};
+  const Index result_size = call.result_size(types.element_size);
+ const auto matrix = [&](const Matrices& x, const ColumnMajor& layout, Index element_size) {
+    return PlanKey::Matrix{layout, batch_step(call, x), batch_alignment(call, x, element_size)};
   };
   const bool addend = has_separate_addend(call) && !left.addend;
   const bool bias = call.bias != nullptr && !left.bias;
@@ -36,10 +37,10 @@ inline PlanKey plan_key(const GemmCall& call, const GemmTypes& types, GemmRemain
     case Activation::relu: epilogue = bias ? Epilogue::bias_relu : Epilogue::relu; break;
     case Activation::gelu_tanh: epilogue = bias ? Epilogue::bias_gelu : Epilogue::gelu; break;
   }
-  const PlanKey::Matrix d = matrix(call.d, layout_of_d(call));
+  const PlanKey::Matrix d = matrix(call.d, layout_of_d(call), result_size);
   return {types,
-          {matrix(call.b, layout_of_b(call)), matrix(call.a, layout_of_a(call)),
-           addend ? matrix(call.c, layout_of_c(call)) : d, d},
+          {matrix(call.b, layout_of_b(call), types.element_size), matrix(call.a, layout_of_a(call), types.element_size),
+           addend ? matrix(call.c, layout_of_c(call), result_size) : d, d},
           static_cast<std::int32_t>(call.batch_count()),
           epilogue,
           bias ? alignment_of(call.bias) : 0,
@@ -80,7 +81,7 @@ inline LtChoice choose_plan(Launch& launch, BlasContext& context, const GemmCall
   if (call.batch_count() > INT_MAX || size_cut(call, types.element_size)) {
     return {nullptr, whole, "too large for one call"};
   }
-  LtChoice choice = first_choice(call, types.element_size);
+  LtChoice choice = first_choice(call, call.result_size(types.element_size));
   do {
     const PlanKey key = plan_key(call, types, choice.left, workspace_bytes(launch.architecture()));
     choice.plan = context.plans().find(key);

@@ -48,7 +48,7 @@ inline Cut matrix_cut(const ColumnMajor& x, int row_axis, int column_axis, Index
 inline Cut size_cut(const GemmCall& call, Index element_size, const GemmLimits& limits = {}) {
   if (const Cut cut = matrix_cut(layout_of_a(call), Cut::m, Cut::k, element_size, limits)) return cut;
   if (const Cut cut = matrix_cut(layout_of_b(call), Cut::k, Cut::n, element_size, limits)) return cut;
-  return matrix_cut(layout_of_d(call), Cut::m, Cut::n, element_size, limits);
+  return matrix_cut(layout_of_d(call), Cut::m, Cut::n, call.result_size(element_size), limits);
 }
 
 /// Returns the next cut to make, if the batch has no single stride or has too many matrices for one call.
@@ -73,15 +73,15 @@ inline Index& extent_along(GemmCall& call, int axis) {
 
 /// Moves the start of a, b and d `steps` along an axis.
 inline void advance(GemmCall& call, int axis, Index steps, Index element_size) {
-  const auto move = [&](Matrices& x, int row_axis, int column_axis) {
-    Index stride = axis >= 0 ? x.batch_strides[axis] : 0;
+  const auto move = [&](Matrices& x, int row_axis, int column_axis, Index size) {
+ Index stride = axis >= 0 ? x.batch_strides[axis] : 0;
     if (axis == row_axis) stride = x.row_stride;
     if (axis == column_axis) stride = x.column_stride;
-    x.data = static_cast<char*>(x.data) + steps * stride * element_size;
+    x.data = static_cast<char*>(x.data) + steps * stride * size;
   };
-  move(call.a, Cut::m, Cut::k);
-  move(call.b, Cut::k, Cut::n);
-  move(call.d, Cut::m, Cut::n);
+  move(call.a, Cut::m, Cut::k, element_size);
+ move(call.b, Cut::k, Cut::n, element_size);
+ move(call.d, Cut::m, Cut::n, call.result_size(element_size));
 }
 
 /// Calls `multiply` with strided products within the limits, which together make d = alpha * a @ b + beta * d.

@@ -78,7 +78,7 @@ class Plan {
   Plan(Launch& launch, blas::Handle* handle, const PlanKey& key, const void* bias) : key_(key) {
     describe_operation(launch);
     set_bias(launch, bias);
-    for (int i = 0; i < 4; ++i) describe_matrix(launch, key.matrices[i], layouts_[i]);
+    for (int i = 0; i < 4; ++i) describe_matrix(launch, key.matrices[i], i < 2 ? key.types.element : key.types.result, layouts_[i]);
     choose_algorithm(launch, handle);
   }
 
@@ -115,8 +115,8 @@ class Plan {
     operation_.set(launch, Attribute::epilogue, key_.epilogue);
   }
 
-  void describe_matrix(Launch& launch, const PlanKey::Matrix& x, Descriptor<blas::Layout>& layout) const {
-    layout.create(launch, key_.types.element, x.layout.rows, x.layout.columns, x.layout.leading);
+  void describe_matrix(Launch& launch, const PlanKey::Matrix& x, cudaDataType type, Descriptor<blas::Layout>& layout) const {
+    layout.create(launch, type, x.layout.rows, x.layout.columns, x.layout.leading);
     if (key_.batch_count == 1) return;
     layout.set(launch, blas::LayoutAttribute::batch_count, key_.batch_count);
     layout.set(launch, blas::LayoutAttribute::batch_step, x.batch_step);

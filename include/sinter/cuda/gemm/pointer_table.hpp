@@ -26,7 +26,7 @@ inline bool uses_pointer_table(const GemmCall& call, std::size_t element_size) {
   return needs_pointer_table(call) && call.batch_count() <= INT32_MAX && !size_cut(call, size) &&
          suits_pointer_table(call, call.a, layout_of_a(call), size) &&
          suits_pointer_table(call, call.b, layout_of_b(call), size) &&
-         suits_pointer_table(call, call.d, layout_of_d(call), size);
+         suits_pointer_table(call, call.d, layout_of_d(call), call.result_size(size));
 }
 
 /// The addresses of one operand's matrices.
@@ -95,7 +95,8 @@ inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, G
   for (int i = 0; i < tabled_count; ++i) {
     const GemmCall& call = *tabled[i];
     for (const Matrices* x : {&call.a, &call.b, &call.d}) {
-      all.runs[run_count++] = pointer_run(call, *x, static_cast<Index>(element_size), table);
+      const auto size = static_cast<Index>(element_size);
+ all.runs[run_count++] = pointer_run(call, *x, x == &call.d ? call.result_size(size) : size, table);
       table += call.batch_count();
     }
   }

@@ -7,6 +7,7 @@
 #include "sinter/host/gemm/plan.hpp"
 #include "sinter/host/memory.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 inline namespace SINTER_HOST_LOOPS {
 
@@ -25,7 +26,7 @@ void multiply(const TileKernels<R>& tiles, Index rows, const TileProduct<R>& pro
 /// Runs a small product whose rows are whole vectors. It needs no packing or buffer, so it calls the micro-kernels
 /// directly.
 template <class T>
-void multiply_in_place(const Kernels<T>& kernels, const Part<T>& part) {
+void multiply_in_place(const Kernels<T>& kernels, const Part<T, T>& part) {
   const Block& block = part.block;
   // Four vectors go faster as two and two than as three and one, whose last tile does little for each load.
   const Index width = block.columns == 4 * kernels.machine.lanes ? block.columns / 2 : kernels.machine.tile_columns;
@@ -48,18 +49,18 @@ void multiply_in_place(const Kernels<T>& kernels, const Part<T>& part) {
 /// The loops around the micro-kernels. From the outside in: blocks of the result that suit L3, passes along k, slabs of
 /// the right operand that fit in L2, and groups of rows whose results fit in L1. Sums gather in d itself, unless they
 /// have yet to be transposed or rounded.
-template <class T>
+template <class T, class D>
 class BlockedProduct {
  public:
   using R = Computed<T>;
 
-  BlockedProduct(const Kernels<T>& kernels, const Plan& plan, const Part<T>& part)
+  BlockedProduct(const Kernels<T>& kernels, const Plan& plan, const Part<T, D>& part)
       : kernels_(kernels),
         plan_(plan),
         part_(part),
         lanes_(kernels.machine.lanes),
         panel_width_(kernels.machine.tile_columns),
-        buffered_(Half<T> || plan.swapped),
+        buffered_(Half<D> || plan.swapped),
         keeps_sums_(buffered_ && plan.pass_depth < part.depth),
         slab_columns_(smaller(plan.slab_columns, part.block.columns)),
         group_rows_(part.block.rows),
@@ -131,8 +132,8 @@ class BlockedProduct {
   }
 
   SINTER_HOST_FN Output<R> target(bool first, bool last) const {
-    if constexpr (!Half<T>) {
-      if (!buffered_) return part_.out.for_pass(first, last);
+    if constexpr (!Half<D>) {
+ if (!buffered_) return part_.out.for_pass(first, last);
     }
     return Output<R>{sums_, sums_stride_}.for_pass(first, last);
   }
@@ -190,7 +191,7 @@ class BlockedProduct {
 
   void finish(const Block& group, const R* sums) const {
     if (!plan_.swapped) {
-      if (buffered_) kernels_.write_block(sums, sums_stride_, part_.out, group);
+      if (buffered_) kernels_.template writer_of<D>()(sums, sums_stride_, part_.out, group);
       part_.report(group);
     } else if constexpr (!Half<T>) {
       const Index stride = pad_to(group.rows, line_elements);
@@ -202,7 +203,7 @@ class BlockedProduct {
 
   const Kernels<T>& kernels_;
   const Plan& plan_;
-  const Part<T>& part_;
+  const Part<T, D>& part_;
   Index lanes_;
   Index panel_width_;
   bool buffered_;
@@ -222,3 +223,4 @@ class BlockedProduct {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END

@@ -24,8 +24,8 @@ const Computed<T>* contiguous_row(const Matrix<T>& row, Index count, Computed<T>
 
 /// Multiplies a matrix by one vector, or by a few. The matrix's elements are used so seldom that packing them would not
 /// pay.
-template <class T>
-void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T>& part) {
+template <class T, class D>
+void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T, D>& part) {
   using R = Computed<T>;
   constexpr Index buffer_elements = tuning::few_rows_buffer_elements;
   alignas(cache_line_bytes) R sums[buffer_elements];
@@ -64,7 +64,7 @@ void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T
       }
     }
     const Block finished = plan.swapped ? block.transposed() : block;
-    kernels.write_block(sums, plan.swapped ? 1 : stride, part.out, is_packed_column ? block : finished);
+    kernels.template writer_of<D>()(sums, plan.swapped ? 1 : stride, part.out, is_packed_column ? block : finished);
     part.report(finished);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "sinter/host/gemm/simd.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 
 /// This many dot products run at once. They share each load of x, and their additions do not wait for each other.
@@ -126,3 +127,4 @@ struct AddRows {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END

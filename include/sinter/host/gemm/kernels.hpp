@@ -58,6 +58,15 @@ struct Kernels {
   using R = Computed<T>;
   using VectorProduct = void (*)(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums);
 
+  template <class D>
+  BlockWriter<D> writer_of() const {
+    if constexpr (std::same_as<D, T>) {
+      return write_block;
+    } else {
+      return write_sums;
+    }
+  }
+
   Geometry geometry;
   Machine machine;
   /// `tiles[n - 1]` holds the kernels for tiles that are n vectors wide.

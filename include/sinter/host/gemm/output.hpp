@@ -4,6 +4,7 @@
 
 #include "sinter/host/gemm/simd.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 
 /// Where sums go, and what happens to them on the way: d = relu(alpha * sum + bias + beta * c).
@@ -110,3 +111,4 @@ struct WriteBlock {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END

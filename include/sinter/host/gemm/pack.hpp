@@ -4,6 +4,7 @@
 
 #include "sinter/host/gemm/simd.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 inline namespace SINTER_HOST_LOOPS {
 
@@ -97,3 +98,4 @@ struct PackPanels {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END

@@ -3,6 +3,7 @@
 #include "sinter/host/gemm/output.hpp"
 #include "sinter/host/gemm/simd.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 
 /// A function that is called exactly once for each finished rectangle of d, while that is in cache, on the thread that
@@ -15,14 +16,14 @@ struct BlockHook {
 namespace dense {
 
 /// One task's share of one matrix: a block of left @ right, which is `out` or, where the plan is swapped, its
-/// transpose.
-template <class T>
+/// transpose. Its operands have elements of type T, and its result of type D.
+template <class T, class D>
 struct Part {
   Matrix<T> left;
   Matrix<T> right;
   Index depth;
   Block block;
-  Output<T> out;
+  Output<D> out;
   const BlockHook& hook;
   /// The rows of d in the matrices before this one.
   Index earlier_rows;
@@ -34,3 +35,4 @@ struct Part {
 
 }  // namespace dense
 }  // namespace sinter::detail::host
+SINTER_STRICT_FLOAT_END

@@ -10,6 +10,7 @@
 #include "sinter/host/tuning.hpp"
 #include "sinter/host/vectors.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 
 constexpr Index smaller(Index x, Index y) { return x < y ? x : y; }
@@ -68,3 +69,4 @@ SINTER_HOST_FN void cover_columns(Index end, const Args&... args) {
 }
 
 }  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END

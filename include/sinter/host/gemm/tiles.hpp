@@ -5,6 +5,7 @@
 #include "sinter/host/gemm/output.hpp"
 #include "sinter/host/gemm/simd.hpp"
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 
 /// The right operand as panels, each one tile wide. Every row of a panel can be read in whole vectors.
@@ -116,3 +117,4 @@ struct MultiplyTiles {
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END

@@ -1,0 +1,50 @@
+// Other headers define macros with everyday names: Qt's `slots`, <complex.h>'s `I`, <windows.h>'s `min`, and those of X11
+// and of game engines. Each public header includes this file first and core/macros_on.hpp last, so that its own code does
+// not see them. It has no include guard.
+
+#pragma push_macro("slots")
+#undef slots
+#pragma push_macro("signals")
+#undef signals
+#pragma push_macro("emit")
+#undef emit
+#pragma push_macro("foreach")
+#undef foreach
+#pragma push_macro("forever")
+#undef forever
+#pragma push_macro("I")
+#undef I
+#pragma push_macro("complex")
+#undef complex
+#pragma push_macro("min")
+#undef min
+#pragma push_macro("max")
+#undef max
+#pragma push_macro("small")
+#undef small
+#pragma push_macro("near")
+#undef near
+#pragma push_macro("far")
+#undef far
+#pragma push_macro("interface")
+#undef interface
+#pragma push_macro("check")
+#undef check
+#pragma push_macro("require")
+#undef require
+#pragma push_macro("verify")
+#undef verify
+#pragma push_macro("None")
+#undef None
+#pragma push_macro("Status")
+#undef Status
+#pragma push_macro("Success")
+#undef Success
+#pragma push_macro("Always")
+#undef Always
+#pragma push_macro("Bool")
+#undef Bool
+#pragma push_macro("True")
+#undef True
+#pragma push_macro("False")
+#undef False

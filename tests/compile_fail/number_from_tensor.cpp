@@ -1,0 +1,4 @@
+// expect: write x.item()
+#include "sinter/sinter.hpp"
+
+float average(const sinter::Tensor<float, 2>& x) { return mean(x); }
