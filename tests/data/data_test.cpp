@@ -129,6 +129,41 @@ TEST_CASE("each epoch has a new order, which depends on the seed alone") {
   CHECK(first == epoch_of(DataLoader(Indices{50}, {.shuffle = true, .seed = 5})));
 }
 
+TEST_CASE("set_epoch goes on where an unbroken run would be") {
+  for (const detail::LoaderOptions& options : std::initializer_list<detail::LoaderOptions>{
+           {.batch_size = 4, .shuffle = true, .seed = 7},
+           {.batch_size = 4, .shuffle = true, .workers = 2},
+           {.batch_size = 2, .shuffle = true, .workers = 3, .rank = 1, .ranks = 2}}) {
+    manual_seed(1);
+    const DataLoader unbroken(Indices{18}, options);
+    const std::vector<Batches> epochs{epoch_of(unbroken), epoch_of(unbroken), epoch_of(unbroken)};
+    const DataLoader resumed(Indices{18}, options);
+    resumed.set_epoch(1);
+    CHECK(epoch_of(resumed) == epochs[1]);
+    CHECK(epoch_of(resumed) == epochs[2]);
+    for (const Index done : {2, 5}) {
+      resumed.set_epoch(0, done);
+      Batches rest;
+      for (const Sizes& batch : resumed) rest.push_back(batch);
+      CHECK(rest == Batches(epochs[0].begin() + done, epochs[0].end()));
+      CHECK(epoch_of(resumed) == epochs[1]);
+    }
+  }
+
+  const Counting dataset;
+  const DataLoader loader(&dataset, {.workers = 2});
+  loader.set_epoch(0, 998);
+  check_throws<ValueError>([&] { loader.set_epoch(-1); }, {"set_epoch", "-1"});
+  check_throws<ValueError>([&] { loader.set_epoch(0, 1001); }, {"first_batch", "1000, not 1001"});
+  for (const Index batch : loader) CHECK_GE(batch, 998);
+  CHECK_EQ(dataset.fetched.load(), 2);
+
+  const DataLoader noisy(Noise{}, {.batch_size = 3, .seed = 7});
+  const Values second = values(std::get<0>(*++noisy.begin()));
+  noisy.set_epoch(0, 1);
+  check_equal(std::get<0>(*noisy.begin()), second);
+}
+
 TEST_CASE("a shuffle gives every order equally often") {
   const DataLoader loader(Indices{3}, {.batch_size = 3, .shuffle = true, .seed = 1});
   std::map<Sizes, int> counts;

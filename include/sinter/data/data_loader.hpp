@@ -49,7 +49,7 @@ class BatchIterator {
     Epoch(std::shared_ptr<const Held> its_dataset, EpochPlan its_plan)
         : held(std::move(its_dataset)),
           plan(std::move(its_plan)),
-          prefetcher(&fetch, this, plan.batches(), plan.options.workers) {}
+          prefetcher({&fetch, this, plan.first_batch, plan.batches()}, plan.options.workers) {}
 
     std::shared_ptr<const Held> held;
     EpochPlan plan;
@@ -101,9 +101,16 @@ class DataLoader {
     }
   }
 
+  /// Makes the next loop that epoch, less its batches before `first_batch`. Later loops count on from it.
+  void set_epoch(Index epoch, Index first_batch = 0) const {
+    next_ = detail::checked_position(epoch, first_batch, size());
+  }
+
   detail::BatchIterator<Dataset> begin() const {
-    const std::uint64_t seed = detail::next_epoch_seed(options_, options_.seed.is_given ? epochs_++ : 0);
-    return {held_, {options_, seed, order(seed)}};
+    const std::uint64_t seed = detail::next_epoch_seed(options_, next_);
+    // Threads may share a loader that counts no epochs of its own, so nothing is written to one.
+    const Index first_batch = next_.is_set ? std::exchange(next_.batch, 0) : 0;
+    return {held_, {options_, seed, order(seed), first_batch}};
   }
   detail::EndOfEpoch end() const { return {}; }
 
@@ -124,7 +131,7 @@ class DataLoader {
   std::shared_ptr<const Dataset> held_;
   Sampler sampler_;
   detail::LoaderOptions options_;
-  mutable std::uint64_t epochs_ = 0;
+  mutable detail::LoaderPosition next_;
 };
 
 template <class Dataset>

@@ -31,7 +31,7 @@ struct LoaderOptions {
   /// number of batches, so a rank's last one may be empty.
   int rank = 0;
   int ranks = 1;
-  /// If a seed is given, the order depends on it and on how often the loader was iterated, instead of on `manual_seed`.
+  /// If a seed is given, the order depends on it and on the epoch, instead of on `manual_seed`.
   OptionalSeed seed = {};
 };
 
@@ -50,15 +50,34 @@ inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t counter) {
   return std::uint64_t{words.word[0]} << 32 | words.word[1];
 }
 
+/// Where a loader's next loop starts.
+struct LoaderPosition {
+  std::uint64_t epoch = 0;
+  Index batch = 0;
+  /// Until it is set, a loader without a seed takes its epochs from the generator, which an optimizer's file restores.
+  bool is_set = false;
+};
+
 /// Returns the seed of the next epoch, from which all its random numbers follow. Ranks have their own generators, but
 /// get the same seed here.
-inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t loader_epoch) {
+inline std::uint64_t next_epoch_seed(const LoaderOptions& options, LoaderPosition& position) {
   // Counting down from the top keeps clear of the counters that tensors draw.
-  if (options.seed.is_given) return random_bits(options.seed.value, ~loader_epoch);
+  if (options.seed.is_given) return random_bits(options.seed.value, ~position.epoch++);
   Generator& generator = current_generator();
   const Generator& common = generator.rank >= 0 ? generator : process_generator;
-  if (options.ranks > 1) return random_bits(common.common_seed(), ~generator.shared_epochs++);
-  return random_bits(generator.seed, ~generator.own_epochs++);
+  const bool is_shared = options.ranks > 1;
+  const std::uint64_t seed = is_shared ? common.common_seed() : generator.seed.load();
+  if (position.is_set) return random_bits(seed, ~position.epoch++);
+  return random_bits(seed, ~(is_shared ? generator.shared_epochs : generator.own_epochs)++);
+}
+
+inline LoaderPosition checked_position(Index epoch, Index batch, Index batches) {
+  if (epoch < 0) fail<ValueError>({"DataLoader::set_epoch: epochs count from 0, so there is no epoch ", epoch});
+  if (batch < 0 || batch > batches) {
+    fail<ValueError>({"DataLoader::set_epoch: first_batch must be from 0 to the loader's size(), ", batches, ", not ",
+                      batch, ". Pass the number of batches of that epoch that are done"});
+  }
+  return {static_cast<std::uint64_t>(epoch), batch, true};
 }
 
 /// Returns every index below `count` once. A shuffle draws from the current generator.
@@ -89,6 +108,7 @@ struct EpochPlan {
   LoaderOptions options;
   std::uint64_t seed = 0;
   std::vector<Index> order;
+  Index first_batch = 0;
 
   Index batches() const { return count_batches(static_cast<Index>(order.size()), options); }
 
