@@ -8,6 +8,7 @@
 
 #include "sinter/core/philox.hpp"
 #include "sinter/core/random_state.hpp"
+#include "sinter/io/number_class.hpp"
 #include "sinter/ops/factories.hpp"
 
 namespace sinter {
@@ -61,7 +62,7 @@ class WeightedRandomSampler {
     if (count_ < 1) refuse({"count must be at least 1, not ", count_});
     Index positive = 0;
     for (std::size_t i = 0; i < weights_.size(); ++i) {
-      if (weights_[i] < 0 || !detail::math::isfinite(weights_[i])) {
+      if (!detail::NumberClass(weights_[i]).is_finite() || weights_[i] < 0) {
         refuse({"weights must be finite and not negative, but weight ", i, " is ", weights_[i]});
       }
       positive += weights_[i] > 0 ? 1 : 0;
@@ -91,11 +92,12 @@ class WeightedRandomSampler {
   }
 
   std::vector<Index> draw_with_replacement() const {
-    // The weights are divided by the largest, so that their sum cannot overflow.
-    const double largest = *std::max_element(weights_.begin(), weights_.end());
+    // The weights are scaled until the largest is near 1, so that their sum cannot overflow. A division would not do:
+    // -ffast-math makes it a product with the reciprocal, which can be zero or infinite.
+    const int largest_exponent = __builtin_ilogb(*std::max_element(weights_.begin(), weights_.end()));
     std::vector<double> sums(weights_.size());
     double total = 0;
-    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = total += weights_[i] / largest;
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = total += __builtin_ldexp(weights_[i], -largest_exponent);
     std::vector<Index> drawn(static_cast<std::size_t>(count_));
     const detail::RandomStream stream = detail::reserve_counters(drawn.size());
     for (std::size_t i = 0; i < drawn.size(); ++i) {

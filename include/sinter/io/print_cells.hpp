@@ -9,6 +9,7 @@
 
 #include "sinter/core/element.hpp"
 #include "sinter/core/text.hpp"
+#include "sinter/io/number_class.hpp"
 
 namespace sinter::detail::printing {
 
@@ -68,10 +69,10 @@ Decimal to_decimal(Value magnitude, Precision... digits_after_point) {
   std::to_chars(buffer, buffer + sizeof buffer - 1, magnitude, std::chars_format::scientific, digits_after_point...);
   Decimal decimal;
   const char* at = buffer;
-  for (; *at != 'e'; ++at) {
+  for (; *at != 'e' && *at != '\0'; ++at) {
     if (*at != '.') decimal.digits += *at;
   }
-  decimal.exponent = std::strtoll(at + 1, nullptr, 10);
+  if (*at == 'e') decimal.exponent = std::strtoll(at + 1, nullptr, 10);
   return decimal;
 }
 
@@ -85,13 +86,15 @@ inline Decimal shortest(double magnitude, const RealType& type) {
     const std::string spelled = text({x.digits, "e", x.exponent + 1 - length(x.digits)});
     return type.round(std::strtod(spelled.c_str(), nullptr)) == magnitude;
   };
-  for (Index digits = 1;; ++digits) {
+  constexpr Index digits_of_any_float = 9;
+  for (Index digits = 1; digits < digits_of_any_float; ++digits) {
     Decimal candidate = rounded(magnitude, digits);
     if (reads_back(candidate)) return candidate;
     // The values that round to a power of two reach further above it than below, so the next decimal up may read back
     // where the nearest does not. One that ends in 9 would carry into a shorter form, which has been tried.
     if (candidate.digits.back()++ != '9' && reads_back(candidate)) return candidate;
   }
+  return rounded(magnitude, digits_of_any_float);
 }
 
 /// A finite number, split where a column of them is aligned.
@@ -105,8 +108,8 @@ inline Numeral numeral(double value, const Decimal& decimal, bool scientific) {
   const Index point = scientific ? 1 : decimal.exponent + 1;
   const std::string digits = filler(1 - point, '0') + decimal.digits + filler(point - length(decimal.digits), '0');
   const auto whole_digits = static_cast<std::size_t>(larger(point, 1));
-  return {(__builtin_signbit(value) != 0 ? "-" : "") + digits.substr(0, whole_digits), digits.substr(whole_digits),
-          decimal.exponent};
+  return {(NumberClass(value).has_minus_sign() ? "-" : "") + digits.substr(0, whole_digits),
+          digits.substr(whole_digits), decimal.exponent};
 }
 
 /// The shortest numeral, cut to the precision.
@@ -125,17 +128,21 @@ inline std::string exponent_suffix(Index exponent, Index least_digits = 2) {
   return text({exponent < 0 ? "e-" : "e+", filler(least_digits - length(digits), '0'), digits});
 }
 
-inline bool is_finite(double value) { return __builtin_isfinite(value) != 0; }
-inline const char* non_finite_name(double value) {
-  return __builtin_isnan(value) != 0 ? "nan" : value < 0 ? "-inf" : "inf";
+// These take references, since -ffast-math lets a compiler assume that a double passed by value is finite.
+inline bool is_finite(const double& value) { return NumberClass(value).is_finite(); }
+inline const char* non_finite_name(const double& value) {
+  const NumberClass number(value);
+  if (number.is_nan()) return "nan";
+  return number.has_minus_sign() ? "-inf" : "inf";
 }
 
 /// Formats a tensor of rank 0, which keeps all its digits.
-inline std::string real_scalar(double value, const RealType& type) {
+inline std::string real_scalar(const double& value, const RealType& type) {
   if (!is_finite(value)) return non_finite_name(value);
   const double magnitude = __builtin_fabs(value);
   const double scientific_from = type.size == sizeof(double) ? scalar_double_scientific_from : type.scientific_from;
-  const bool scientific = magnitude != 0 && (magnitude < smallest_positional || magnitude >= scientific_from);
+  const bool scientific =
+      !NumberClass(value).is_zero() && (magnitude < smallest_positional || magnitude >= scientific_from);
   const Numeral x = numeral(value, shortest(magnitude, type), scientific);
   if (!scientific) return text({x.whole, ".", x.fraction.empty() ? "0" : x.fraction});
   return text({x.whole, x.fraction.empty() ? "" : ".", x.fraction, exponent_suffix(x.exponent)});
@@ -145,14 +152,15 @@ inline bool needs_scientific(const double* values, Index count, const RealType& 
   double smallest = 0;
   double largest = 0;
   for (Index i = 0; i < count; ++i) {
+    if (!is_finite(values[i]) || NumberClass(values[i]).is_zero()) continue;
     const double magnitude = __builtin_fabs(values[i]);
-    if (!is_finite(magnitude) || magnitude == 0) continue;
+    if (magnitude >= type.scientific_from || magnitude < type.round(smallest_positional)) return true;
     if (smallest == 0 || magnitude < smallest) smallest = magnitude;
     if (magnitude > largest) largest = magnitude;
   }
-  if (largest == 0) return false;
-  return largest >= type.scientific_from || smallest < type.round(smallest_positional) ||
-         type.round(largest / smallest) > widest_positional_ratio;
+  // A ratio far above the limit is not rounded to the type, in which it could be infinite.
+  return largest > 2 * widest_positional_ratio * smallest ||
+         (largest > 0 && type.round(largest / smallest) > widest_positional_ratio);
 }
 
 /// The values as cells of one width, end to end.
@@ -174,7 +182,7 @@ inline std::string real_cells(const double* values, Index count, const RealType&
     width = larger(width, whole + 1 + fraction + suffix);
   }
 
-  const auto cell = [&](double value) -> std::string {
+  const auto cell = [&](const double& value) -> std::string {
     if (!is_finite(value)) return non_finite_name(value);
     Numeral x = brief_numeral(value, type, scientific);
     if (!scientific) return text({x.whole, ".", x.fraction, filler(fraction - length(x.fraction))});
