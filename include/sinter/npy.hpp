@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "sinter/io/any_tensor.hpp"
-#include "sinter/io/mapped_file.hpp"
+#include "sinter/io/input_file.hpp"
 #include "sinter/io/npy_format.hpp"
 #include "sinter/io/read_tensor.hpp"
 #include "sinter/sinter.hpp"
@@ -17,8 +17,8 @@ namespace sinter {
 template <class T, int Rank, detail::DeviceTag Device = Host>
 Tensor<T, Rank, Device> load_npy(const std::filesystem::path& path, Device device = {},
                                  detail::ReadOptions options = {}) {
-  const detail::MappedFile file(detail::file_subject("load_npy", path), path);
-  return detail::read_tensor<T, Rank>(file.subject(), detail::parse_npy(file.subject(), file.bytes()), device, options);
+  const detail::InputFile file("load_npy", path);
+  return detail::read_tensor<T, Rank>(file.subject(), detail::parse_npy(file), device, options);
 }
 
 template <class T, int Rank>

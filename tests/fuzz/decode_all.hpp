@@ -1,9 +1,12 @@
 #pragma once
 
+#include <unistd.h>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "sinter/io/decode.hpp"
@@ -13,6 +16,23 @@ namespace sinter::test {
 inline void require(bool condition) {
   if (!condition) std::abort();
 }
+
+/// A file without a name that holds these bytes.
+class ScratchFile {
+ public:
+  explicit ScratchFile(std::string_view bytes) : file_(std::tmpfile()) {
+    require(file_ != nullptr);
+    require(::write(::fileno(file_), bytes.data(), bytes.size()) == static_cast<ssize_t>(bytes.size()));
+  }
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+  ~ScratchFile() { require(std::fclose(file_) == 0); }
+
+  std::string path() const { return "/dev/fd/" + std::to_string(::fileno(file_)); }
+
+ private:
+  std::FILE* file_;
+};
 
 template <class T>
 void decode_as(const detail::StoredArray& array, std::size_t count) {
@@ -27,10 +47,10 @@ void decode_as(const detail::StoredArray& array, std::size_t count) {
 }
 
 /// Reads an array that a parser accepted as every element type. Only a FormatError may come of it.
-inline void decode_all(const detail::StoredArray& array, std::string_view file) {
+inline void decode_all(const detail::StoredArray& array) {
   const auto count = static_cast<std::size_t>(detail::element_count(detail::dims_of(array.shape)));
   require(array.bytes.size() == count * detail::facts(array.dtype).size);
-  require(array.bytes.begin() >= file.begin() && array.bytes.end() <= file.end());
+  require(array.bytes.begin <= array.bytes.end && array.bytes.end <= array.bytes.file->size());
   decode_as<float>(array, count);
   decode_as<double>(array, count);
   decode_as<float16>(array, count);

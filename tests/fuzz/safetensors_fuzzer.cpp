@@ -5,28 +5,41 @@
 #include <string_view>
 
 #include "decode_all.hpp"
-#include "sinter/io/safetensors_reader.hpp"
+#include "sinter/io/checkpoint.hpp"
 
 using namespace sinter;
 
 namespace {
 
-void read_all(std::string_view file) {
-  std::optional<detail::SafetensorsReader> reader;
+/// Tries the text as an index. No shard is opened, since the fuzzer makes up their names.
+void read_index(std::string_view json) {
   try {
-    reader.emplace("fuzz", file);
+    const detail::InputFile file("fuzz", test::ScratchFile(json).path());
+    detail::ShardIndexParser::parse(file, [](const std::string& /*name*/, const std::string& shard) {
+      test::require(!shard.empty() && !shard.starts_with('/') && ("/" + shard + "/").find("/../") == std::string::npos);
+    });
+  } catch (const FormatError& error) {
+    test::require(std::string_view(error.what()).starts_with("fuzz"));
+  }
+}
+
+void read_all(std::string_view file) {
+  if (detail::is_json(file)) return read_index(file);
+  std::optional<detail::Checkpoint> reader;
+  try {
+    reader.emplace("fuzz", test::ScratchFile(file).path(), "model");
   } catch (const FormatError&) {
     return;
   }
   std::uint64_t covered = 8 + detail::read_little_endian(file.substr(0, 8));
-  for (const detail::SafetensorsEntry& entry : reader->entries()) {
-    test::require(&reader->at(entry.name) == &entry);
-    covered += entry.end - entry.begin;
-    if (detail::SafetensorsReader::dtype_of(entry)) test::decode_all(reader->array(entry), file);
+  for (const detail::SafetensorsEntry* entry : reader->entries()) {
+    test::require(&reader->at(entry->name) == entry);
+    covered += entry->bytes.size();
+    if (entry->dtype()) test::decode_all(entry->array());
   }
   test::require(covered == file.size());
   try {
-    reader->array(reader->at("weight"));
+    reader->at("weight").array();
   } catch (const FormatError& error) {
     test::require(std::string_view(error.what()).starts_with("fuzz"));
   }

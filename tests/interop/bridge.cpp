@@ -113,6 +113,17 @@ const char* continue_training(const char* model_path, const char* optimizer_path
   });
 }
 
+/// Loads a checkpoint into a model whose last layer is tied to its first, and saves that as one file.
+const char* load_and_save_tied_model(const char* from, const char* prefix, bool convert, const char* to) {
+  return guarded([&] {
+    nn::Sequential model{nn::Linear<double>(4, 4, Host{}), nn::BatchNorm1d<double>(4, Host{}),
+                         nn::Linear<double>(4, 4, Host{})};
+    model.get<2>().weight = model.get<0>().weight;
+    load_state(from, model, {.convert = convert, .prefix = prefix});
+    save_state(to, model);
+  });
+}
+
 std::size_t bytes_in_use() { return memory_stats().in_use; }
 
 }  // extern "C"

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib.util
 import io
 import itertools
 import pickle
@@ -18,6 +19,7 @@ import torch
 
 NUMPY_TYPES = ["float32", "float64", "float16", "int32", "int64", "uint8", "bool"]
 TORCH_TYPES = [*NUMPY_TYPES, "bfloat16"]
+FLOAT8_TYPES = [f"float8_{kind}" for kind in ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"]]
 VERSIONED, PLAIN = b"dltensor_versioned", b"dltensor"
 USED = {VERSIONED: b"used_dltensor_versioned", PLAIN: b"used_dltensor"}
 
@@ -207,6 +209,15 @@ class Files(unittest.TestCase):
         for (name, tensor), dtype in itertools.product(tensors.items(), floats):
             assert_same(self.load_safetensors(dtype, name, convert=True), tensor.to(getattr(torch, dtype)))
 
+    def test_every_8_bit_float_converts_as_torch_does(self):
+        codes = torch.arange(256).to(torch.uint8).reshape(16, 16)
+        tensors = {name: codes.view(getattr(torch, name)).clone() for name in FLOAT8_TYPES}
+        safetensors.torch.save_file(tensors, self.path)
+        for (name, tensor), dtype in itertools.product(tensors.items(), ["float16", "bfloat16", "float32", "float64"]):
+            ours, expected = self.load_safetensors(dtype, name, convert=True), tensor.to(getattr(torch, dtype))
+            assert_same(ours, expected)
+            assert_same(ours[ours == 0].signbit(), expected[ours == 0].signbit())
+
     def test_real_files_of_other_kinds_are_named(self):
         array, state = matrix("float32"), {"x": torch_matrix("float32")}
         for write, phrase in [
@@ -226,9 +237,52 @@ class Files(unittest.TestCase):
             self.write_npy(np.zeros((2, 2), dtype))
             self.assertRaisesRegex(SinterError, phrase, self.load_npy, "float32", convert=True)
         self.assertRaisesRegex(SinterError, "load_npy", self.load_safetensors, "float32", "x")
-        safetensors.torch.save_file({"x": state["x"].to(torch.float8_e4m3fn)}, self.path)
-        self.assertRaisesRegex(SinterError, "F8_E4M3", self.load_safetensors, "float32", "x", convert=True)
+        safetensors.torch.save_file({"x": state["x"].to(torch.complex64)}, self.path)
+        self.assertRaisesRegex(SinterError, "C64", self.load_safetensors, "float32", "x", convert=True)
         self.assertRaisesRegex(SinterError, "is a safetensors file", self.load_npy, "float32")
+
+
+class Checkpoints(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.ours = Path(self.enterContext(tempfile.TemporaryDirectory())) / "ours"
+        torch.manual_seed(0)
+        self.model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 4)).double()
+        self.model[2].weight = self.model[0].weight
+        self.model(torch.randn(8, 4).double())
+        self.state = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+
+    def check_loads(self, path, expected, prefix="", convert=False):
+        call("load_and_save_tied_model", path, prefix, convert, self.ours)
+        torch.testing.assert_close(safetensors.torch.load_file(self.ours), expected, rtol=0, atol=0)
+
+    @unittest.skipUnless(importlib.util.find_spec("huggingface_hub"), "huggingface_hub is not installed")
+    def test_folders_from_huggingface_hub(self):
+        save = importlib.import_module("huggingface_hub").save_torch_model
+        save(self.model, self.folder)
+        self.check_loads(self.folder, self.state)
+        save(self.model, self.folder, max_shard_size=130)
+        self.assertGreater(len(list(self.folder.glob("*.safetensors"))), 2)
+        self.check_loads(self.folder, self.state)
+        self.check_loads(self.folder / "model.safetensors.index.json", self.state)
+
+    def test_wrapped_models_load_with_the_prefix_that_the_error_names(self):
+        path = self.folder / "model.safetensors"
+        compiled = torch.compile(self.model, backend="eager")
+        for prefix, wrapped in [("_orig_mod.", compiled), ("module._orig_mod.", torch.nn.DataParallel(compiled))]:
+            safetensors.torch.save_model(wrapped, path)
+            self.assertRaisesRegex(SinterError, f'prefix = "{prefix}"', self.check_loads, path, self.state)
+            self.check_loads(path, self.state, prefix)
+        self.model[1] = torch.compile(self.model[1], backend="eager")
+        safetensors.torch.save_model(self.model, path)
+        self.check_loads(path, self.state)
+
+    def test_fp8_without_a_count_of_batches(self):
+        count = "1.num_batches_tracked"
+        small = {name: tensor.to(torch.float8_e4m3fn) for name, tensor in self.state.items() if name != count}
+        safetensors.torch.save_file(small, self.folder / "model.safetensors")
+        expected = {name: tensor.double() for name, tensor in small.items()} | {count: torch.tensor(0)}
+        self.check_loads(self.folder, expected, convert=True)
 
 
 class Training(unittest.TestCase):

@@ -4,3 +4,4 @@
 #include "io/files_host/npy_cases.hpp"
 #include "io/files_host/safetensors_cases.hpp"
 #include "io/files_host/saving_cases.hpp"
+#include "io/files_host/shard_cases.hpp"

@@ -94,6 +94,25 @@ TEST_CASE("float types convert only when asked") {
   check_throws<FormatError>([&] { file.get<float, 2>("single", device); }, {"has rank 1 (shape [3]), not 2"});
 }
 
+TEST_CASE("8-bit floats convert when asked") {
+  // The codes are the least above zero, one, the greatest finite number, and those that are special in some type.
+  const auto check = [](const std::string& dtype, std::initializer_list<std::uint8_t> codes, const Values& expected) {
+    INFO(dtype);
+    const std::string count = std::to_string(codes.size());
+    const std::string json = "{" + entry("x", dtype, "[" + count + "]", "[0," + count + "]") + "}";
+    const Safetensors file(Folder().write(safetensors(json, bytes_of(codes))));
+    check_equal(file.get<float, 1>("x", device, {.convert = true}), expected);
+    check_equal(file.get<bfloat16, 1>("x", device, {.convert = true}), expected);
+    check_throws<FormatError>([&] { file.get<float, 1>("x", device); }, {"holds float8_e", "{.convert = true}"});
+    check_throws<FormatError>([&] { file.get<Index, 1>("x", {.convert = true}); }, {"cannot hold exactly"});
+  };
+  check("F8_E4M3", {0x01, 0x38, 0x7E, 0x7F, 0x80, 0xF8}, {0x1p-9, 1, 448, not_a_number, 0, -256});
+  check("F8_E5M2", {0x01, 0x3C, 0x7B, 0x7F, 0x80, 0xFC}, {0x1p-16, 1, 57344, not_a_number, 0, -inf});
+  check("F8_E4M3FNUZ", {0x01, 0x40, 0x7F, 0x80, 0xF8}, {0x1p-10, 1, 240, not_a_number, -128});
+  check("F8_E5M2FNUZ", {0x01, 0x40, 0x7F, 0x80, 0xFC}, {0x1p-17, 1, 57344, not_a_number, -32768});
+  check("F8_E8M0", {0x00, 0x7F, 0xFE, 0xFF}, {0x1p-127, 1, 0x1p127, not_a_number});
+}
+
 TEST_CASE("a tensor does not change with its file") {
   const Folder folder;
   const Path path = folder / "file";

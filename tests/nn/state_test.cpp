@@ -1,5 +1,7 @@
+#include <cmath>
 #include <cstdint>
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -48,6 +50,30 @@ std::vector<NamedTensor> odd_entries() {
   return {{"weight", vector_of<float>({7, 8})},
           {"table", reshape(vector_of<float>({1, 2, 3, 4}), {2, 2})},
           {"count", vector_of<Index>({9})}};
+}
+
+/// Buffers under any names.
+struct Buffers : nn::Module<Buffers> {
+  std::map<std::string, Tensor<float, 2, Device>> tensors;
+
+  explicit Buffers(std::initializer_list<decltype(tensors)::value_type> given) : tensors(given) {}
+  void visit(auto& visitor) {
+    for (auto& [name, tensor] : tensors) visitor(name, tensor);
+  }
+};
+
+Tensor<float, 2, Device> rows_of_two(const std::vector<float>& given) {
+  return from_vector<float>(given, {given.size() / 2, 2}, device);
+}
+
+template <class Body>
+std::string refusal_of(Body body) {
+  try {
+    body();
+  } catch (const FormatError& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
 }
 
 auto make_model() { return nn::Sequential{nn::Linear(3, 4, device), nn::Dropout(0.25)}; }
@@ -110,6 +136,163 @@ TEST_CASE("extra entries and other types load when asked for, and a tied weight 
   check_throws<FormatError>([&] { load_state(folder / "model", model, {.convert = true}); }, {"extra: 'head'"});
   load_state(folder / "model", model, {.allow_extra = true, .convert = true});
   CHECK(all_values(model) == Values{7, 0.5, 7, 0.5, 1, 2, 3, 4, 9});
+}
+
+TEST_CASE("a prefix is passed over when it is given, and named when it is not") {
+  const Folder folder;
+  const Path path = folder / "model";
+  for (const std::string prefix : {"_orig_mod.", "module.", "module._orig_mod.", "model/"}) {
+    std::vector<NamedTensor> entries = odd_entries();
+    for (NamedTensor& named : entries) named.name.insert(0, prefix);
+    save_safetensors(path, entries);
+    const Odd model(1);
+    const Values before = all_values(model);
+    for (const detail::LoadOptions& options : std::initializer_list<detail::LoadOptions>{
+             {}, {.allow_extra = true}, {.allow_extra = true, .allow_missing = true}, {.prefix = "module"}}) {
+      const std::string message = refusal_of([&] { load_state(path, model, options); });
+      CHECK(message.ends_with("Pass {.prefix = \"" + prefix + "\"}."));
+      CHECK_EQ(message.find(".allow_"), std::string::npos);
+    }
+    CHECK(all_values(model) == before);
+    load_state(path, model, {.prefix = prefix});
+    CHECK(all_values(model) == Values{7, 8, 7, 8, 1, 2, 3, 4, 9});
+  }
+
+  save_safetensors(path, odd_entries());
+  check_throws<FormatError>([&] { load_state(path, Odd(1), {.prefix = "module."}); }, {"Leave out .prefix"});
+  check_throws<FormatError>([&] { load_state(path, std::vector{Odd(1)}); }, {"without '0.'", "that member"});
+
+  const Buffers part{{"a.b", rows_of_two({0, 0})}};
+  save_safetensors(path, {{"bert.a._orig_mod.b", rows_of_two({1, 2})}, {"cls.b", rows_of_two({3, 4})}});
+  check_throws<FormatError>([&] { load_state(path, part, {.prefix = "bert."}); }, {"extra: 'cls.b'", ".allow_extra"});
+  check_throws<FormatError>(
+      [&] { load_state(path, part, {.allow_extra = true, .allow_missing = true, .prefix = "bret."}); },
+      {"No name in the file starts with 'bret.'"});
+  load_state(path, part, {.allow_extra = true, .prefix = "bert."});
+  CHECK(all_values(part) == Values{1, 2});
+}
+
+TEST_CASE("what a file lacks is kept when asked for, and a count of batches always") {
+  const Folder folder;
+  const Path path = folder / "model";
+  save_safetensors(path, {{"tied", vector_of<float>({7, 8})}});
+  const Odd model(1);
+  check_throws<FormatError>([&] { load_state(path, model); }, {"missing: 'table'", "{.allow_missing = true}"});
+  load_state(path, model, {.allow_missing = true});
+  CHECK(all_values(model) == Values{7, 8, 7, 8, 1, 3, 2, 4, 1});
+  save_safetensors(path, {{"tied", vector_of<float>({7})}});
+  check_throws<FormatError>([&] { load_state(path, model, {.allow_missing = true}); }, {"wrong shape: 'tied'"});
+
+  const nn::BatchNorm1d norm(1, device);
+  save_safetensors(path, {{"weight", vector_of<float>({2})},
+                          {"bias", vector_of<float>({3})},
+                          {"running_mean", vector_of<float>({4})},
+                          {"running_var", vector_of<float>({5})}});
+  load_state(path, norm);
+  CHECK(all_values(norm) == Values{2, 3, 4, 5, 0});
+}
+
+TEST_CASE("8-bit floats load with convert, but not without the factor that belongs to them") {
+  const Folder folder;
+  const std::string weight = entry("weight", "F8_E4M3", "[1,2]", "[0,2]");
+  const Buffers model{{"weight", rows_of_two({0, 0})}};
+  const Path scaled =
+      folder.write(safetensors("{" + weight + "," + entry("weight_scale", "F32", "[1,2]", "[2,10]") + "}",
+                               "\x38\xFE" + bytes_of<float>({3, 3})),
+                   "scaled");
+  check_throws<FormatError>([&] { load_state(scaled, model, {.allow_extra = true, .convert = true}); },
+                            {"'weight' needs its factor 'weight_scale'"});
+  CHECK(all_values(model) == Values{0, 0});
+  const Buffers with_factor{{"weight", rows_of_two({0, 0})}, {"weight_scale", rows_of_two({0, 0})}};
+  load_state(scaled, with_factor, {.convert = true});
+  CHECK(all_values(with_factor) == Values{1, -448, 3, 3});
+
+  const Path plain = folder.write(safetensors("{" + weight + "}", "\x38\xFE"));
+  check_throws<FormatError>([&] { load_state(plain, model); }, {"F8_E4M3", "{.convert = true}"});
+  load_state(plain, model, {.convert = true});
+  CHECK(all_values(model) == Values{1, -448});
+
+  folder.write(safetensors("{" + entry("weight", "C64", "[1,2]", "[0,16]") + "}", std::string(16, '\0')));
+  const std::string message = refusal_of([&] { load_state(plain, model); });
+  CHECK(message.ends_with("unreadable: 'weight' is C64\nConvert what is unreadable to float32 or bfloat16 in Python."));
+}
+
+TEST_CASE("a tied weight gets one value, or the file is refused") {
+  const Folder folder;
+  const Path path = folder / "model";
+  const Tensor shared = rows_of_two({0, 0, 0, 0});
+  const Buffers tied{{"a", rows_of_two({0, 0})}, {"embedding", shared}, {"head", shared}};
+  const auto save = [&](const auto& head) {
+    save_safetensors(path, {{"a", rows_of_two({5, 6})}, {"embedding", rows_of_two({1, 2, 3, NAN})}, {"head", head}});
+  };
+  save(rows_of_two({1, 2, 9, NAN}));
+  check_throws<FormatError>([&] { load_state(path, tied); }, {"different values for 'embedding' and 'head'", "tied"});
+  const Buffers untied{
+      {"a", rows_of_two({5, 6})}, {"embedding", rows_of_two({1, 2, 3, 4})}, {"head", rows_of_two({1, 2, 9, 4})}};
+  check_throws<ValueError>([&] { nn::copy_state(untied, tied); },
+                           {"\"embedding\" and \"head\" are tied in the target"});
+  CHECK(all_values(tied) == Values(10, 0));
+  save(from_vector<double>({1, 2, 3, NAN}, {2, 2}));
+  load_state(path, tied, {.convert = true});
+  check_equal(shared, {1, 2, 3, not_a_number});
+
+  nn::copy_state(tied, untied);
+  shared.assign(0);
+  nn::copy_state(untied, tied);
+  check_equal(shared, {1, 2, 3, not_a_number});
+}
+
+TEST_CASE("views of one tensor must agree where they overlap") {
+  const Folder folder;
+  const Path path = folder / "model";
+  constexpr Index rows = 50'000;  // This is more than is compared, or copied to a strided buffer, at once.
+  std::vector<float> counting(2 * rows);
+  std::iota(counting.begin(), counting.end(), 0.0F);
+  const auto views_of = [](const Tensor<float, 2, Device>& x) {
+    return Buffers{{"last", slice<0>(x, rows - 1, rows)}, {"matrix", x}, {"transposed", x.t()}};
+  };
+  const Tensor saved = rows_of_two(counting);
+  const Tensor loaded = rows_of_two(std::vector<float>(2 * rows));
+  counting.back() = -1;
+  const Tensor other = rows_of_two(counting);
+  for (const char* name : {"last", "matrix", "transposed"}) {
+    Buffers mixed = views_of(saved);
+    mixed.tensors.at(name) = views_of(other).tensors.at(name);
+    save_state(path, mixed);
+    check_throws<FormatError>([&] { load_state(path, views_of(loaded)); }, {"different values", name});
+  }
+  CHECK(values(loaded) == Values(2 * rows, 0));
+  save_state(path, views_of(saved));
+  load_state(path, views_of(loaded));
+  CHECK(values(loaded) == values(saved));
+
+  save_safetensors(path, {{"transposed", other.t()}});
+  load_state(path, views_of(loaded));
+  CHECK(values(loaded) == values(other));
+
+  // These two start at one address and have one shape, but are not one tensor.
+  const Tensor square = rows_of_two({0, 0, 0, 0});
+  save_safetensors(path, {{"row", rows_of_two({1, 2})}});
+  const Buffers crossing{{"row", slice<0>(square, 0, 1)}, {"column", slice<0>(square.t(), 0, 1)}};
+  check_throws<FormatError>([&] { load_state(path, crossing); }, {"missing: 'column'"});
+}
+
+TEST_CASE("a message stays short however many names are wrong" * doctest::skip(on_cuda)) {
+  const Folder folder;
+  std::vector<Tensor<float, 1, Device>> model;
+  std::vector<NamedTensor> entries;
+  for (int i = 0; i < 100'000; ++i) model.push_back(empty<float>({1}, device));
+  for (int i = 0; i < 1000; ++i) {
+    entries.emplace_back(std::to_string(i), vector_of<double>({1, 2}));
+    entries.emplace_back(std::to_string(i) + std::string(1000, 'x'), model[0]);
+  }
+  save_safetensors(folder / "model", entries);
+  const auto load = [&] { load_state(folder / "model", model); };
+  const std::string message = refusal_of(load);
+  CHECK_LT(message.size(), 4000);
+  for (const char* line : {"missing: '1000'", "missing: 98990 more", "wrong shape: 990 more", "extra: 990 more"}) {
+    CHECK_NE(message.find(line), std::string::npos);
+  }
 }
 
 TEST_CASE("a load holds no second copy of the weights") {
@@ -184,6 +367,19 @@ TEST_CASE("an optimizer's file with impossible numbers is refused") {
   check_throws<FormatError>([&] { load(1, not_a_number); }, {"no learning rate"});
   load(1, 0.5);
   CHECK_EQ(optimizer.lr(), 0.5);
+}
+
+TEST_CASE("a model and its optimizer load from one folder") {
+  const Folder folder;
+  const Odd saved(5);
+  save_state(folder / "model.safetensors", saved);
+  save_state(folder / "optimizer.safetensors", optim::Adam(saved, {.lr = 0.25}));
+  const Odd model(1);
+  const optim::Adam optimizer(model);
+  load_state(folder.path(), model);
+  load_state(folder.path(), optimizer);
+  CHECK(all_values(model) == Values{5, 6, 5, 6, 5, 15, 10, 20, 5});
+  CHECK_EQ(optimizer.lr(), 0.25);
 }
 
 #ifdef __CUDACC__

@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "sinter/io/float8.hpp"
+#include "sinter/io/number_class.hpp"
 #include "sinter/io/stored_array.hpp"
 
 namespace sinter::detail {
@@ -18,6 +20,8 @@ template <class Stored>
 auto read_element(const char* bytes, bool big_endian) {
   if constexpr (std::same_as<Stored, bool>) {
     return static_cast<std::uint8_t>(*bytes != 0);  // As in NumPy, any byte but 0 is true.
+  } else if constexpr (IsFloat8<Stored>) {
+    return __builtin_bit_cast(float, float8_table<Stored>.float_bits[static_cast<unsigned char>(*bytes)]);
   } else {
     char ordered[sizeof(Stored)];
     if (big_endian) std::reverse_copy(bytes, bytes + sizeof(Stored), ordered);
@@ -34,6 +38,7 @@ bool holds_exactly(From value) {
   if constexpr (std::is_integral_v<From>) {
     return std::cmp_greater_equal(value, lowest) && std::cmp_less_equal(value, highest);
   } else {
+    if (!NumberClass(static_cast<double>(value)).is_finite()) return false;
     // This is a power of two, so every floating type holds it exactly, which is not true of `highest`.
     constexpr std::int64_t half_of_end = highest / 2 + 1;
     return value >= static_cast<From>(lowest) && value < 2 * static_cast<From>(half_of_end) &&
@@ -53,10 +58,10 @@ bool holds_exactly(From value) {
                      " cannot hold exactly. Ask for a wider type or for double, or correct the data"});
 }
 
+/// Converts `count` elements in `bytes`, which are those of the array from the `first` on.
 template <class Stored, class T>
-void convert_elements(const std::string& subject, const StoredArray& array, std::size_t first, std::size_t count,
-                      T* out) {
-  const char* bytes = array.bytes.data() + first * sizeof(Stored);
+void convert_elements(const std::string& subject, const StoredArray& array, const char* bytes, std::size_t first,
+                      std::size_t count, T* out) {
   const bool big_endian = array.big_endian;
   for (std::size_t i = 0; i < count; ++i) {
     const auto value = read_element<Stored>(bytes + i * sizeof(Stored), big_endian);
@@ -78,33 +83,53 @@ bool has_bits_of(const StoredArray& array) {
   return array.dtype == dtype_of<T> && array.dtype != Dtype::boolean;
 }
 
+template <class T>
+using ConvertElements = decltype(&convert_elements<bool, T>);
+
+template <class T>
+ConvertElements<T> converter_from(Dtype stored) {
+  switch (stored) {
+    case Dtype::boolean: return convert_elements<bool, T>;
+    case Dtype::i8: return convert_elements<std::int8_t, T>;
+    case Dtype::i16: return convert_elements<std::int16_t, T>;
+    case Dtype::i32: return convert_elements<std::int32_t, T>;
+    case Dtype::i64: return convert_elements<std::int64_t, T>;
+    case Dtype::u8: return convert_elements<std::uint8_t, T>;
+    case Dtype::u16: return convert_elements<std::uint16_t, T>;
+    case Dtype::u32: return convert_elements<std::uint32_t, T>;
+    case Dtype::u64: return convert_elements<std::uint64_t, T>;
+    case Dtype::f16: return convert_elements<float16, T>;
+    case Dtype::bf16: return convert_elements<bfloat16, T>;
+    case Dtype::f32: return convert_elements<float, T>;
+    case Dtype::f64: return convert_elements<double, T>;
+    case Dtype::long_double: return convert_elements<long double, T>;
+    case Dtype::f8_e4m3: return convert_elements<Float8E4M3, T>;
+    case Dtype::f8_e5m2: return convert_elements<Float8E5M2, T>;
+    case Dtype::f8_e4m3_fnuz: return convert_elements<Float8E4M3Fnuz, T>;
+    case Dtype::f8_e5m2_fnuz: return convert_elements<Float8E5M2Fnuz, T>;
+    case Dtype::f8_e8m0: return convert_elements<Float8E8M0, T>;
+  }
+  __builtin_unreachable();
+}
+
 /// Copies `count` elements of a stored array, from the `first` on, into host memory as values of type T.
 template <class T>
 void decode(const std::string& subject, const StoredArray& array, std::size_t first, std::size_t count, T* out) {
-  if (count == 0) return;
   if (has_bits_of<T>(array)) {
     auto* bytes = reinterpret_cast<char*>(out);
-    std::memcpy(bytes, array.bytes.data() + first * sizeof(T), count * sizeof(T));
+    array.bytes.read(first * sizeof(T), bytes, count * sizeof(T));
     for (std::size_t i = 0; array.big_endian && i < count; ++i) {
       std::reverse(bytes + i * sizeof(T), bytes + (i + 1) * sizeof(T));
     }
     return;
   }
-  switch (array.dtype) {
-    case Dtype::boolean: return convert_elements<bool>(subject, array, first, count, out);
-    case Dtype::i8: return convert_elements<std::int8_t>(subject, array, first, count, out);
-    case Dtype::i16: return convert_elements<std::int16_t>(subject, array, first, count, out);
-    case Dtype::i32: return convert_elements<std::int32_t>(subject, array, first, count, out);
-    case Dtype::i64: return convert_elements<std::int64_t>(subject, array, first, count, out);
-    case Dtype::u8: return convert_elements<std::uint8_t>(subject, array, first, count, out);
-    case Dtype::u16: return convert_elements<std::uint16_t>(subject, array, first, count, out);
-    case Dtype::u32: return convert_elements<std::uint32_t>(subject, array, first, count, out);
-    case Dtype::u64: return convert_elements<std::uint64_t>(subject, array, first, count, out);
-    case Dtype::f16: return convert_elements<float16>(subject, array, first, count, out);
-    case Dtype::bf16: return convert_elements<bfloat16>(subject, array, first, count, out);
-    case Dtype::f32: return convert_elements<float>(subject, array, first, count, out);
-    case Dtype::f64: return convert_elements<double>(subject, array, first, count, out);
-    case Dtype::long_double: return convert_elements<long double>(subject, array, first, count, out);
+  char piece[32 << 10];  // This stays in the cache, and still makes the cost of a read small.
+  const std::size_t stored_size = facts(array.dtype).size;
+  const std::size_t at_once = sizeof piece / stored_size;
+  for (std::size_t done = 0; done < count; done += at_once) {
+    const std::size_t now = std::min(at_once, count - done);
+    array.bytes.read((first + done) * stored_size, piece, now * stored_size);
+    converter_from<T>(array.dtype)(subject, array, piece, first + done, now, out + done);
   }
 }
 

@@ -13,7 +13,27 @@ namespace sinter::detail {
 static_assert(std::endian::native == std::endian::little, "sinter: files need a little-endian CPU; build for one");
 
 /// The kinds of number that can be read from a file. A tensor holds only some of them.
-enum class Dtype { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, long_double };
+enum class Dtype {
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  long_double,
+  f8_e4m3,
+  f8_e5m2,
+  f8_e4m3_fnuz,
+  f8_e5m2_fnuz,
+  f8_e8m0
+};
 
 enum class NumberKind { boolean, integer, real };
 
@@ -43,6 +63,11 @@ inline constexpr DtypeFacts dtype_table[] = {
     {Dtype::f64, NumberKind::real, 8, "float64", "f8", "F64", element_name<double>()},
     {Dtype::long_double, NumberKind::real, sizeof(long double), "longdouble", sizeof(long double) == 16 ? "f16" : "",
      "", ""},
+    {Dtype::f8_e4m3, NumberKind::real, 1, "float8_e4m3fn", "", "F8_E4M3", ""},
+    {Dtype::f8_e5m2, NumberKind::real, 1, "float8_e5m2", "", "F8_E5M2", ""},
+    {Dtype::f8_e4m3_fnuz, NumberKind::real, 1, "float8_e4m3fnuz", "", "F8_E4M3FNUZ", ""},
+    {Dtype::f8_e5m2_fnuz, NumberKind::real, 1, "float8_e5m2fnuz", "", "F8_E5M2FNUZ", ""},
+    {Dtype::f8_e8m0, NumberKind::real, 1, "float8_e8m0fnu", "", "F8_E8M0", ""},
 };
 
 constexpr const DtypeFacts& facts(Dtype dtype) { return dtype_table[static_cast<std::size_t>(dtype)]; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unistd.h>
+#include <new>
 
 #include <cerrno>
 #include <cstddef>
@@ -39,6 +40,17 @@ inline std::string file_subject(const char* operation, const std::filesystem::pa
   return text({operation, ": '", path.native(), "'"});
 }
 
+/// Returns `work()`, and names the file where its lists of entries do not fit in memory.
+template <class Work>
+auto naming_lack_of_memory(const char* operation, const std::filesystem::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>({file_subject(operation, path), " has more entries or metadata than there is memory to list. ",
+                       "Raise the process's limit on memory, or keep fewer and larger tensors"});
+  }
+}
+
 /// Returns text from a file, shortened and without control characters, so that a message can quote it.
 inline std::string excerpt(std::string_view words) {
   constexpr std::size_t longest = 160;
@@ -60,6 +72,7 @@ inline std::string cure_for_system_error(int code, const std::filesystem::path& 
     case ENOSPC:
     case EDQUOT:
     case EFBIG: return ". Free some space, or save elsewhere";
+    case EMFILE: return ". Close some files, or raise the limit with `ulimit -n`";
     default: return "";
   }
 }
@@ -70,7 +83,7 @@ inline std::string cure_for_system_error(int code, const std::filesystem::path& 
       {subject, " ", what, ": ", std::generic_category().message(code), cure_for_system_error(code, path)});
 }
 
-/// Throws for a directory, pipe or device, which can be neither mapped nor replaced.
+/// Throws for a directory, pipe or device, which can be neither read at any offset nor replaced.
 [[noreturn]] inline void fail_as_irregular(const std::string& subject, bool is_directory) {
   if (is_directory) fail<FormatError>({subject, " is a directory. Name a file inside it"});
   fail<FormatError>({subject, " is a pipe, socket or device. Name a regular file"});

@@ -61,10 +61,20 @@ inline const char* describe_zip(std::string_view start) {
   return "is a zip archive, as an .npz is. Unzip it: an .npz holds one .npy file for each array, for load_npy";
 }
 
-inline const char* describe_text(std::string_view start) {
+/// Returns text without the byte order mark and the white space that it may start with.
+inline std::string_view first_words(std::string_view start) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (start.starts_with(byte_order_mark)) start.remove_prefix(byte_order_mark.size());
-  start = skip_space(start);
+  return skip_space(start);
+}
+
+/// A safetensors file can start with a brace too, but as part of a length, which is not text.
+inline bool is_json(std::string_view start) {
+  return is_text(start.substr(0, safetensors_length_bytes)) && first_words(start).starts_with('{');
+}
+
+inline const char* describe_text(std::string_view start) {
+  start = first_words(start);
   if (start.starts_with("version https://")) {
     return "is a Git LFS pointer, not the data that it stands for. Run `git lfs pull`, or download the file itself";
   }

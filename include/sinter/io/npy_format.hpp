@@ -132,7 +132,7 @@ class NpyHeaderParser {
   bool has_shape_ = false;
 };
 
-/// Takes the header off the front of `file`, which is left holding the data.
+/// Takes the header off the front of `file`, which need hold no more of a long file than the longest header.
 inline std::string_view take_npy_header(const std::string& subject, std::string_view& file) {
   constexpr std::size_t length_at = npy_magic.size() + 2;
   if (file.empty() || !npy_magic.starts_with(file.substr(0, npy_magic.size()))) {
@@ -162,14 +162,18 @@ inline std::string_view take_npy_header(const std::string& subject, std::string_
   return header;
 }
 
-/// The array in the bytes of an .npy file. As in NumPy, whatever follows it is ignored.
-inline StoredArray parse_npy(const std::string& subject, std::string_view file) {
-  StoredArray array = NpyHeaderParser(subject, take_npy_header(subject, file)).parse();
+/// The array in an .npy file. As in NumPy, whatever follows it is ignored.
+inline StoredArray parse_npy(const InputFile& file) {
+  const std::string& subject = file.subject();
+  const std::string start = file.start();
+  std::string_view after_header = start;
+  StoredArray array = NpyHeaderParser(subject, take_npy_header(subject, after_header)).parse();
+  const std::uint64_t data_at = start.size() - after_header.size();
   const std::optional<std::uint64_t> count = stored_element_count(array.shape);
   if (!count) fail_as_damaged(subject, "header", {"the shape ", dims_of(array.shape), " has too many elements"});
   const std::uint64_t size = *count * facts(array.dtype).size;
-  if (size > file.size()) fail_as_cut_off(subject, "data", size, file.size());
-  array.bytes = file.substr(0, size);
+  if (size > file.size() - data_at) fail_as_cut_off(subject, "data", size, file.size() - data_at);
+  array.bytes = {&file, data_at, data_at + size};
   return array;
 }
 

@@ -6,11 +6,13 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "sinter/io/number_class.hpp"
 #include "sinter/io/safetensors_writer.hpp"
-#include "sinter/io/state_entry.hpp"
+#include "sinter/io/state_loader.hpp"
 #include "sinter/optim/optimizer.hpp"
 
 namespace sinter::detail {
@@ -62,67 +64,79 @@ inline std::vector<NamedTensor> tensors_of_optimizer(const Optimizer& optimizer)
   return tensors;
 }
 
-inline double stored_lr(const std::string& subject, const StoredArray& array) {
-  double lr = 0;
-  decode(subject, array, 0, 1, &lr);
-  if (!math::isfinite(lr) || lr < 0) {
-    fail<FormatError>({subject, " is ", lr, ", which is no learning rate. Correct the file"});
+/// One array of a parameter's state, or its count of steps where T is Index.
+template <class T>
+class GroupStateTarget final : public TargetOf<T> {
+ public:
+  GroupStateTarget(ParameterGroup* group, std::size_t at) : group_(group), at_(at) {}
+
+  void check([[maybe_unused]] const std::string& subject, [[maybe_unused]] const StoredArray& array) const override {
+    if constexpr (std::same_as<T, Index>) {
+      Index step = 0;
+      decode(subject, array, 0, 1, &step);
+      constexpr Index max_step = INT64_MAX / 2;  // Training on from here cannot overflow the count.
+      if (step < 0 || step > max_step) {
+        fail<FormatError>({subject, " is ", step, ", which is no count of steps. Correct the file"});
+      }
+    }
   }
-  return lr;
-}
 
-inline void check_stored_step(const std::string& subject, const StoredArray& array) {
-  Index step = 0;
-  decode(subject, array, 0, 1, &step);
-  constexpr Index max_step = INT64_MAX / 2;  // Training on from here cannot overflow the count.
-  if (step < 0 || step > max_step) {
-    fail<FormatError>({subject, " is ", step, ", which is no count of steps. Correct the file"});
+  void load(const std::string& subject, const StoredArray& array) const override {
+    decode_in_pieces<T>(subject, array, 0, array.count(), [&](std::size_t done, const void* from, std::size_t bytes) {
+      group_->upload(*group_->state.get(), at_ + done, from, bytes);
+    });
   }
-}
 
-inline void load_generator(const std::string& subject, const StoredArray& array) {
-  Index words[generator_word_count];
-  decode(subject, array, 0, generator_word_count, words);
-  for (Index i = 0; i < generator_word_count; ++i) *generator_words()[i] = static_cast<std::uint64_t>(words[i]);
-}
+ private:
+  Ref<ParameterGroup> group_;
+  std::size_t at_;
+};
 
-/// Lists the entries that an optimizer loads. A file from PyTorch counts steps in a float, has no generator and may
-/// have no learning rate, so all of that is accepted.
-inline std::vector<StateEntry> entries_for_optimizer(const Optimizer& optimizer) {
-  std::vector<StateEntry> entries;
+class LearningRateTarget final : public TargetOf<double> {
+ public:
+  explicit LearningRateTarget(const Optimizer& optimizer) : optimizer_(optimizer) {}
+
+  void check(const std::string& subject, const StoredArray& array) const override { stored_lr(subject, array); }
+  void load(const std::string& subject, const StoredArray& array) const override {
+    optimizer_.set_lr(stored_lr(subject, array));
+  }
+
+ private:
+  static double stored_lr(const std::string& subject, const StoredArray& array) {
+    double lr = 0;
+    decode(subject, array, 0, 1, &lr);
+    if (!NumberClass(lr).is_finite() || lr < 0) {
+      fail<FormatError>({subject, " is ", lr, ", which is no learning rate. Correct the file"});
+    }
+    return lr;
+  }
+
+  Optimizer optimizer_;
+};
+
+class GeneratorTarget final : public TargetOf<Index> {
+ public:
+  void load(const std::string& subject, const StoredArray& array) const override {
+    Index words[generator_word_count];
+    decode(subject, array, 0, generator_word_count, words);
+    for (Index i = 0; i < generator_word_count; ++i) *generator_words()[i] = static_cast<std::uint64_t>(words[i]);
+  }
+};
+
+/// Lists what an optimizer loads. A file from PyTorch counts steps in a float, has no generator and may have no
+/// learning rate, so all of that is accepted.
+inline void add_optimizer_targets(StateLoader& loader, const Optimizer& optimizer) {
   for (ParameterGroup* group : *optimizer.state().groups) {
     for_each_part(
         optimizer.state(), *group,
         [&]<class T>(const std::string& name, const std::vector<Index>& shape, std::size_t at, T /*element*/) {
-          const auto load = [group = Ref(group), at](const std::string& subject, const StoredArray& array) {
-            decode_in_pieces<T>(subject, array, [&](std::size_t done, const void* from, std::size_t bytes) {
-              group->upload(*group->state.get(), at + done, from, bytes);
-            });
-          };
-          constexpr bool is_step = std::same_as<T, Index>;
-          entries.push_back({.name = name,
-                             .dtype = dtype_of<T>,
-                             .shape = shape,
-                             .check = is_step ? &check_stored_step : &check_convertible<T>,
-                             .load = load,
-                             .always_converts = is_step});
+          loader.add(name, dims_of(shape), std::make_unique<GroupStateTarget<T>>(group, at),
+                     {.always_converts = std::same_as<T, Index>});
         });
   }
-  entries.push_back({.name = lr_entry,
-                     .dtype = Dtype::f64,
-                     .shape = {},
-                     .check = [](const std::string& subject, const StoredArray& array) { stored_lr(subject, array); },
-                     .load = [optimizer](const std::string& subject,
-                                         const StoredArray& array) { optimizer.set_lr(stored_lr(subject, array)); },
-                     .is_optional = true,
-                     .always_converts = true});
-  entries.push_back({.name = generator_entry,
-                     .dtype = Dtype::i64,
-                     .shape = {generator_word_count},
-                     .check = &check_convertible<Index>,
-                     .load = &load_generator,
-                     .is_optional = true});
-  return entries;
+  loader.add(lr_entry, {nullptr, 0}, std::make_unique<LearningRateTarget>(optimizer),
+             {.may_be_absent = true, .always_converts = true});
+  loader.add(generator_entry, {&generator_word_count, 1}, std::make_unique<GeneratorTarget>(), {.may_be_absent = true});
 }
 
 }  // namespace sinter::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "sinter/core/tensor.hpp"
@@ -11,29 +12,31 @@
 namespace sinter::detail {
 
 /// Elements are decoded this many bytes at a time, which is little memory and still makes long copies.
-inline constexpr std::size_t decoded_piece_bytes = std::size_t{4} << 20;
+inline constexpr std::size_t decoded_piece_bytes = std::size_t{256} << 10;
 
-/// Calls `write(offset, from, bytes)` until it has had all the elements as T. What needs decoding goes through host
+/// Calls `write(offset, from, bytes)` until it has had `count` elements as T, from the `first` on. They go through host
 /// memory piece by piece, so that a large tensor is never held twice.
 template <class T, class Write>
-void decode_in_pieces(const std::string& subject, const StoredArray& array, Write write) {
-  const auto total = static_cast<std::size_t>(element_count(dims_of(array.shape)));
-  if (has_bits_of<T>(array) && !array.big_endian) return write(0, array.bytes.data(), total * sizeof(T));
-  const std::size_t piece = std::min(total, decoded_piece_bytes / sizeof(T));
-  const auto decoded = allocate<T>("load", Shape<1>{{static_cast<Index>(piece)}}, Host{});
-  for (std::size_t first = 0; first < total; first += piece) {
-    const std::size_t count = std::min(piece, total - first);
-    decode(subject, array, first, count, decoded.data());
-    write(first * sizeof(T), decoded.data(), count * sizeof(T));
+void decode_in_pieces(const std::string& subject, const StoredArray& array, std::size_t first, std::size_t count,
+                      Write write) {
+  const std::size_t piece = std::min(count, decoded_piece_bytes / sizeof(T));
+  // The pool would keep a block for every size of piece.
+  const std::unique_ptr<T[]> decoded(new T[piece]);
+  for (std::size_t done = 0; done < count; done += piece) {
+    const std::size_t now = std::min(piece, count - done);
+    decode(subject, array, first + done, now, decoded.get());
+    write(done * sizeof(T), decoded.get(), now * sizeof(T));
   }
 }
 
+/// Writes `count` elements, from the `first` on, to consecutive memory of a device.
 template <class T, class Device>
-void decode_to_device(const std::string& subject, const StoredArray& array, Device device, Storage& target, void* to) {
+void decode_to_device(const std::string& subject, const StoredArray& array, std::size_t first, std::size_t count,
+                      Device device, Storage& target, void* to) {
   if constexpr (std::same_as<Device, Host>) {
-    decode(subject, array, 0, static_cast<std::size_t>(element_count(dims_of(array.shape))), static_cast<T*>(to));
+    decode(subject, array, first, count, static_cast<T*>(to));
   } else {
-    decode_in_pieces<T>(subject, array, [&](std::size_t at, const void* from, std::size_t bytes) {
+    decode_in_pieces<T>(subject, array, first, count, [&](std::size_t at, const void* from, std::size_t bytes) {
       // Given no source storage to keep alive, `upload` has finished reading `from` when it returns.
       Runtime<Device>::upload(device, target, static_cast<char*>(to) + at, nullptr, from, bytes);
     });
@@ -54,7 +57,8 @@ Tensor<T, Rank, Device> read_tensor(const std::string& subject, const StoredArra
   Shape<Rank> shape;
   std::copy_n(array.shape.begin(), Rank, shape.values);
   auto tensor = allocate<T>("load", shape, device);
-  decode_to_device<T>(subject, array, device, *tensor.storage().get(), tensor.data());
+  decode_to_device<T>(subject, array, 0, array.count(), device, *tensor.storage().get(), tensor.data());
+  array.bytes.file->check_unchanged();
   if (!array.column_major) return tensor;
   return {tensor.storage(), tensor.data(), shape, reversed(row_major_strides(reversed(shape))), device};
 }

@@ -1,21 +1,16 @@
 #pragma once
 
-#if !__has_include(<nlohmann/json.hpp>)
-#error "sinter: safetensors needs nlohmann/json; link to sinter::safetensors in CMake, or install nlohmann-json3-dev"
-#endif
-
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "sinter/io/file.hpp"
-#include "sinter/io/file_kind.hpp"
-#include "sinter/io/stored_array.hpp"
+#include "sinter/io/json_text.hpp"
+#include "sinter/io/safetensors_entry.hpp"
 
 namespace sinter::detail {
 
@@ -27,18 +22,10 @@ inline constexpr std::string_view metadata_key = "__metadata__";
 
 using Metadata = std::map<std::string, std::string>;
 
-/// One tensor, as the header describes it.
-struct SafetensorsEntry {
-  std::string name;
-  /// As the file spells it, which may be a type that cannot be read: "F32", "F8_E4M3".
-  std::string dtype;
-  std::vector<Index> shape;
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-};
-
 struct SafetensorsHeader {
-  std::vector<SafetensorsEntry> entries;
+  /// The offsets of an entry count from the end of the header, until its reader has checked them.
+  std::deque<SafetensorsEntry> entries;
+  EntryPool pool;
   Metadata metadata;
 };
 
@@ -46,17 +33,14 @@ struct SafetensorsHeader {
 /// of place.
 class SafetensorsHeaderParser {
  public:
-  static SafetensorsHeader parse(const std::string& subject, std::string_view json) {
-    SafetensorsHeaderParser parser(subject);
-    // The JSON parser would take a zero byte for the end of the text, and miss what follows.
-    if (json.find('\0') != std::string_view::npos) parser.refuse({"it holds a zero byte"});
-    nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &parser);
-    return std::move(parser.header_);
+  static void parse(FileRange json, SafetensorsHeader& header) {
+    SafetensorsHeaderParser parser(json, header);
+    parser.json_.parse(parser);
   }
 
   bool start_object(std::size_t /*size*/) {
     if (depth_ == 1 && field_ != Field::metadata) {
-      header_.entries.emplace_back().name = std::move(key_);
+      header_.entries.emplace_back().name = header_.pool.keep_name(key_);
       fields_seen_ = 0;
     }
     return open(depth_ < 2);
@@ -71,11 +55,13 @@ class SafetensorsHeaderParser {
 
   bool start_array(std::size_t /*size*/) {
     offsets_seen_ = 0;
+    shape_.clear();
     return open(depth_ == 2 && (field_ == Field::shape || field_ == Field::offsets));
   }
 
   bool end_array() {
     --depth_;
+    if (field_ == Field::shape) entry().shape = header_.pool.keep_shape(shape_);
     return expect(field_ != Field::offsets || offsets_seen_ == 2);
   }
 
@@ -93,7 +79,7 @@ class SafetensorsHeaderParser {
 
   bool string(std::string& value) {
     if (depth_ == 2 && field_ == Field::dtype) {
-      entry().dtype = value;
+      entry().type_name = header_.pool.keep_type_name(value);
     } else if (depth_ == 2 && field_ == Field::metadata) {
       if (!header_.metadata.emplace(key_, value).second) refuse_repeated_key();
     } else {
@@ -104,12 +90,12 @@ class SafetensorsHeaderParser {
 
   bool number_unsigned(std::uint64_t number) {
     if (depth_ == 3 && field_ == Field::shape && number <= INT64_MAX) {
-      if (entry().shape.size() == max_stored_rank) {
+      if (shape_.size() == max_stored_rank) {
         refuse({"'", excerpt(entry().name), "' has more axes than the limit of ", max_stored_rank});
       }
-      entry().shape.push_back(static_cast<Index>(number));
+      shape_.push_back(static_cast<Index>(number));
     } else if (depth_ == 3 && field_ == Field::offsets && offsets_seen_ < 2) {
-      (offsets_seen_++ == 0 ? entry().begin : entry().end) = number;
+      (offsets_seen_++ == 0 ? entry().bytes.begin : entry().bytes.end) = number;
     } else {
       expect(false);
     }
@@ -124,9 +110,7 @@ class SafetensorsHeaderParser {
   bool binary(nlohmann::json::binary_t& /*value*/) const { return expect(false); }
 
   bool parse_error(std::size_t position, const std::string& token, const nlohmann::json::exception& /*error*/) const {
-    const std::string_view last =
-        std::string_view(token).substr(token.size() > quoted_header_bytes ? token.size() - quoted_header_bytes : 0);
-    refuse({"it is not valid JSON in UTF-8 at its byte ", position, ", near \"", excerpt(last), "\""});
+    json_.refuse_syntax(position, token);
   }
 
  private:
@@ -135,7 +119,7 @@ class SafetensorsHeaderParser {
   /// One bit for each field that a tensor must have: dtype, shape and offsets.
   static constexpr unsigned all_fields = 0b111;
 
-  explicit SafetensorsHeaderParser(const std::string& subject) : subject_(subject) {}
+  SafetensorsHeaderParser(FileRange json, SafetensorsHeader& header) : json_(json, "header"), header_(header) {}
 
   SafetensorsEntry& entry() { return header_.entries.back(); }
 
@@ -175,13 +159,12 @@ class SafetensorsHeaderParser {
   }
 
   [[noreturn]] void refuse_repeated_key() const { refuse({"the key '", excerpt(key_), "' is repeated"}); }
-  [[noreturn]] void refuse(std::initializer_list<Phrase> problem) const {
-    fail_as_damaged(subject_, "header", problem);
-  }
+  [[noreturn]] void refuse(std::initializer_list<Phrase> problem) const { json_.refuse(problem); }
 
-  const std::string& subject_;
-  SafetensorsHeader header_;
+  JsonText json_;
+  SafetensorsHeader& header_;
   std::string key_;
+  std::vector<Index> shape_;
   Field field_ = Field::tensor;
   int depth_ = 0;
   unsigned fields_seen_ = 0;

@@ -86,12 +86,14 @@ inline std::string safetensors_header(const std::string& subject, const std::vec
 inline void write_safetensors(const char* operation, const std::filesystem::path& path,
                               const std::vector<NamedTensor>& entries, const Metadata& metadata) {
   const std::string subject = file_subject(operation, path);
-  const std::vector<const NamedTensor*> order = in_file_order(subject, entries);
-  const std::string header = safetensors_header(subject, order, metadata);
-  ReplacementFile file(subject, path);
-  file.write(header);
-  for (const NamedTensor* entry : order) entry->tensor.write_to(file);
-  file.commit();
+  naming_lack_of_memory(operation, path, [&] {
+    const std::vector<const NamedTensor*> order = in_file_order(subject, entries);
+    const std::string header = safetensors_header(subject, order, metadata);
+    ReplacementFile file(subject, path);
+    file.write(header);
+    for (const NamedTensor* entry : order) entry->tensor.write_to(file);
+    file.commit();
+  });
 }
 
 }  // namespace detail

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "sinter/core/shape.hpp"
 #include "sinter/io/dtype.hpp"
+#include "sinter/io/input_file.hpp"
 
 namespace sinter::detail {
 
@@ -21,10 +21,11 @@ inline Dims dims_of(const std::vector<Index>& shape) { return {shape.data(), sta
 struct StoredArray {
   Dtype dtype = Dtype::u8;
   std::vector<Index> shape;
-  /// The elements' bytes, which may have any alignment.
-  std::string_view bytes;
+  FileRange bytes;
   bool big_endian = false;
   bool column_major = false;
+
+  std::size_t count() const { return static_cast<std::size_t>(element_count(dims_of(shape))); }
 };
 
 /// Counts the elements of a shape from a header. Returns nothing where a size in bytes or a stride could overflow.

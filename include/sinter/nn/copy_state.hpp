@@ -1,9 +1,13 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "sinter/lower/mover.hpp"
 #include "sinter/nn/module.hpp"
 
 namespace sinter {
@@ -29,8 +33,13 @@ struct CopiedEntry {
   const void* type;
   /// Gives the same for a copy on Host.
   StorageRef (*on_host)(const StorageRef& tensor);
+  /// Gives its elements in row-major order. Waits for the device.
+  std::string (*bytes)(const StorageRef& tensor);
+  /// Entries for which these are equal are one tied tensor.
+  Operand elements;
 
   std::string description() const { return text({element, " ", shape.dims(rank)}); }
+  bool operator<(const CopiedEntry& other) const { return name < other.name; }
 };
 
 template <class X>
@@ -38,6 +47,15 @@ const X& held_in(const StorageRef& owner) {
   return static_cast<const OwnerStorage<X>*>(owner.get())->owner;
 }
 
+template <class T, class Device>
+std::string bytes_of_held(const StorageRef& owner) {
+  const auto& tensor = held_in<WideTensor<T, Device>>(owner);
+  std::string bytes(static_cast<std::size_t>(tensor.numel()) * sizeof(T), '\0');
+  typename Mover<Device>::Packed(tensor).download(bytes.data());
+  return bytes;
+}
+
+/// The entries of a model, sorted by name.
 template <class Model>
 std::vector<CopiedEntry> copied_entries(const Model& model) {
   std::vector<CopiedEntry> entries;
@@ -48,20 +66,25 @@ std::vector<CopiedEntry> copied_entries(const Model& model) {
                        StorageRef(new OwnerStorage<Held>(widened(tensor_in(member)))), &type_tag<Held>,
                        [](const StorageRef& held) {
                          return StorageRef(new OwnerStorage<WideTensor<T, Host>>(held_in<Held>(held).to(Host{})));
-                       }});
+                       },
+                       &bytes_of_held<T, DeviceOf<Member>>, operand_of(tensor_in(member))});
   });
+  std::sort(entries.begin(), entries.end());
   return entries;
 }
 
-inline const CopiedEntry& entry_named(const std::vector<CopiedEntry>& entries, std::string_view name,
-                                      const char* side) {
-  for (const CopiedEntry& entry : entries) {
-    if (entry.name == name) return entry;
-  }
+// The three functions below are templates, so that only a program that calls copy_state compiles them.
+
+template <class Entries>
+const CopiedEntry& entry_named(const Entries& entries, std::string_view name, const char* side) {
+  const auto found =
+      std::partition_point(entries.begin(), entries.end(), [&](const CopiedEntry& entry) { return entry.name < name; });
+  if (found != entries.end() && found->name == name) return *found;
   fail<ValueError>({"copy_state: the ", side, " has no \"", name, "\". Both must be the same model"});
 }
 
-inline void check_same_state(const std::vector<CopiedEntry>& sources, const std::vector<CopiedEntry>& targets) {
+template <class Entries>
+void check_same_state(const Entries& sources, const Entries& targets) {
   for (const CopiedEntry& source : sources) entry_named(targets, source.name, "target");
   for (const CopiedEntry& target : targets) {
     const CopiedEntry& source = entry_named(sources, target.name, "source");
@@ -71,6 +94,23 @@ inline void check_same_state(const std::vector<CopiedEntry>& sources, const std:
               target.description(), " in the target. Construct both alike"});
     if (std::string_view(source.element) == target.element) fail<ShapeError>({problem});
     fail<ValueError>({problem});
+  }
+}
+
+/// Throws where a tensor that the target has under two names would get two values.
+template <class Entries>
+void check_tied_targets(const Entries& sources, Entries targets) {
+  const auto address = [](const CopiedEntry& entry) { return reinterpret_cast<std::uintptr_t>(entry.elements.base); };
+  std::sort(targets.begin(), targets.end(), [&](const CopiedEntry& a, const CopiedEntry& b) {
+    return address(a) != address(b) ? address(a) < address(b) : a < b;
+  });
+  for (std::size_t i = 1; i < targets.size(); ++i) {
+    if (targets[i].elements != targets[i - 1].elements) continue;
+    const CopiedEntry& a = entry_named(sources, targets[i - 1].name, "source");
+    const CopiedEntry& b = entry_named(sources, targets[i].name, "source");
+    if (a.elements == b.elements || a.bytes(a.tensor) == b.bytes(b.tensor)) continue;
+    fail<ValueError>({"copy_state: \"", a.name, "\" and \"", b.name, "\" are tied in the target, but differ in the ",
+                      "source. Tie them in both models, or in neither"});
   }
 }
 
@@ -84,7 +124,9 @@ template <detail::IsModule From, detail::IsModule To>
 void copy_state(const From& from, const To& to) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
   const std::vector<CopiedEntry> sources = copied_entries(from);
-  check_same_state(sources, copied_entries(to));
+  const std::vector<CopiedEntry> targets = copied_entries(to);
+  check_same_state(sources, targets);
+  check_tied_targets(sources, targets);
   visit_state(to, [&]<class Member>(const std::string& name, const Member& member) {
     using T = ValueOf<Member>;
     using Held = WideTensor<T, DeviceOf<Member>>;

@@ -28,11 +28,11 @@ TEST_CASE("safetensors: headers as other writers spell them") {
 
 TEST_CASE("safetensors: a missing name or an unreadable type costs only that tensor") {
   const std::string json = "{" + entry("bert.pooler.weight", "F32", "[2]", "[0,8]") + "," +
-                           entry("packed", "F8_E4M3", "[3]", "[8,11]") + "}";
+                           entry("packed", "F6_E2M3", "[4]", "[8,11]") + "}";
   const Safetensors file(Folder().write(safetensors(json, two_floats + "abc")));
   check_equal(file.get<float, 1>("bert.pooler.weight"), {1, 2});
-  CHECK_EQ(file.dtype("packed"), "F8_E4M3");
-  check_throws<FormatError>([&] { file.get<float, 1>("packed", {.convert = true}); }, {"'packed'", "'F8_E4M3'"});
+  CHECK_EQ(file.dtype("packed"), "F6_E2M3");
+  check_throws<FormatError>([&] { file.get<float, 1>("packed", {.convert = true}); }, {"'packed'", "'F6_E2M3'"});
   check_throws<FormatError>([&] { file.get<float, 1>("pooler.weight"); },
                             {"no tensor 'pooler.weight'", "Did you mean 'bert.pooler.weight'?"});
   check_throws<FormatError>([] { Safetensors(Folder().write(safetensors("{}"))).shape("x"); }, {"nor any other"});
