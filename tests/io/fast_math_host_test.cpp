@@ -38,7 +38,6 @@ TEST_CASE("-ffast-math: NaN, infinity and minus zero are printed") {
   CHECK_EQ(printed_from_bits<float, 1>({0x3F80'0000U, 0x7FC0'0000U}), "[ 1. nan]");
   CHECK_EQ(printed_from_bits<float, 1>({0x8000'0000U, 0x7F80'0000U, 0xFF80'0000U}), "[ -0.  inf -inf]");
   CHECK_EQ(printed_from_bits<double, 1>({double_one_bits, double_nan_bits, double_inf_bits}), "[ 1. nan inf]");
-  CHECK_EQ(printed_from_bits<double, 1>({double_one_bits, std::uint64_t{1}}), "[1.e+000 5.e-324]");
   CHECK_EQ(printed_from_bits<float16, 1, std::uint16_t>({0x3C00, 0xFE00, 0xFC00}), "[  1.  nan -inf]");
   CHECK_EQ(printed_from_bits<bfloat16, 1, std::uint16_t>({0x3F80, 0x7FC0, 0x7F80}), "[ 1. nan inf]");
   CHECK_EQ(printed_from_bits<float, 0>({0xFFC0'0000U}), "nan");

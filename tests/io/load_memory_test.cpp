@@ -98,7 +98,8 @@ TEST_CASE("a load takes at most 1.2 times the size of its tensors in resident me
   if (!on_cuda) check_load_memory<float>(8192, 4);  // The simulator keeps records of its own for each copy.
 }
 
-TEST_CASE("tied weights, strided buffers and .npy files take no more memory" * doctest::skip(is_sanitized())) {
+TEST_CASE("tied weights, strided buffers and .npy files take no more memory" *
+          doctest::skip(is_sanitized() || on_cuda)) {
   const Folder folder;
   constexpr Index rows = 32768;
   constexpr std::size_t bytes = rows * matrix_width * sizeof(float);

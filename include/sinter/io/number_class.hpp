@@ -1,6 +1,6 @@
 #pragma once
 
-// Tells NaN, infinity and zero from other numbers, also under -ffast-math.
+// Tells NaN and infinity from other numbers, also under -ffast-math.
 
 #include <cstdint>
 
@@ -17,7 +17,6 @@ class NumberClass {
 
   bool is_finite() const { return magnitude() < infinity_bits; }
   bool is_nan() const { return magnitude() > infinity_bits; }
-  bool is_zero() const { return magnitude() == 0; }
   bool has_minus_sign() const { return bits_ != magnitude(); }
 
  private:

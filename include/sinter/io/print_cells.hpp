@@ -141,8 +141,7 @@ inline std::string real_scalar(const double& value, const RealType& type) {
   if (!is_finite(value)) return non_finite_name(value);
   const double magnitude = __builtin_fabs(value);
   const double scientific_from = type.size == sizeof(double) ? scalar_double_scientific_from : type.scientific_from;
-  const bool scientific =
-      !NumberClass(value).is_zero() && (magnitude < smallest_positional || magnitude >= scientific_from);
+  const bool scientific = magnitude != 0 && (magnitude < smallest_positional || magnitude >= scientific_from);
   const Numeral x = numeral(value, shortest(magnitude, type), scientific);
   if (!scientific) return text({x.whole, ".", x.fraction.empty() ? "0" : x.fraction});
   return text({x.whole, x.fraction.empty() ? "" : ".", x.fraction, exponent_suffix(x.exponent)});
@@ -152,7 +151,7 @@ inline bool needs_scientific(const double* values, Index count, const RealType& 
   double smallest = 0;
   double largest = 0;
   for (Index i = 0; i < count; ++i) {
-    if (!is_finite(values[i]) || NumberClass(values[i]).is_zero()) continue;
+    if (!is_finite(values[i]) || values[i] == 0) continue;
     const double magnitude = __builtin_fabs(values[i]);
     if (magnitude >= type.scientific_from || magnitude < type.round(smallest_positional)) return true;
     if (smallest == 0 || magnitude < smallest) smallest = magnitude;
