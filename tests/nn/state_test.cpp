@@ -56,7 +56,7 @@ std::vector<NamedTensor> odd_entries() {
 struct Buffers : nn::Module<Buffers> {
   std::map<std::string, Tensor<float, 2, Device>> tensors;
 
-  explicit Buffers(std::initializer_list<decltype(tensors)::value_type> given) : tensors(given) {}
+  Buffers(std::initializer_list<decltype(tensors)::value_type> given) : tensors(given) {}
   void visit(auto& visitor) {
     for (auto& [name, tensor] : tensors) visitor(name, tensor);
   }
