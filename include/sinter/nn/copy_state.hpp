@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sinter/lower/mover.hpp"
@@ -55,7 +56,6 @@ std::string bytes_of_held(const StorageRef& owner) {
   return bytes;
 }
 
-/// The entries of a model, sorted by name.
 template <class Model>
 std::vector<CopiedEntry> copied_entries(const Model& model) {
   std::vector<CopiedEntry> entries;
@@ -69,12 +69,18 @@ std::vector<CopiedEntry> copied_entries(const Model& model) {
                        },
                        &bytes_of_held<T, DeviceOf<Member>>, operand_of(tensor_in(member))});
   });
+  return entries;
+}
+
+// The functions below are templates, so that only a program that calls copy_state compiles them.
+
+template <class Entries>
+Entries sorted_by_name(Entries entries) {
   std::sort(entries.begin(), entries.end());
   return entries;
 }
 
-// The three functions below are templates, so that only a program that calls copy_state compiles them.
-
+/// The entries must be sorted by name.
 template <class Entries>
 const CopiedEntry& entry_named(const Entries& entries, std::string_view name, const char* side) {
   const auto found =
@@ -83,11 +89,14 @@ const CopiedEntry& entry_named(const Entries& entries, std::string_view name, co
   fail<ValueError>({"copy_state: the ", side, " has no \"", name, "\". Both must be the same model"});
 }
 
+/// Throws for the first difference, in the order of the models' members.
 template <class Entries>
 void check_same_state(const Entries& sources, const Entries& targets) {
-  for (const CopiedEntry& source : sources) entry_named(targets, source.name, "target");
+  const Entries sorted_sources = sorted_by_name(sources);
+  const Entries sorted_targets = sorted_by_name(targets);
+  for (const CopiedEntry& source : sources) entry_named(sorted_targets, source.name, "target");
   for (const CopiedEntry& target : targets) {
-    const CopiedEntry& source = entry_named(sources, target.name, "source");
+    const CopiedEntry& source = entry_named(sorted_sources, target.name, "source");
     if (source.description() == target.description()) continue;
     const std::string problem =
         text({"copy_state: \"", target.name, "\" is ", source.description(), " in the source and ",
@@ -97,7 +106,7 @@ void check_same_state(const Entries& sources, const Entries& targets) {
   }
 }
 
-/// Throws where a tensor that the target has under two names would get two values.
+/// Throws where a tensor that the target has under two names would get two values. The sources must be sorted.
 template <class Entries>
 void check_tied_targets(const Entries& sources, Entries targets) {
   const auto address = [](const CopiedEntry& entry) { return reinterpret_cast<std::uintptr_t>(entry.elements.base); };
@@ -123,9 +132,10 @@ namespace nn {
 template <detail::IsModule From, detail::IsModule To>
 void copy_state(const From& from, const To& to) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
-  const std::vector<CopiedEntry> sources = copied_entries(from);
+  std::vector<CopiedEntry> sources = copied_entries(from);
   const std::vector<CopiedEntry> targets = copied_entries(to);
   check_same_state(sources, targets);
+  sources = sorted_by_name(std::move(sources));
   check_tied_targets(sources, targets);
   visit_state(to, [&]<class Member>(const std::string& name, const Member& member) {
     using T = ValueOf<Member>;
