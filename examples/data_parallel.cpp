@@ -85,6 +85,17 @@ std::vector<Cuda> devices_like(Cuda /*kind*/, int count) {
 }
 #endif
 
+// The device of one of `count` processes on this machine, which leaves the other GPUs untouched.
+Host device_of_process(Host kind, int /*rank*/, int /*count*/) { return kind; }
+#ifdef __CUDACC__
+Cuda device_of_process(Cuda /*kind*/, int rank, int count) {
+  if (count > device_count()) {
+    examples::refuse(count, " ranks on this machine need a GPU each, but it has ", device_count(), ". Start fewer");
+  }
+  return Cuda{rank};
+}
+#endif
+
 int requested_ranks(const examples::Arguments& arguments) {
   if (arguments.empty()) return 0;
   char* end = nullptr;
@@ -107,7 +118,7 @@ void train_in_processes([[maybe_unused]] Device kind, [[maybe_unused]] const exa
   MPI_Comm_rank(machine, &local_rank);
   MPI_Comm_size(machine, &local_size);
   MPI_Comm_free(&machine);
-  train(distributed::mpi_group(MPI_COMM_WORLD, devices_like(kind, local_size)[local_rank]), digits);
+  train(distributed::mpi_group(MPI_COMM_WORLD, device_of_process(kind, local_rank, local_size)), digits);
   MPI_Finalize();
 #else
   throw ValueError("this program was built without MPI. Install one (libopenmpi-dev), or run it without mpirun");
@@ -117,12 +128,14 @@ void train_in_processes([[maybe_unused]] Device kind, [[maybe_unused]] const exa
 int main(int argc, char** argv) {
   // Open MPI, MPICH and Slurm each leave one of these.
   const bool under_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMI_SIZE") || std::getenv("PMIX_RANK");
-  return examples::run_on_chosen_device(argc, argv, [&](auto kind, const examples::Arguments& arguments) {
+  const auto run = [&](auto kind, const examples::Arguments& arguments) {
     const int ranks = requested_ranks(arguments);
     if (under_mpirun && ranks > 0) throw ValueError("mpirun sets the number of ranks. Leave out --ranks");
     const examples::LabelledData digits = examples::load_labelled_data(examples::data_file("digits_images.npy"),
                                                                        examples::data_file("digits_labels.npy"));
     if (under_mpirun) return train_in_processes(kind, digits);
     distributed::launch(devices_like(kind, ranks), [&](const auto& group) { train(group, digits); });
-  });
+  };
+  using examples::GpuSearch;
+  return examples::run_on_chosen_device(argc, argv, run, under_mpirun ? GpuSearch::count : GpuSearch::try_each);
 }

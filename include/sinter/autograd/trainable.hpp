@@ -33,7 +33,7 @@ class Trainable : public History<Device> {
   /// The next contribution overwrites the buffer, so this launches nothing, unless a graph only ever adds to it.
   [[gnu::noinline]] void clear_gradient() {
     has_gradient_ = false;
-    if (current_capture != 0 && current_capture == filled_in_capture_) is_filled_by_replays_ = false;
+    if (*current_capture != 0 && *current_capture == filled_in_capture_) is_filled_by_replays_ = false;
     if (is_added_to_by_replays_) {
       zero_buffer();
     } else if (buffer_.storage()) {
@@ -44,10 +44,10 @@ class Trainable : public History<Device> {
   /// Says that the caller writes the buffer now. Returns whether it held a gradient until now.
   [[gnu::noinline]] bool mark_gradient() {
     const bool held = has_gradient();
-    if (current_capture != 0) {
-      is_added_to_by_replays_ |= held && filled_in_capture_ != current_capture;
+    if (*current_capture != 0) {
+      is_added_to_by_replays_ |= held && filled_in_capture_ != *current_capture;
       is_filled_by_replays_ = true;
-      filled_in_capture_ = current_capture;
+      filled_in_capture_ = *current_capture;
     }
     flat_gradient().storage()->count_write();
     has_gradient_ = true;

@@ -65,6 +65,7 @@ struct RandomStream {
 ///   RandomStream reserve_random(Device, uint64_t counters)
 ///   void synchronize(Device)
 ///   MemoryStats memory_stats(Device)
+///   void empty_cache(Device)
 ///
 /// Only nvcc sees the specialisation for Cuda, so no inline function differs between .cpp and .cu files.
 template <class Device>
@@ -94,6 +95,12 @@ void synchronize(Device device = {}) {
 template <detail::DeviceTag Device = Host>
 MemoryStats memory_stats(Device device = {}) {
   return detail::Runtime<Device>::memory_stats(device);
+}
+
+/// Gives the memory that the device's pool keeps for reuse back to the system. On a GPU it waits for Sinter's work.
+template <detail::DeviceTag Device = Host>
+void empty_cache(Device device = {}) {
+  detail::Runtime<Device>::empty_cache(device);
 }
 
 }  // namespace sinter

@@ -6,6 +6,9 @@
 
 namespace sinter {
 
+// Some standard libraries catch an exception from a shared library only if its type is exported.
+#pragma GCC visibility push(default)
+
 /// The base of everything that Sinter throws.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -38,6 +41,8 @@ struct OutOfMemory : Error {
 struct FormatError : Error {
   using Error::Error;
 };
+
+#pragma GCC visibility pop
 
 namespace detail {
 

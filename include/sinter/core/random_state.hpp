@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
 
 namespace sinter {
@@ -28,10 +29,13 @@ struct Generator {
   std::uint64_t common_seed() const { return rank >= 0 ? group_seed : seed; }
 };
 
-inline constinit Generator process_generator;
-inline constinit thread_local Generator* thread_generator = nullptr;
+inline constinit ProcessWide<Generator> process_generator{"generator"};
+inline constinit thread_local PerThread<Generator*> thread_generator{"generator of a thread"};
 
-inline Generator& current_generator() { return thread_generator != nullptr ? *thread_generator : process_generator; }
+inline Generator& current_generator() {
+  Generator* const own = *thread_generator;
+  return own != nullptr ? *own : *process_generator;
+}
 
 inline std::uint64_t current_seed() { return current_generator().seed.load(std::memory_order_relaxed); }
 
@@ -43,10 +47,10 @@ inline RandomStream reserve_counters(std::uint64_t count) {
 /// Gives the calling thread a generator of its own while it lives, so that what it draws depends on no other thread.
 class ThreadGenerator {
  public:
-  explicit ThreadGenerator(std::uint64_t seed) : own_{seed}, previous_(std::exchange(thread_generator, &own_)) {}
+  explicit ThreadGenerator(std::uint64_t seed) : own_{seed}, previous_(std::exchange(*thread_generator, &own_)) {}
   ThreadGenerator(const ThreadGenerator&) = delete;
   ThreadGenerator& operator=(const ThreadGenerator&) = delete;
-  ~ThreadGenerator() { thread_generator = previous_; }
+  ~ThreadGenerator() { *thread_generator = previous_; }
 
  private:
   Generator own_;

@@ -2,12 +2,13 @@
 
 #include <cstdint>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
 
 namespace sinter::detail {
 
 /// The number of the capture that this thread is recording, or 0.
-inline thread_local std::uint32_t current_capture = 0;
+inline constinit thread_local PerThread<std::uint32_t> current_capture{"number of the capture"};
 
 /// Refuses `x = x + 1` under capture: every replay would read the old storage again. Handles made in the body may be
 /// rebound, so each remembers the capture that it was made in.
@@ -33,7 +34,7 @@ class RebindGuard<Cuda> {
 
   [[gnu::noinline]] void check(const Storage* storage) const {
     if (!is_outside() || storage == nullptr) return;
-    if (storage->read_by_capture.load(std::memory_order_relaxed) != current_capture) return;
+    if (storage->read_by_capture.load(std::memory_order_relaxed) != *current_capture) return;
     fail<ValueError>(
         {"capture: the body rebinds an outside tensor that it reads, so every replay would read the old "
          "one. Write in place: x += 1 or x.assign(...), not x = x + 1"});
@@ -41,9 +42,9 @@ class RebindGuard<Cuda> {
 
  private:
   /// Whether this thread is recording a capture that began after the handle was made.
-  bool is_outside() const { return current_capture != 0 && made_in_ != current_capture; }
+  bool is_outside() const { return *current_capture != 0 && made_in_ != *current_capture; }
 
-  std::uint32_t made_in_ = current_capture;
+  std::uint32_t made_in_ = *current_capture;
 };
 
 }  // namespace sinter::detail

@@ -2,6 +2,9 @@
 
 // The one header of this back end that a C++ compiler reads too.
 
+#include <atomic>
+
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
 
 namespace sinter::detail {
@@ -13,10 +16,10 @@ struct Abilities<Cuda> {
   static constexpr bool keeps_rows_in_memory = false;
   static constexpr bool skips_plans = false;
 
-  static CopyCompactly<Cuda> compact_copier() { return copier; }
+  static CopyCompactly<Cuda> compact_copier() { return *copier; }
 
   /// The file that makes a Cuda tensor sets this, so that a .cpp file can reshape that tensor too.
-  static inline CopyCompactly<Cuda> copier = nullptr;
+  static inline constinit ProcessWide<std::atomic<CopyCompactly<Cuda>>> copier{"compact copier"};
 };
 
 }  // namespace sinter::detail

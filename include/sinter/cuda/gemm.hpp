@@ -38,7 +38,8 @@ inline std::string describe_classic(const GemmCall& call, Index element_size) {
   const bool tabled = uses_pointer_table(call, element_size);
   Index calls = 0;
   if (tabled) {
-    calls = (call.batch_count() + limits.batches - 1) / limits.batches;
+    const Index each = batches_per_table_call(limits);
+    calls = (call.batch_count() + each - 1) / each;
   } else {
     for_each_piece(call, element_size, limits, [&](const GemmCall& /*piece*/) { ++calls; });
   }
@@ -61,7 +62,7 @@ inline void open_blas(Cuda device) {
 
 /// A handle cannot be made during a capture. Only a program that multiplies instantiates this, and so sets the hook.
 template <class>
-inline const bool blas_opens_before_capture = (before_capture.store(open_blas), true);
+inline const bool blas_opens_before_capture = (before_capture->store(open_blas), true);
 
 /// Queues the call on the current stream, and returns what is left of its epilogue. The caller touches the operands.
 template <class T>

@@ -39,12 +39,14 @@ struct Runtime<Cuda> {
   static void synchronize(Device device);
   template <class Device>
   static MemoryStats memory_stats(Device device);
+  template <class Device>
+  static void empty_cache(Device device);
 };
 
 /// Lets a .cpp file reshape a Cuda tensor. Whichever file makes such a tensor has called this.
 template <class Device>
 void enable_compacting() {
-  [[maybe_unused]] static const bool is_set = (Abilities<Cuda>::copier = &copy_compactly<Device>, true);
+  [[maybe_unused]] static const bool is_set = (*Abilities<Cuda>::copier = &copy_compactly<Device>, true);
 }
 
 template <class Device>
@@ -86,6 +88,12 @@ void Runtime<Cuda>::synchronize(Device device) {
 template <class Device>
 MemoryStats Runtime<Cuda>::memory_stats(Device device) {
   return cuda::memory_stats(cuda::gpu_of(device));
+}
+template <class Device>
+void Runtime<Cuda>::empty_cache(Device device) {
+  cuda::Gpu& gpu = cuda::gpu_of(device);
+  cuda::refuse_wait_under_capture("empty_cache");
+  cuda::release_cached(gpu);
 }
 
 template <>

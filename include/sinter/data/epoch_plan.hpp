@@ -56,7 +56,7 @@ inline std::uint64_t next_epoch_seed(const LoaderOptions& options, std::uint64_t
   // Counting down from the top keeps clear of the counters that tensors draw.
   if (options.seed.is_given) return random_bits(options.seed.value, ~loader_epoch);
   Generator& generator = current_generator();
-  const Generator& common = generator.rank >= 0 ? generator : process_generator;
+  const Generator& common = generator.rank >= 0 ? generator : *process_generator;
   if (options.ranks > 1) return random_bits(common.common_seed(), ~generator.shared_epochs++);
   return random_bits(generator.seed, ~generator.own_epochs++);
 }

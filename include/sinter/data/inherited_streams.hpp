@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/storage.hpp"
 
 #ifdef __CUDACC__
@@ -22,17 +23,17 @@ struct StreamHandover {
   StorageRef (*enter)(const Storage& list);
 };
 
-inline constinit std::atomic<const StreamHandover*> stream_handover{nullptr};
+inline constinit ProcessWide<std::atomic<const StreamHandover*>> stream_handover{"stream handover"};
 
 /// The streams that were current on the thread that constructed this object.
 class InheritedStreams {
  public:
   InheritedStreams() {
-    if (const StreamHandover* handover = stream_handover) list_ = handover->list_current();
+    if (const StreamHandover* handover = *stream_handover) list_ = handover->list_current();
   }
 
   /// Makes those streams current on the calling thread, for as long as the result lives.
-  StorageRef enter() const { return list_ ? stream_handover.load()->enter(*list_.get()) : StorageRef(); }
+  StorageRef enter() const { return list_ ? stream_handover->load()->enter(*list_.get()) : StorageRef(); }
 
  private:
   StorageRef list_;
@@ -47,7 +48,7 @@ using StreamList = OwnerStorage<std::vector<StreamOn<Device>>>;
 template <class Device>
 [[gnu::noinline]] StorageRef list_current_streams() {
   std::vector<StreamOn<Device>> streams;
-  for (const ActiveScope* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
+  for (const ActiveScope* scope = this_thread->scope; scope != nullptr; scope = scope->outer) {
     streams.push_back(StreamOn<Device>::current(scope->queue->gpu.device));
   }
   return streams.empty() ? StorageRef() : StorageRef(new StreamList<Device>(std::move(streams)));
@@ -61,7 +62,7 @@ template <class Device>
 }
 
 inline constexpr StreamHandover handover{list_current_streams<Cuda>, enter_streams<Cuda>};
-inline const bool hands_over_streams = (stream_handover = &handover, true);
+inline const bool hands_over_streams = (*stream_handover = &handover, true);
 
 }  // namespace cuda
 #endif

@@ -63,7 +63,7 @@ class Prefetcher {
   };
 
   static void refuse_capture() {
-    if (current_capture == 0) return;
+    if (*current_capture == 0) return;
     fail<ValueError>({"capture: the body takes a batch from a DataLoader, so every replay would see that one. Loop ",
                       "outside, and assign each batch to the tensors that the body reads"});
   }
@@ -72,7 +72,7 @@ class Prefetcher {
 
   void work() {
     // A worker's operations use one thread, since a thread team for each worker would crowd out the training loop's.
-    host::sharing_ranks = INT_MAX;
+    *host::sharing_ranks = INT_MAX;
     std::unique_lock lock(mutex_);
     while (true) {
       slot_freed_.wait(lock, [&] { return stopping_ || claimed_ < taken_ + static_cast<Index>(ready_.size()); });

@@ -132,7 +132,7 @@ class Communicator {
   /// call on tensors of the same `layout`, which has a line for each tensor. Work that may fail, such as allocating,
   /// must come before this.
   std::vector<CallSignature> negotiate(CallSignature mine, const std::string& layout = {}) {
-    if (current_capture != 0) {
+    if (*current_capture != 0) {
       fail<ValueError>({"capture: the body calls ", call_name(mine.call), ", but a replay could not tell that another ",
                         "rank has failed. Capture the work before and after it as two graphs"});
     }

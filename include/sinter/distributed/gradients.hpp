@@ -83,7 +83,7 @@ class GradientSet {
         {.call = GroupCall::average_gradients,
          .rows = rows,
          .missing_gradients = std::count(has_gradient_.begin(), has_gradient_.end(), 0),
-         .weights = are_weights_trusted(communicator) || current_capture != 0 ? 0 : hash_weights(),
+         .weights = are_weights_trusted(communicator) || *current_capture != 0 ? 0 : hash_weights(),
          .address = values_.address()},
         values_.layout());
     refuse_shared_model(communicator, signatures);

@@ -46,7 +46,7 @@ class Launcher {
   Launcher(const std::vector<Device>& devices, Call call, void* body)
       : devices_(devices), call_(call), body_(body), failures_(devices.size()) {
     if (devices.empty()) fail<ValueError>({"launch: the list of devices is empty. If it lists GPUs, see diagnose()"});
-    if (current_capture != 0) fail<ValueError>({"capture: the body calls launch. Capture inside each rank instead"});
+    if (*current_capture != 0) fail<ValueError>({"capture: the body calls launch. Capture inside each rank instead"});
     communicators_ =
         devices.size() > 1 ? ThreadTransport<Device>::connect(devices, rendezvous_) : ThreadCommunicators(1);
   }
@@ -77,7 +77,7 @@ class Launcher {
  private:
   void run_rank(int rank) noexcept {
     const RankGenerator generator(random_, rank);
-    host::sharing_ranks = rendezvous_->size();
+    *host::sharing_ranks = rendezvous_->size();
     try {
       [[maybe_unused]] const auto current = ThreadTransport<Device>::make_current(devices_[rank]);
       distributed::Group<Device> group(devices_[rank], communicators_[rank]);

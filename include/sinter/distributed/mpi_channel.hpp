@@ -4,6 +4,7 @@
 // to say so. It does not wait for that to end, since the others may be in MPI calls of their own, so its channel stays
 // open until they have taken part too.
 
+#include <atomic>
 #include <mpi.h>
 
 #include <cstddef>
@@ -13,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/distributed/communicator.hpp"
 
 namespace sinter::detail::ranks {
@@ -120,9 +122,14 @@ class MpiChannel {
     check_mpi(MPI_Comm_rank(communicator_, &rank_), "MPI_Comm_rank");
   }
 
+  /// It is never destroyed, since MPI_Finalize may run after main.
   static Registry& registry() {
-    static auto* const never_destroyed = new Registry;  // MPI_Finalize may run after main.
-    return *never_destroyed;
+    static constinit ProcessWide<std::atomic<Registry*>> shared{"MPI channels"};
+    if (shared->load() == nullptr) {
+      auto* const made = new Registry;
+      if (Registry* none = nullptr; !shared->compare_exchange_strong(none, made)) delete made;
+    }
+    return *shared->load();
   }
 
   static int close_all(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) {

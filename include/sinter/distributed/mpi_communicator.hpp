@@ -24,7 +24,7 @@ class MpiCommunicator : public Communicator {
 
   ~MpiCommunicator() override {
     channel_->leave(is_unwinding());
-    if (holds_generator_) process_generator.rank = -1;
+    if (holds_generator_) process_generator->rank = -1;
   }
 
   void all_gather_host(const void* mine, std::size_t bytes, void* all) final {
@@ -52,11 +52,11 @@ class MpiCommunicator : public Communicator {
   /// groups, the first group decides them.
   void join() {
     negotiate({GroupCall::join});
-    const CommonRandom mine = CommonRandom::of(process_generator);
+    const CommonRandom mine = CommonRandom::of(*process_generator);
     std::vector<CommonRandom> all(static_cast<std::size_t>(size()));
     all_gather_host(&mine, sizeof mine, all.data());
-    holds_generator_ = process_generator.rank < 0;
-    if (holds_generator_) become_rank(process_generator, rank(), all.front());
+    holds_generator_ = process_generator->rank < 0;
+    if (holds_generator_) become_rank(*process_generator, rank(), all.front());
   }
 
   /// Called now and then during a long wait, since the rank that is late may be waiting for this one's device.

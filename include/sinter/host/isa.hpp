@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/errors.hpp"
 
@@ -69,13 +70,13 @@ inline Isa parse_isa(std::string_view name) {
 }
 
 /// An Isa, or -1 before the first use.
-inline constinit std::atomic<int> chosen_isa{-1};
+inline constinit ProcessWide<std::atomic<int>> chosen_isa{"instruction set", -1};
 
 /// From now on, uses the best instruction set that this CPU has up to `ceiling`. Returns it.
 inline Isa force_isa(Isa ceiling) {
   const Isa supported = supported_isa();
   const Isa chosen = ceiling < supported ? ceiling : supported;
-  chosen_isa.store(static_cast<int>(chosen), std::memory_order_relaxed);
+  chosen_isa->store(static_cast<int>(chosen), std::memory_order_relaxed);
   return chosen;
 }
 
@@ -85,7 +86,7 @@ inline Isa force_isa(Isa ceiling) {
 }
 
 inline Isa isa() {
-  const int chosen = chosen_isa.load(std::memory_order_relaxed);
+  const int chosen = chosen_isa->load(std::memory_order_relaxed);
   return chosen >= 0 ? static_cast<Isa>(chosen) : choose_isa();
 }
 

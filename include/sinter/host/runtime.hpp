@@ -13,12 +13,17 @@
 namespace sinter::detail {
 namespace host {
 
+#ifdef __GLIBC__
+/// Makes glibc's malloc return its free pages to the system. <malloc.h> would define macros in the user's file.
+__attribute__((visibility("default"))) int trim_heap(std::size_t bytes_to_keep) noexcept __asm__("malloc_trim");
+#endif
+
 /// Lives in the header of the block that holds its data.
 class PooledStorage final : public Storage {
  public:
   [[gnu::noinline]] static StorageRef create(std::size_t size) {
     static_assert(sizeof(PooledStorage) <= Pool::header_bytes);
-    void* block = pool.take(size);
+    void* block = pool->take(size);
     auto* storage = new (block) PooledStorage;
     storage->data = static_cast<char*>(block) + Pool::header_bytes;
     storage->bytes = size;
@@ -29,7 +34,7 @@ class PooledStorage final : public Storage {
   void dispose() noexcept override {
     const std::size_t size = bytes;
     this->~PooledStorage();
-    pool.give_back(this, size);
+    pool->give_back(this, size);
   }
 };
 
@@ -63,7 +68,15 @@ struct Runtime<Host> {
 
   static RandomStream reserve_random(Host /*device*/, std::uint64_t counters) { return reserve_counters(counters); }
   static void synchronize(Host /*device*/) {}
-  static MemoryStats memory_stats(Host /*device*/) { return host::pool.stats(); }
+  static MemoryStats memory_stats(Host /*device*/) { return host::pool->stats(); }
+
+  static void empty_cache(Host /*device*/) {
+    host::scratch_stack->free_unused();
+    host::pool->trim();
+#ifdef __GLIBC__
+    host::trim_heap(0);
+#endif
+  }
 
  private:
   /// An empty vector's pointer is null, which memcpy forbids even for no bytes.

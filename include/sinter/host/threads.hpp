@@ -8,6 +8,7 @@
 #include <pthread.h>
 #endif
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/errors.hpp"
 #include "sinter/host/tuning.hpp"
 
@@ -83,16 +84,16 @@ struct Team {
   void (*run)(Job* job, int threads);
 };
 
-inline constinit std::atomic<const Team*> registered_team{nullptr};
-inline constinit std::atomic<int> requested_threads{0};
+inline constinit ProcessWide<std::atomic<const Team*>> registered_team{"team"};
+inline constinit ProcessWide<std::atomic<int>> requested_threads{"requested threads"};
 /// On a rank's thread: how many ranks of this process share the cores.
-inline constinit thread_local int sharing_ranks = 1;
+inline constinit thread_local PerThread<int> sharing_ranks{"sharing ranks", 1};
 
 /// The threads that a parallel_for would use here: 1 without OpenMP, inside a parallel region, and after a fork.
 inline int thread_count() {
-  const Team* team = registered_team.load(std::memory_order_acquire);
-  const int all = team != nullptr ? team->size(requested_threads.load(std::memory_order_relaxed)) : 1;
-  return all > sharing_ranks ? all / sharing_ranks : 1;
+  const Team* team = registered_team->load(std::memory_order_acquire);
+  const int all = team != nullptr ? team->size(requested_threads->load(std::memory_order_relaxed)) : 1;
+  return all > *sharing_ranks ? all / *sharing_ranks : 1;
 }
 
 [[gnu::noinline]] inline void run_tasks(Index tasks, TaskFunction function, const void* body) {
@@ -103,7 +104,7 @@ inline int thread_count() {
   }
   // Always the whole team: OpenMP ends the threads that a smaller one leaves out, and must start them again.
   Job job(function, body, tasks, tasks < available ? static_cast<int>(tasks) : available);
-  registered_team.load(std::memory_order_acquire)->run(&job, available);
+  registered_team->load(std::memory_order_acquire)->run(&job, available);
   job.finish();
 }
 
@@ -129,10 +130,14 @@ __attribute__((no_sanitize("thread"))) inline void run_team(Job* job, int thread
 
 inline constexpr Team team{team_size, run_team};
 
+/// The child of a fork has none of the parent's threads, and OpenMP would wait for them for ever.
+inline constexpr Team team_after_fork{[](int /*requested*/) { return 1; }, nullptr};
+
+/// The first team stays, so that a library that is loaded later neither starts a second OpenMP nor undoes a fork's.
 inline bool register_team() noexcept {
-  // The child of a fork has none of the parent's threads, and OpenMP would wait for them for ever.
-  pthread_atfork(nullptr, nullptr, [] { registered_team.store(nullptr, std::memory_order_relaxed); });
-  registered_team.store(&team, std::memory_order_release);
+  const Team* none = nullptr;
+  if (!registered_team->compare_exchange_strong(none, &team)) return false;
+  pthread_atfork(nullptr, nullptr, [] { registered_team->store(&team_after_fork, std::memory_order_relaxed); });
   return true;
 }
 
@@ -146,7 +151,7 @@ inline const bool is_registered = register_team();
 /// Sets how many threads work on Host tensors. The default is OpenMP's; without OpenMP there is always one.
 inline void set_num_threads(int count) {
   if (count < 1) detail::fail<ValueError>({"set_num_threads: needs at least 1 thread, not ", count});
-  detail::host::requested_threads.store(count, std::memory_order_relaxed);
+  detail::host::requested_threads->store(count, std::memory_order_relaxed);
 }
 
 }  // namespace sinter

@@ -21,7 +21,7 @@ inline void write_state(const std::filesystem::path& path, const std::vector<Nam
 
 inline void read_state(const std::filesystem::path& path, const char* target, const std::vector<StateEntry>& entries,
                        LoadOptions options) {
-  if (current_capture != 0) {
+  if (*current_capture != 0) {
     fail<ValueError>({"capture: the body calls load_state, so every replay would load again. Call it between replays"});
   }
   const MappedFile file(file_subject("load_state", path), path);

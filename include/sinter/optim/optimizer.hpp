@@ -53,7 +53,7 @@ class Optimizer {
 
   /// Captured steps follow it too. Does not wait for the device.
   [[gnu::noinline]] void set_lr(double lr) const {
-    if (current_capture != 0) {
+    if (*current_capture != 0) {
       fail<ValueError>(
           {"capture: the body calls set_lr, so every replay would set this rate. Call it between replays"});
     }
@@ -73,7 +73,7 @@ class Optimizer {
                               const ParameterCollector& parameters)
       : state_(new State(settings, parameters.groups(settings.name))) {
     state_->method.set(method, method_size, alignof(double));
-    if (current_capture != 0) {
+    if (*current_capture != 0) {
       fail<ValueError>({"capture: the body makes an optimizer, so every replay would reset it. Make it beforehand"});
     }
     for (ParameterGroup* group : *state_->groups) group->make_state(state_->arrays.size());

@@ -2,6 +2,7 @@
 
 // Products through classic cuBLAS, which has no epilogue: d = alpha * a @ b + beta * d.
 
+#include "sinter/cuda/gemm/pointer_table.hpp"
 #include "sinter/cuda/gemm/library.hpp"
 #include "sinter/cuda/gemm/pieces.hpp"
 
@@ -46,12 +47,13 @@ class ClassicProduct {
   void run_from_table(Launch& launch, blas::Handle* handle, Index most_batches) const {
     const cudaDataType type = types_.element;
     const Index total = call_.batch_count();
+    const Index run = padded_run_length(total);
     for (Index done = 0; done < total; done += most_batches) {
       void* const* a = static_cast<void* const*>(call_.prepared) + done;
       const auto count = static_cast<int>(total - done < most_batches ? total - done : most_batches);
       check(launch, "cublasGemmBatchedEx",
-            blas::gemm_from_tables(handle, on_b_, on_a_, n_, m_, k_, alpha_.address(), a + total, type, leading_b_, a,
-                                   type, leading_a_, beta_.address(), a + 2 * total, type, leading_d_, count,
+            blas::gemm_from_tables(handle, on_b_, on_a_, n_, m_, k_, alpha_.address(), a + run, type, leading_b_, a,
+                                   type, leading_a_, beta_.address(), a + 2 * run, type, leading_d_, count,
                                    types_.compute, blas::GemmAlgorithm::standard));
     }
   }
@@ -82,7 +84,7 @@ inline void run_classic(Launch& launch, blas::Handle* handle, GemmCall call, con
   check_blas(launch, "cublasSetStream", blas::set_stream(handle, launch.stream()));
   // Setting the stream resets the handle's workspace, so the workspace is set second.
   check_blas(launch, "cublasSetWorkspace", blas::set_workspace(handle, workspace.data, workspace.bytes));
-  if (call.prepared != nullptr) return ClassicProduct(call, types).run_from_table(launch, handle, limits.batches);
+  if (call.prepared != nullptr) return ClassicProduct(call, types).run_from_table(launch, handle, batches_per_table_call(limits));
   for_each_piece(call, types.element_size, limits,
                  [&](const GemmCall& piece) { ClassicProduct(piece, types).run_strided(launch, handle); });
 }

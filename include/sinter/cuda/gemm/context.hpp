@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/cuda/gemm/plan.hpp"
 
 namespace sinter::detail::cuda {
@@ -12,7 +13,7 @@ class BlasContext {
  public:
   /// The calling thread's context for `device`, which `launch` has made current.
   static BlasContext& of(Launch& launch, Cuda device) {
-    BlasContext* context = owned_;
+    BlasContext* context = *owned_;
     while (context != nullptr && context->device_ != device) context = context->next_owned_;
     if (context == nullptr) context = take(device);
     if (!context->ready_) context->open(launch);
@@ -25,8 +26,8 @@ class BlasContext {
  private:
   struct ReleaseAtThreadExit {
     ~ReleaseAtThreadExit() {
-      while (BlasContext* context = owned_) {
-        owned_ = context->next_owned_;
+      while (BlasContext* context = *owned_) {
+        *owned_ = context->next_owned_;
         context->taken_.store(false, std::memory_order_release);
       }
     }
@@ -35,18 +36,20 @@ class BlasContext {
   explicit BlasContext(Cuda device) : device_(device) {}
 
   static BlasContext* take(Cuda device) {
+    // cuBLAS launches some kernels through the driver, which binds no context to a new thread as the runtime does.
+    check(cudaSetDevice(device.ordinal), "cudaSetDevice");
     static thread_local const ReleaseAtThreadExit release;
-    BlasContext* context = all_.load(std::memory_order_acquire);
+    BlasContext* context = all_->load(std::memory_order_acquire);
     while (context != nullptr && (context->device_ != device || context->taken_.exchange(true))) {
       context = context->next_;
     }
     if (context == nullptr) {
       context = new BlasContext(device);
-      while (!all_.compare_exchange_weak(context->next_, context)) {
+      while (!all_->compare_exchange_weak(context->next_, context)) {
       }
     }
-    context->next_owned_ = owned_;
-    return owned_ = context;
+    context->next_owned_ = *owned_;
+    return *owned_ = context;
   }
 
   void open(Launch& launch) {
@@ -61,10 +64,10 @@ class BlasContext {
     ready_ = true;
   }
 
-  static inline std::atomic<BlasContext*> all_{nullptr};
+  static inline constinit ProcessWide<std::atomic<BlasContext*>> all_{"cuBLAS contexts"};
   /// This thread's contexts. It is a plain pointer, so that a product in a destructor that runs after
   /// ReleaseAtThreadExit still finds a valid list.
-  static inline thread_local BlasContext* owned_ = nullptr;
+  static inline constinit thread_local PerThread<BlasContext*> owned_{"cuBLAS contexts of a thread"};
 
   const Cuda device_;
   BlasContext* next_ = nullptr;

@@ -25,7 +25,7 @@ GemmTypes gemm_types() {
   if constexpr (std::same_as<T, double>) {
     return {CUDA_R_64F, blas::Compute::float64, sizeof(T)};
   } else if constexpr (std::same_as<T, float>) {
-    const bool tf32 = tf32_allowed.load(std::memory_order_relaxed);
+    const bool tf32 = tf32_allowed->load(std::memory_order_relaxed);
     return {CUDA_R_32F, tf32 ? blas::Compute::tf32 : blas::Compute::float32, sizeof(T)};
   } else if constexpr (std::same_as<T, float16>) {
     return {CUDA_R_16F, blas::Compute::float32, sizeof(T)};

@@ -1,7 +1,7 @@
 #pragma once
 
 // Pointer tables, for batches that strides cannot express. A table holds the address of every matrix of a, then of b,
-// then of d.
+// then of d, each run padded to `padded_run_length`.
 
 #include "sinter/cuda/gemm/pieces.hpp"
 #include "sinter/cuda/runtime.hpp"
@@ -11,6 +11,19 @@ namespace sinter::detail::cuda {
 /// cuBLAS cannot see the pointers in a table, so it takes them to be as aligned as the columns are, up to this many
 /// bytes.
 inline constexpr std::uint32_t assumed_table_alignment = 16;
+
+/// cublasGemmBatchedEx has refused arrays of pointers that are not 16-byte aligned. So every array that it gets starts at
+/// a multiple of this many pointers.
+inline constexpr Index pointers_per_alignment = 16 / sizeof(void*);
+
+constexpr Index padded_run_length(Index count) {
+  return (count + pointers_per_alignment - 1) / pointers_per_alignment * pointers_per_alignment;
+}
+
+/// The most matrices that one call takes from a table, so that the next call's pointers are aligned too.
+constexpr Index batches_per_table_call(const GemmLimits& limits) {
+  return limits.batches / pointers_per_alignment * pointers_per_alignment;
+}
 
 /// Whether every matrix of `x` is as well aligned as cuBLAS will assume.
 inline bool suits_pointer_table(const GemmCall& call, const Matrices& x, const ColumnMajor& layout,
@@ -78,16 +91,16 @@ inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, G
   if (count > max_prepared_gemms) fail<ValueError>({"gemm: at most two products are prepared at once, not ", count});
   GemmCall* tabled[max_prepared_gemms];
   int tabled_count = 0;
-  Index matrices = 0;
+  Index run_lengths = 0;
   for (int i = 0; i < count; ++i) {
     if (!uses_pointer_table(calls[i], element_size)) continue;
     tabled[tabled_count++] = &calls[i];
-    matrices += calls[i].batch_count();
+    run_lengths += padded_run_length(calls[i].batch_count());
   }
   if (tabled_count == 0) return {};
 
   StorageRef storage =
-      allocate(current_queue(device), matrices * pointer_runs_per_gemm * sizeof(void*), Purpose::tensor);
+      allocate(current_queue(device), run_lengths * pointer_runs_per_gemm * sizeof(void*), Purpose::tensor);
   touch(device, *storage, Access::write);
   PointerRuns all{};
   unsigned run_count = 0;
@@ -96,14 +109,14 @@ inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, G
     const GemmCall& call = *tabled[i];
     for (const Matrices* x : {&call.a, &call.b, &call.d}) {
       all.runs[run_count++] = pointer_run(call, *x, static_cast<Index>(element_size), table);
-      table += call.batch_count();
+      table += padded_run_length(call.batch_count());
     }
   }
 
   // Tables are short, so small blocks suffice. The kernel loops over whatever the largest grid does not cover.
   constexpr Index threads = 128;
   constexpr Index most_blocks = 1024;
-  const Index blocks = matrices < threads * most_blocks ? (matrices + threads - 1) / threads : most_blocks;
+  const Index blocks = run_lengths < threads * most_blocks ? (run_lengths + threads - 1) / threads : most_blocks;
   Launch launch(device, Label{"gemm pointer table"});
   kernel<<<dim3(static_cast<unsigned>(blocks), run_count), threads, 0, launch.stream()>>>(all);
   launch.check();

@@ -4,15 +4,16 @@
 
 #include <cuda_runtime.h>
 
+#include <atomic>
 #include <cstddef>
+#include <cstring>
 #include <string>
-#include <utility>
 
 #include "sinter/cuda/runtime/startup.hpp"
 
 namespace sinter::detail::cuda {
 
-/// CUDA 13 compiles for nothing older.
+/// CUDA 13 compiles for nothing older, and the kernels are written for nothing older.
 inline constexpr int oldest_architecture = 75;
 
 /// The architectures that one .cu file was compiled for. Files may be compiled with different lists, while an inline
@@ -20,11 +21,16 @@ inline constexpr int oldest_architecture = 75;
 class BuiltFile {
  public:
   template <std::size_t Count>
-  explicit BuiltFile(const int (&architectures)[Count]) noexcept
-      : begin_(architectures), end_(architectures + Count), next_(std::exchange(first, this)) {}
+  explicit BuiltFile(const int (&architectures)[Count]) noexcept : begin_(architectures), end_(architectures + Count) {
+    std::atomic<BuiltFile*>* link = &*first;
+    for (BuiltFile* other = nullptr; !link->compare_exchange_strong(other, this); other = nullptr) {
+      if (other->end_ - other->begin_ == Count && std::memcmp(other->begin_, begin_, sizeof architectures) == 0) return;
+      link = &other->next_;
+    }
+  }
 
   static bool any_has(int architecture) {
-    for (const BuiltFile* file = first; file != nullptr; file = file->next_) {
+    for (const BuiltFile* file = *first; file != nullptr; file = file->next_) {
       for (const int* built = file->begin_; built != file->end_; ++built) {
         if (*built / 10 == architecture) return true;
       }
@@ -33,13 +39,13 @@ class BuiltFile {
   }
 
   /// Whether all .cu files have the same architectures. Files with equal lists share one entry.
-  static bool all_agree() { return first == nullptr || first->next_ == nullptr; }
+  static bool all_agree() { return *first == nullptr || first->load()->next_ == nullptr; }
 
  private:
-  static inline const BuiltFile* first = nullptr;
+  static inline constinit ProcessWide<std::atomic<BuiltFile*>> first{"built architectures"};
   const int* begin_;
   const int* end_;
-  const BuiltFile* next_;
+  mutable std::atomic<BuiltFile*> next_{nullptr};
 };
 
 #ifdef __CUDA_ARCH_LIST__
@@ -85,7 +91,8 @@ inline bool is_missing_image(cudaError_t code) {
   const int architecture = architecture_of(ordinal);
   const std::string card = text({"this GPU (", describe_card(ordinal), ")"});
   if (architecture < oldest_architecture) {
-    return text({"CUDA ", describe_version(CUDART_VERSION), " has dropped ", card, ": it needs architecture ",
+    const std::string dropper = CUDART_VERSION >= 13000 ? text({"CUDA ", describe_version(CUDART_VERSION)}) : "Sinter";
+    return text({dropper, " has dropped ", card, ": it needs architecture ",
                  oldest_architecture, " or later. Use another GPU, or Host{}"});
   }
   std::string cause = text({"this program was not built for ", card, ", but for ", list_architectures(", ")});
@@ -100,13 +107,10 @@ inline bool is_missing_image(cudaError_t code) {
 template <class = void>
 __global__ void probe_kernel() {}
 
-/// Whether Sinter's kernels load on the current GPU. Where .cu files were built for different architectures, one file's
-/// kernel proves nothing about another's, so this answers true and each launch reports for itself.
-[[gnu::cold]] inline bool has_image() {
+/// Loads one of Sinter's kernels on the current GPU.
+[[gnu::cold]] inline cudaError_t load_a_kernel() {
   cudaFuncAttributes attributes;
-  const cudaError_t code = cudaFuncGetAttributes(&attributes, probe_kernel<>);
-  if (code != cudaSuccess) cudaGetLastError();
-  return !is_missing_image(code) || !BuiltFile::all_agree();
+  return cudaFuncGetAttributes(&attributes, probe_kernel<>);
 }
 
 }  // namespace sinter::detail::cuda

@@ -12,9 +12,12 @@ namespace sinter::detail::cuda {
 /// Whether the code is a sticky error, left by a kernel that faulted. Every later CUDA call gives the same code, and
 /// only a new process recovers.
 inline bool is_fault(cudaError_t code) {
-  return code == cudaErrorECCUncorrectable || code == cudaErrorContained || code == cudaErrorIllegalAddress ||
+  // Toolkits before 12.8 have no names for these two, but a newer driver may give them.
+  constexpr int contained = 226;
+  constexpr int tensor_memory_leak = 721;
+  return code == cudaErrorECCUncorrectable || code == contained || code == cudaErrorIllegalAddress ||
          code == cudaErrorLaunchTimeout || code == cudaErrorAssert ||
-         (code >= cudaErrorHardwareStackError && code <= cudaErrorLaunchFailure) || code == cudaErrorTensorMemoryLeak ||
+         (code >= cudaErrorHardwareStackError && code <= cudaErrorLaunchFailure) || code == tensor_memory_leak ||
          code == cudaErrorMpsClientTerminated || code == cudaErrorExternalDevice;
 }
 
@@ -33,7 +36,7 @@ inline bool waits_for_each_launch() {
 
 [[gnu::cold]] inline std::string list_launches_since_last_wait() {
   std::string list;
-  for (const Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) {
+  for (const Gpu* gpu = *first_gpu; gpu != nullptr; gpu = gpu->next) {
     for (const Queue* queue = &gpu->default_queue; queue != nullptr; queue = queue->next) {
       const std::uint64_t end = queue->log.end();
       std::uint64_t position = queue->log.begin();
@@ -65,7 +68,7 @@ inline constexpr const char* after_a_fault = "CUDA cannot be used again until th
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void fail_with_code(cudaError_t code, const char* call) {
-  if (forked) fail<DeviceError>({explain_startup(code)});
+  if (*forked) fail<DeviceError>({explain_startup(code)});
   // Clearing the error keeps it from being blamed on the next launch, which may be the user's.
   cudaGetLastError();
   if (is_fault(code)) fail_after_fault(code);

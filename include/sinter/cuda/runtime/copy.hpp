@@ -54,7 +54,7 @@ inline void upload(Cuda device, Storage& target, void* to, Storage* source, cons
   Queue& queue = current_queue(device);
   if (bytes == 0) return;
   touch(device, target, Access::write);
-  if (Recording* recording = this_thread.recording) {
+  if (Recording* recording = this_thread->recording) {
     const Storage* kept =
         recording->host_sources.adopt(source != nullptr ? StorageRef(source) : pinned_copy_of(from, bytes));
     enqueue_copy(device, "upload", to, source != nullptr ? from : kept->data, bytes);

@@ -11,24 +11,28 @@
 
 namespace sinter::detail::cuda {
 
-/// Makes a GPU current for as long as this object lives, and then restores the caller's.
+inline Cuda current_device() {
+  Cuda device;
+  check(cudaGetDevice(&device.ordinal), "cudaGetDevice");
+  return device;
+}
+
+/// Makes a GPU current for as long as this object lives, and then restores the caller's if that has a context. A thread
+/// that never chose a GPU is on number 0, and to restore that would make a context there, of some hundred megabytes.
 class CurrentDevice {
  public:
-  explicit CurrentDevice(Cuda device) {
-    int current = 0;
-    check(cudaGetDevice(&current), "cudaGetDevice");
-    if (current == device.ordinal) return;
-    check(cudaSetDevice(device.ordinal), "cudaSetDevice");
-    previous_ = current;
+  explicit CurrentDevice(Cuda device) : previous_(current_device()), has_switched_(previous_ != device) {
+    if (has_switched_) check(cudaSetDevice(device.ordinal), "cudaSetDevice");
   }
   CurrentDevice(const CurrentDevice&) = delete;
   CurrentDevice& operator=(const CurrentDevice&) = delete;
   ~CurrentDevice() {
-    if (previous_ >= 0) succeeded(cudaSetDevice(previous_));
+    if (has_switched_ && !driver::lacks_context(previous_)) succeeded(cudaSetDevice(previous_.ordinal));
   }
 
  private:
-  int previous_ = -1;
+  Cuda previous_;
+  bool has_switched_;
 };
 
 /// Lets this thread allocate and query while a stream is capturing. Use it only around calls that are not part of the
@@ -54,13 +58,17 @@ inline void require_started() {
   const int count = startup().device_count;
   if (device.ordinal < 0 || device.ordinal >= count) return explain_ordinal(count);
   if (architecture_of(device.ordinal) < oldest_architecture) return explain_missing_image(device.ordinal);
-  const OutsideCapture outside;
-  if (const cudaError_t code = cudaInitDevice(device.ordinal, 0, 0); !succeeded(code)) {
-    if (is_fault(code)) fail_after_fault(code);
-    return explain_startup(code);
+  cudaError_t code = cudaInitDevice(device.ordinal, 0, 0);
+  if (succeeded(code)) {
+    const CurrentDevice current(device);
+    const OutsideCapture outside;
+    code = load_a_kernel();
+    if (succeeded(code)) return {};
+    // Where .cu files differ in their architectures, one's kernel says nothing of another's, and each launch reports.
+    if (is_missing_image(code)) return BuiltFile::all_agree() ? explain_missing_image(device.ordinal) : std::string();
   }
-  const CurrentDevice current(device);
-  return has_image() ? std::string() : explain_missing_image(device.ordinal);
+  if (is_fault(code)) fail_after_fault(code);
+  return explain_startup(code);
 }
 
 /// Creates a memory pool for Sinter alone, because the default pool is shared and hands its memory back at every wait.
@@ -82,9 +90,9 @@ inline void require_started() {
 
 [[gnu::cold, gnu::noinline]] inline Gpu& open_gpu(Cuda device) {
   require_started();
-  static std::mutex opening;
-  const std::lock_guard lock(opening);
-  std::atomic<Gpu*>* slot = &first_gpu;
+  static constinit ProcessWide<std::mutex> opening{"opening a GPU"};
+  const std::lock_guard lock(*opening);
+  std::atomic<Gpu*>* slot = &*first_gpu;
   for (; slot->load() != nullptr; slot = &slot->load()->next) {
     if (slot->load()->device == device) return *slot->load();
   }
@@ -105,8 +113,8 @@ inline void require_started() {
 
 /// Returns the state of a GPU, opening it on first use. Throws unless the GPU can be used.
 inline Gpu& gpu_of(Cuda device) {
-  if (!forked.load(std::memory_order_relaxed)) {
-    for (Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) {
+  if (!forked->load(std::memory_order_relaxed)) {
+    for (Gpu* gpu = *first_gpu; gpu != nullptr; gpu = gpu->next) {
       if (gpu->device == device) return *gpu;
     }
   }
@@ -121,11 +129,11 @@ inline Gpu& gpu_of(Cuda device) {
 /// The queue for this thread's work. Under capture the work is recorded instead, on the GPU's capture stream.
 inline Queue& current_queue(Cuda device) {
   Gpu& gpu = gpu_of(device);
-  if (const Recording* recording = this_thread.recording) {
+  if (const Recording* recording = this_thread->recording) {
     if (&recording->outer.gpu != &gpu) fail_on_other_gpu(recording->outer.gpu.device, device);
     return recording->outer;
   }
-  for (const ActiveScope* scope = this_thread.scope; scope != nullptr; scope = scope->outer) {
+  for (const ActiveScope* scope = this_thread->scope; scope != nullptr; scope = scope->outer) {
     if (&scope->queue->gpu == &gpu) return *scope->queue;
   }
   return gpu.default_queue;

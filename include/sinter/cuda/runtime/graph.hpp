@@ -42,7 +42,7 @@ class Graph final : public Storage {
 
   void replay() {
     Queue& queue = current_queue(gpu_.device);
-    if (this_thread.recording != nullptr) {
+    if (this_thread->recording != nullptr) {
       fail<ValueError>({"capture: the body replays another graph, which CUDA cannot record. Call that graph's body"});
     }
     const std::lock_guard lock(replaying_);
@@ -67,8 +67,8 @@ class Graph final : public Storage {
 
  private:
   static std::uint32_t next_number() {
-    static std::atomic<std::uint32_t> count{0};
-    return ++count;
+    static constinit ProcessWide<std::atomic<std::uint32_t>> count{"count of captures"};
+    return ++*count;
   }
 
   /// Reserves the random counters that running the body directly would use. Each replay advances its own state on the
@@ -85,7 +85,7 @@ class Graph final : public Storage {
   }
 
   void dispose() noexcept override {
-    if (forked) return;
+    if (*forked) return;
     if (recording_.host_sources.size() > 0) finish_quietly(gpu_, replayed_on_);
     if (executable_ != nullptr) {
       const OutsideCapture outside;
@@ -124,14 +124,14 @@ class Capture {
     if (gpu_.capture_stream == nullptr) check(cudaStreamCreate(&gpu_.capture_stream), "cudaStreamCreate");
     check(cudaStreamSynchronize(cudaStreamLegacy), "cudaStreamSynchronize");
     check(cudaStreamBeginCapture(gpu_.capture_stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
-    this_thread.recording = &graph.recording();
-    current_capture = graph.recording().number;
+    this_thread->recording = &graph.recording();
+    *current_capture = graph.recording().number;
   }
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
 
   ~Capture() {
-    if (this_thread.recording == nullptr) return;
+    if (this_thread->recording == nullptr) return;
     cudaGraph_t unwanted = nullptr;
     if (succeeded(end(unwanted))) succeeded(cudaGraphDestroy(unwanted));
   }
@@ -147,8 +147,8 @@ class Capture {
 
  private:
   cudaError_t end(cudaGraph_t& recorded) noexcept {
-    this_thread.recording = nullptr;
-    current_capture = 0;
+    this_thread->recording = nullptr;
+    *current_capture = 0;
     graph_.close();
     return cudaStreamEndCapture(gpu_.capture_stream, &recorded);
   }
@@ -167,10 +167,10 @@ class GraphOn<Cuda> {
  public:
   template <class Body>
   static GraphOn record(Cuda device, Body& body) {
-    if (cuda::this_thread.recording != nullptr) {
+    if (cuda::this_thread->recording != nullptr) {
       fail<ValueError>({"capture: the body begins another capture. Call the inner body itself; it is recorded too"});
     }
-    if (const auto prepare = cuda::before_capture.load()) prepare(device);
+    if (const auto prepare = cuda::before_capture->load()) prepare(device);
     GraphOn result(new cuda::Graph(cuda::current_queue(device)));
     cuda::Capture capture(result.graph());
     body();

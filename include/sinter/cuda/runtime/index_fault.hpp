@@ -1,27 +1,33 @@
 #pragma once
 
 // How a kernel reports a bad index without faulting. The report lies in pinned host memory, so reading it takes no
-// copy.
+// copy. Threads compete to write it in the GPU's own memory, since an atomic on host memory would cross the bus.
 
 #include <cuda_runtime.h>
 
 #include <mutex>
+#include <utility>
 
 #include "sinter/cuda/runtime/pinned.hpp"
 
 namespace sinter::detail::cuda {
 
-struct IndexFault {
+struct IndexReport {
   Index index;
   Index size;
-  unsigned claimed;
   unsigned written;
+};
+
+/// Lies in the GPU's memory.
+struct IndexFault {
+  IndexReport* report;
+  unsigned claimed;
 };
 
 /// Records an index that is out of range. Where several threads report, only the first is kept.
 __device__ inline void report_bad_index(IndexFault* fault, Index index, Index size) {
   if (atomicCAS(&fault->claimed, 0U, 1U) != 0U) return;
-  volatile IndexFault* report = fault;
+  volatile IndexReport* report = fault->report;
   report->index = index;
   report->size = size;
   __threadfence_system();
@@ -29,49 +35,83 @@ __device__ inline void report_bad_index(IndexFault* fault, Index index, Index si
 }
 
 /// The IndexFault of one stream or graph, with the queue and thread that last launched a kernel with it. Gpu::mutex
-/// guards it.
+/// guards it. It is never destroyed.
 struct FaultWatch {
-  StorageRef memory;
+  struct OnHost {
+    IndexReport report;
+    /// What is copied to the GPU, to let the next thread claim the report.
+    IndexFault unclaimed;
+  };
+
+  StorageRef pinned;
+  IndexFault* fault = nullptr;
   FaultWatch* next = nullptr;
   bool has_owner = true;
   const Queue* queue = nullptr;
   const ThreadState* thread = nullptr;
 
-  IndexFault* fault() const { return static_cast<IndexFault*>(memory->data); }
+  OnHost& on_host() const { return *static_cast<OnHost*>(pinned->data); }
 
   void launched_on(Queue& launcher) {
     const std::lock_guard lock(launcher.gpu.mutex);
     queue = &launcher;
-    thread = &this_thread;
+    thread = &*this_thread;
+  }
+
+  /// Runs at once, and is no part of any capture.
+  void withdraw_claim(Gpu& gpu) const {
+    const CurrentDevice current(gpu.device);
+    const OutsideCapture outside;
+    check(cudaMemcpyAsync(fault, &on_host().unclaimed, sizeof(IndexFault), cudaMemcpyDefault, gpu.side_stream),
+          "cudaMemcpyAsync");
+    check(cudaStreamSynchronize(gpu.side_stream), "cudaStreamSynchronize");
   }
 };
 
+/// It does not come from the pool, where it would keep a whole chunk from ever going back to the driver.
+[[gnu::cold]] inline IndexFault* allocate_index_fault(Gpu& gpu) {
+  const OutsideCapture outside;
+  void* memory = nullptr;
+  if (succeeded(cudaMalloc(&memory, sizeof(IndexFault)))) return static_cast<IndexFault*>(memory);
+  release_cached(gpu);
+  check(cudaMalloc(&memory, sizeof(IndexFault)), "cudaMalloc");
+  return static_cast<IndexFault*>(memory);
+}
+
+/// The GPU must be current.
 [[gnu::cold]] inline FaultWatch* new_fault_watch(Gpu& gpu) {
-  StorageRef memory = PinnedBlock::allocate(sizeof(IndexFault));
-  const std::lock_guard lock(gpu.mutex);
+  std::unique_lock lock(gpu.mutex);
   for (FaultWatch* watch = gpu.fault_watches; watch != nullptr; watch = watch->next) {
     if (!std::exchange(watch->has_owner, true)) return watch;
   }
-  *static_cast<IndexFault*>(memory->data) = {};
-  return gpu.fault_watches = new FaultWatch{std::move(memory), gpu.fault_watches};
+  lock.unlock();
+  FaultWatch watch{PinnedBlock::allocate(sizeof(FaultWatch::OnHost)), allocate_index_fault(gpu)};
+  watch.on_host() = {{}, {&watch.on_host().report, 0}};
+  watch.withdraw_claim(gpu);
+  lock.lock();
+  watch.next = gpu.fault_watches;
+  return gpu.fault_watches = new FaultWatch(std::move(watch));
 }
 
-[[gnu::cold]] inline IndexFault take_report(Gpu& gpu, FaultWatch& watch, QueueSet launched_on) {
+[[gnu::cold]] inline IndexReport take_report(Gpu& gpu, FaultWatch& watch, QueueSet launched_on) {
   finish(gpu, launched_on);  // A kernel that is still running would report again.
-  const std::lock_guard lock(gpu.mutex);
-  return std::exchange(*watch.fault(), {});
+  std::unique_lock lock(gpu.mutex);
+  const IndexReport report = std::exchange(watch.on_host().report, {});
+  lock.unlock();
+  watch.withdraw_claim(gpu);
+  return report;
 }
 
 /// Throws for a bad index in a kernel of these queues or of this thread, and forgets all such reports.
 inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = nullptr) {
-  IndexFault found{};
+  IndexReport found{};
   std::unique_lock lock(gpu.mutex);
   for (FaultWatch* watch = gpu.fault_watches; watch != nullptr; watch = watch->next) {
-    if (watch->queue == nullptr || ((watch->queue->bit & queues) == 0 && watch->thread != &this_thread)) continue;
-    if (static_cast<volatile IndexFault*>(watch->fault())->written == 0) continue;
+    if (watch->queue == nullptr || ((watch->queue->bit & queues) == 0 && watch->thread != &*this_thread)) continue;
+    if (static_cast<volatile IndexReport&>(watch->on_host().report).written == 0) continue;
     const QueueSet launched_on = watch->queue->bit;
     lock.unlock();
-    const IndexFault report = take_report(gpu, *watch, launched_on);
+    const IndexReport report = take_report(gpu, *watch, launched_on);
     if (found.written == 0) found = report;
     lock.lock();
   }

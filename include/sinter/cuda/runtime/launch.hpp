@@ -17,7 +17,7 @@ namespace sinter::detail::cuda {
 inline constexpr int ticket_count = 4096;
 
 /// A function to call before a capture begins, which creates what cannot be created during one.
-inline std::atomic<void (*)(Cuda)> before_capture{nullptr};
+inline constinit ProcessWide<std::atomic<void (*)(Cuda)>> before_capture{"before capture"};
 
 struct Workspace {
   void* data;
@@ -43,7 +43,7 @@ class Launch {
  public:
   [[gnu::noinline]] Launch(Cuda device, Label label)
       : queue_(current_queue(device)),
-        recording_(this_thread.recording),
+        recording_(this_thread->recording),
         lock_(recording_ != nullptr ? queue_.gpu.default_queue.submit : queue_.submit),
         current_(device),
         range_(label),
@@ -90,7 +90,7 @@ class Launch {
     FaultWatch*& watch = scratch().fault_watch;
     if (watch == nullptr) watch = new_fault_watch(queue_.gpu);
     if (!capturing()) watch->launched_on(queue_);
-    return watch->fault();
+    return watch->fault;
   }
 
   /// Reports a failed cuBLAS or NCCL call, unless that call only met the fault of an earlier kernel.

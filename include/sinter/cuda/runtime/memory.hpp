@@ -40,7 +40,7 @@ class Block final : public DeviceStorage {
 
  private:
   void dispose() noexcept override {
-    if (forked.load(std::memory_order_relaxed)) return;
+    if (forked->load(std::memory_order_relaxed)) return;
     Gpu& gpu = allocating_queue->gpu;
     const std::lock_guard lock(gpu.mutex);
     if (owner != nullptr) {
@@ -229,7 +229,7 @@ inline Block* take_cached(Queue& queue, SizeClass size) {
 [[gnu::noinline]] inline StorageRef allocate(Queue& queue, std::size_t bytes, Purpose purpose) {
   Gpu& gpu = queue.gpu;
   const SizeClass size = size_class(bytes);
-  Recording* recording = this_thread.recording;
+  Recording* recording = this_thread->recording;
   std::unique_lock lock(gpu.mutex);
   Block* block = recording != nullptr && purpose == Purpose::tensor ? recording->cache.take(size) : nullptr;
   if (block == nullptr) {

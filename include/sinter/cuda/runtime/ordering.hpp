@@ -17,7 +17,7 @@ inline std::unique_lock<std::recursive_mutex> lock_stream(Queue& queue) {
 }
 
 inline void recycle(QueueEvent marked) {
-  if (marked.event == nullptr || forked) return;
+  if (marked.event == nullptr || *forked) return;
   const std::lock_guard lock(marked.queue->gpu.mutex);
   marked.queue->gpu.spare_events.push_back(marked.event);
 }
@@ -81,7 +81,7 @@ inline void finish(Gpu& gpu, QueueSet queues) {
 /// Waits as `finish` does but never throws, for use in destructors. Where the wait fails, CUDA has faulted or shut
 /// down, and runs nothing more.
 inline void finish_quietly(Gpu& gpu, QueueSet queues) noexcept {
-  if (queues == 0 || forked) return;
+  if (queues == 0 || *forked) return;
   try {
     finish(gpu, queues);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
@@ -132,7 +132,7 @@ inline void use_on(Queue& queue, DeviceStorage& storage, Access access) {
 /// Announces that this thread's next work on the device uses the storage.
 inline void touch(Cuda device, Storage& storage, Access access) {
   Queue& queue = current_queue(device);
-  if (Recording* recording = this_thread.recording) {
+  if (Recording* recording = this_thread->recording) {
     use_in(*recording, static_cast<DeviceStorage&>(storage), access);
   } else {
     use_on(queue, static_cast<DeviceStorage&>(storage), access);

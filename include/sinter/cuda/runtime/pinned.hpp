@@ -33,8 +33,15 @@ class PinnedBlock final : public Storage {
   };
 
   static Shared& shared() {
-    static auto* const never_destroyed = new Shared;
-    return *never_destroyed;
+    static constinit ProcessWide<Shared> blocks{"pinned blocks"};
+    return *blocks;
+  }
+
+  /// Pinning memory makes a context on the current GPU. The memory serves all, so one that has a context is chosen.
+  static Cuda device_to_pin_on() {
+    const Cuda current = current_device();
+    const Gpu* const in_use = *first_gpu;
+    return in_use != nullptr && driver::lacks_context(current) ? in_use->device : current;
   }
 
   static PinnedBlock* take_cached(SizeClass wanted) {
@@ -47,7 +54,7 @@ class PinnedBlock final : public Storage {
   static constexpr std::size_t slab_bytes = 64 << 10;
 
   [[gnu::cold]] static void release_cached(int first_class) {
-    if (this_thread.recording != nullptr) return;
+    if (this_thread->recording != nullptr) return;
     std::unique_lock lock(shared().mutex);
     BlockList<PinnedBlock> blocks = shared().cache.take_from(first_class);
     lock.unlock();
@@ -67,7 +74,8 @@ class PinnedBlock final : public Storage {
   }
 
   [[gnu::noinline]] static PinnedBlock* take_on_miss(SizeClass wanted) {
-    for (Gpu* gpu = first_gpu; gpu != nullptr; gpu = gpu->next) reclaim_pending(*gpu);
+    const CurrentDevice current(device_to_pin_on());
+    for (Gpu* gpu = *first_gpu; gpu != nullptr; gpu = gpu->next) reclaim_pending(*gpu);
     if (PinnedBlock* block = take_cached(wanted)) return block;
     const OutsideCapture outside;
     if (wanted.index == large_class) release_cached(large_class);
@@ -86,7 +94,7 @@ class PinnedBlock final : public Storage {
   }
 
   void dispose() noexcept override {
-    if (forked.load(std::memory_order_relaxed)) return;
+    if (forked->load(std::memory_order_relaxed)) return;
     const std::lock_guard lock(shared().mutex);
     shared().cache.put(this);
   }

@@ -37,10 +37,10 @@ __global__ void advance_to_next_replay(State* state) {
 }
 
 inline RandomStream reserve_random(Cuda device, std::uint64_t counters) {
-  if (this_thread.recording == nullptr) return reserve_counters(counters);
+  if (this_thread->recording == nullptr) return reserve_counters(counters);
   // This throws if the device is not the one being captured.
   current_queue(device);
-  return reserve_in_replay(*this_thread.recording, counters);
+  return reserve_in_replay(*this_thread->recording, counters);
 }
 
 }  // namespace sinter::detail::cuda

@@ -9,13 +9,15 @@
 #include <cstdlib>
 #include <string>
 
+#include "sinter/cuda/runtime/driver.hpp"
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
 #include "sinter/cuda/runtime/system_files.hpp"
 
 namespace sinter::detail::cuda {
 
 /// Set in the child of a fork, where neither CUDA nor a lock of the parent's may be used.
-inline std::atomic<bool> forked{false};
+inline constinit ProcessWide<std::atomic<bool>> forked{"forked after CUDA started", false};
 
 struct Startup {
   cudaError_t code = cudaSuccess;
@@ -23,13 +25,14 @@ struct Startup {
 };
 
 /// Starts CUDA on the first call, and returns how that went. CUDA starts once in a process, and never recovers from a
-/// failed start.
+/// failed start. Each shared library asks for itself, since it may have its own copy of the CUDA runtime.
 inline Startup startup() noexcept {
-  if (forked.load(std::memory_order_relaxed)) return {cudaErrorInitializationError};
+  if (forked->load(std::memory_order_relaxed)) return {cudaErrorInitializationError};
   static const Startup result = [] {
-    pthread_atfork(nullptr, nullptr, [] { forked.store(true, std::memory_order_relaxed); });
+    pthread_atfork(nullptr, nullptr, [] { forked->store(true, std::memory_order_relaxed); });
     int count = 0;
     const cudaError_t code = cudaGetDeviceCount(&count);
+    driver::find_functions();
     if (code == cudaSuccess && count > 0) return Startup{cudaSuccess, count};
     cudaGetLastError();
     return Startup{code == cudaSuccess ? cudaErrorNoDevice : code};
@@ -53,6 +56,8 @@ inline int driver_version() {
 
 inline const char* visible_devices() { return std::getenv("CUDA_VISIBLE_DEVICES"); }
 
+inline constexpr const char* driver_needed =
+    CUDART_VERSION >= 13000 ? "CUDA 13 needs version 580 or later" : "CUDA 12 needs version 525 or later";
 inline constexpr const char* no_hardware =
     "this machine has no NVIDIA GPU: none is on its PCI bus. Use Host{}, or run on a machine that has one";
 inline constexpr const char* fork_cure =
@@ -121,7 +126,7 @@ inline constexpr const char* container_cure =
 
 /// The cause and the cure of a code that CUDA gave as it started.
 [[gnu::cold]] inline std::string explain_startup(cudaError_t code) {
-  if (forked) return text({"CUDA was started before this process was made by fork, and cannot be used. ", fork_cure});
+  if (*forked) return text({"CUDA was started before this process was made by fork, and cannot be used. ", fork_cure});
   switch (code) {
     case cudaErrorStubLibrary:
       return "the toolkit's stub library was loaded in place of the driver's libcuda.so.1. Take the stubs folder out "
@@ -132,7 +137,7 @@ inline constexpr const char* container_cure =
     case cudaErrorCallRequiresNewerDriver:
       return text({"the NVIDIA driver is too old: it supports CUDA ", describe_version(driver_version()),
                    ", and this program was built with CUDA ", describe_version(CUDART_VERSION),
-                   ". Update the driver; CUDA 13 needs version 580 or later"});
+                   ". Update the driver; ", driver_needed});
     case cudaErrorNoDevice: return explain_no_device();
     case cudaErrorSystemDriverMismatch:
       return "the driver's kernel module and its library differ in version, as they do after an update. Reboot";

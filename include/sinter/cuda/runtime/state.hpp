@@ -13,6 +13,7 @@
 #include <mutex>
 #include <utility>
 
+#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
 #include "sinter/core/formula.hpp"
 #include "sinter/cuda/runtime/size_classes.hpp"
@@ -137,7 +138,7 @@ struct Gpu {
 };
 
 /// The GPUs in use, in the order of their first use.
-inline std::atomic<Gpu*> first_gpu{nullptr};
+inline constinit ProcessWide<std::atomic<Gpu*>> first_gpu{"GPUs"};
 
 /// Memory on a GPU, and which streams use it.
 struct DeviceStorage : Storage {
@@ -192,11 +193,11 @@ struct ThreadState {
   Recording* recording = nullptr;
   ActiveScope* scope = nullptr;
 };
-inline thread_local ThreadState this_thread;
+inline constinit thread_local PerThread<ThreadState> this_thread{"capture and streams"};
 
 /// This thread's capture, if it is on this GPU.
 inline Recording* recording_on(const Gpu& gpu) {
-  Recording* recording = this_thread.recording;
+  Recording* recording = this_thread->recording;
   return recording != nullptr && &recording->outer.gpu == &gpu ? recording : nullptr;
 }
 

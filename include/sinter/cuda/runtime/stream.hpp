@@ -87,7 +87,7 @@ class StreamOn<Cuda> {
 
   /// Holds back this stream's later work until `other`, on any GPU, has done all that it has been given so far.
   void wait(const StreamOn& other) const {
-    if (cuda::this_thread.recording == nullptr) cuda::order_after(usable_queue(), *other.queue_);
+    if (cuda::this_thread->recording == nullptr) cuda::order_after(usable_queue(), *other.queue_);
   }
   /// Holds back this stream's later work until the event has happened.
   inline void wait(const EventOn<Cuda>& event) const;
@@ -141,7 +141,7 @@ class EventOn<Cuda> {
 };
 
 inline void StreamOn<Cuda>::wait(const EventOn<Cuda>& event) const {
-  if (cuda::this_thread.recording == nullptr) event.state().marker.wait_on(usable_queue());
+  if (cuda::this_thread->recording == nullptr) event.state().marker.wait_on(usable_queue());
 }
 
 template <>
@@ -158,7 +158,7 @@ class StreamScopeOn<Cuda> {
     cuda::require_started();
     cuda::Gpu& gpu = gpu_of_stream(stream);
     const std::lock_guard lock(gpu.mutex);
-    const bool needs_no_queue = cuda::is_default_stream(stream) || cuda::this_thread.recording != nullptr;
+    const bool needs_no_queue = cuda::is_default_stream(stream) || cuda::this_thread->recording != nullptr;
     enter(needs_no_queue ? gpu.default_queue : cuda::borrow(gpu, stream));
   }
 
@@ -167,10 +167,10 @@ class StreamScopeOn<Cuda> {
 
   ~StreamScopeOn() {
     // Scopes that are members, or are held in an optional, may end in any order.
-    cuda::ActiveScope** slot = &cuda::this_thread.scope;
+    cuda::ActiveScope** slot = &cuda::this_thread->scope;
     while (*slot != nullptr && *slot != &active_) slot = &(*slot)->outer;
     if (*slot != nullptr) *slot = active_.outer;
-    if (cuda::forked) return;
+    if (*cuda::forked) return;
     cuda::Queue& queue = *active_.queue;
     const std::lock_guard lock(queue.gpu.mutex);
     if (--queue.scopes == 0 && queue.stream != queue.own_stream) give_back(queue);
@@ -179,23 +179,20 @@ class StreamScopeOn<Cuda> {
 
  private:
   static cuda::Gpu& gpu_of_stream(cudaStream_t stream) {
-    if (const cuda::Recording* recording = cuda::this_thread.recording) {
+    if (const cuda::Recording* recording = cuda::this_thread->recording) {
       if (stream == recording->outer.gpu.capture_stream) return recording->outer.gpu;
       fail<ValueError>({"StreamScope: work on your own cudaStream_t would run once, and not be recorded by this ",
                         "capture. Open the scope around the replay instead"});
     }
-    Cuda device;
-    if (cuda::is_default_stream(stream)) {
-      cuda::check(cudaGetDevice(&device.ordinal), "cudaGetDevice");
-      return cuda::gpu_of(device);
-    }
+    if (cuda::is_default_stream(stream)) return cuda::gpu_of(cuda::current_device());
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     cuda::check(cudaStreamIsCapturing(stream, &status), "StreamScope: cudaStreamIsCapturing");
     if (status != cudaStreamCaptureStatusNone) {
       fail<ValueError>({"StreamScope: this stream is capturing, and its graph would not keep our memory alive. Record ",
                         "with sinter::capture, and launch your own kernels there on current_stream(device)"});
     }
-    cuda::check(cudaStreamGetDevice(stream, &device.ordinal), "StreamScope: cudaStreamGetDevice");
+    Cuda device;
+    cuda::check(cuda::driver::get_stream_device(stream, &device.ordinal), "StreamScope: cudaStreamGetDevice");
     return cuda::gpu_of(device);
   }
 
@@ -211,7 +208,7 @@ class StreamScopeOn<Cuda> {
   void enter(cuda::Queue& queue) {
     ++queue.handles;
     ++queue.scopes;
-    active_ = {&queue, std::exchange(cuda::this_thread.scope, &active_)};
+    active_ = {&queue, std::exchange(cuda::this_thread->scope, &active_)};
   }
 
   cuda::ActiveScope active_{};

@@ -11,7 +11,7 @@
 namespace sinter::detail::cuda {
 
 inline void refuse_wait_under_capture(const char* what) {
-  if (this_thread.recording == nullptr) return;
+  if (this_thread->recording == nullptr) return;
   fail<ValueError>({"capture: the body waits for the GPU (", what, "), but nothing runs until the graph is replayed. ",
                     "Leave the value in a tensor, and read it after the replay"});
 }
