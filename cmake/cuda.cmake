@@ -3,6 +3,7 @@
 #   SINTER_WITH_CUDA        nvcc is in use; in a build with tests, that also means that they can run
 #   SINTER_NO_CUDA_REASON   why not
 #   SINTER_HAS_GPU          there is a GPU that this toolkit can compile for
+#   SINTER_GPU_COUNT        how many GPUs there are
 #   SINTER_LAUNCHER         SINTER_CUDA_LAUNCHER as a list, to put in front of a command
 
 set(SINTER_WITH_CUDA FALSE)
@@ -18,14 +19,19 @@ if(SINTER_LAUNCHER)
   if(program MATCHES "/")
     cmake_path(ABSOLUTE_PATH program BASE_DIRECTORY "${PROJECT_SOURCE_DIR}" NORMALIZE)
   endif()
-  find_program(launcher_path "${program}" HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin NO_CACHE)
+  # The last place is for a shell whose PATH differs from the one that configured the build.
+  find_program(launcher_path "${program}" HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS ${_sinter_launcher_folder}
+    PATH_SUFFIXES bin NO_CACHE)
   if(NOT launcher_path)
     message(FATAL_ERROR "sinter: SINTER_CUDA_LAUNCHER names ${program}, and there is no such program.")
   endif()
+  cmake_path(GET launcher_path PARENT_PATH launcher_folder)
+  set(_sinter_launcher_folder "${launcher_folder}" CACHE INTERNAL "Where the launcher was last found")
   list(PREPEND SINTER_LAUNCHER "${launcher_path}")
 endif()
 
-# Sets `nvcc`, `toolkit_libraries` and `gpus`, or else `unusable`. It enables nothing, since that cannot be undone.
+# Sets `nvcc`, `toolkit_libraries`, `gpus` and SINTER_GPU_COUNT, or else `unusable`. It enables nothing, since that
+# cannot be undone.
 function(_sinter_probe_toolkit)
   if(NOT SINTER_CUDA)
     set(unusable "SINTER_CUDA is ${SINTER_CUDA}")
@@ -81,8 +87,9 @@ function(_sinter_probe_toolkit)
     endforeach()
     list(APPEND gpus ${best})
   endforeach()
+  list(LENGTH gpus SINTER_GPU_COUNT)
   list(REMOVE_DUPLICATES gpus)
-  return(PROPAGATE nvcc toolkit_libraries gpus)
+  return(PROPAGATE nvcc toolkit_libraries gpus SINTER_GPU_COUNT)
 endfunction()
 
 _sinter_probe_toolkit()

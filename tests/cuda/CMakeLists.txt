@@ -6,3 +6,11 @@ endif()
 
 # It replaces a function of the CUDA runtime inside Sinter's headers.
 sinter_add_test(cuda.graph.cuda graph_test.cu cuda HEADERS_ONLY)
+
+# A program passes even if it skips some of its cases, so these stand for such cases in ctest's list.
+if(SINTER_WITH_CUDA AND NOT SINTER_LAUNCHER MATCHES "gpusim")
+  sinter_skip(cuda.simulated_cases "the cases that stage a failure or trace calls need the simulator as launcher")
+  if(SINTER_GPU_COUNT LESS 3)
+    sinter_skip(cuda.cases_of_several_gpus "some cases need two or three GPUs, and there are ${SINTER_GPU_COUNT}")
+  endif()
+endif()

@@ -18,15 +18,6 @@ namespace sinter::test {
 
 inline void require_cuda(cudaError_t code) { REQUIRE_EQ(std::string(cudaGetErrorName(code)), "cudaSuccess"); }
 
-/// Only the simulator takes the GPUSIM_* variables. Elsewhere this says that the test is skipped.
-inline bool can_stage() {
-  cudaDeviceProp properties{};
-  require_cuda(cudaGetDeviceProperties(&properties, 0));
-  if (std::string_view(properties.name).starts_with("gpusim")) return true;
-  MESSAGE("SKIPPED: only the simulator can stage this");
-  return false;
-}
-
 inline bool holds(std::string_view whole, std::string_view part) { return whole.find(part) != std::string_view::npos; }
 
 inline int count_of(std::string_view whole, std::string_view part) {
@@ -46,6 +37,27 @@ inline std::string read_all(std::FILE* file) {
   std::string content;
   for (int byte = std::fgetc(file); byte != EOF; byte = std::fgetc(file)) content += static_cast<char>(byte);
   return content;
+}
+
+/// It makes no CUDA call, since the cases that need the simulator are marked before main.
+inline bool is_simulated() {
+  std::FILE* maps = std::fopen("/proc/self/maps", "r");
+  if (maps == nullptr) return false;
+  const std::string libraries = read_all(maps);
+  std::fclose(maps);
+  return holds(libraries, "libgpusim");
+}
+
+/// Marks a test case that needs the GPUSIM_* variables, or asserts what the simulator does and NVIDIA does not promise.
+/// On a GPU, doctest counts it as skipped and ctest lists cuda.simulated_cases as skipped.
+inline const doctest::skip only_on_simulator{!is_simulated()};
+
+/// On a machine with too few, ctest lists cuda.cases_of_several_gpus as skipped.
+inline bool has_gpus(int count) {
+  int present = 0;
+  require_cuda(cudaGetDeviceCount(&present));
+  if (present < count) MESSAGE("SKIPPED: this needs ", count, " GPUs");
+  return present >= count;
 }
 
 /// Marks a test case that only `run_child` starts.

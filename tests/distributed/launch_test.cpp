@@ -147,8 +147,8 @@ TEST_CASE("warm steps on two GPUs" * only_in_child) {
   launch(devices(2), [&](const Group& group) { take_warm_steps(group, 5, [&] { both.arrive_and_wait(); }); });
 }
 
-TEST_CASE("a warm step neither waits for the GPU nor allocates") {
-  if (!can_stage() || devices(2).empty()) return;
+TEST_CASE("a warm step neither waits for the GPU nor allocates" * only_on_simulator) {
+  if (devices(2).empty()) return;
   const Trace trace("warm steps on two GPUs");
   CHECK_GT(trace.count("kernel"), 0);
   CHECK_EQ(trace.count("wait"), 0);

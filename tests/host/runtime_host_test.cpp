@@ -1,10 +1,13 @@
 #include "sinter/host/runtime.hpp"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <thread>
@@ -80,7 +83,7 @@ TEST_CASE("large blocks never lie only a line or two apart within their pages") 
 }
 
 TEST_CASE("a freed block is used again, except under AddressSanitizer") {
-  host::pool.trim();
+  empty_cache();
   const void* first = allocate(mebibyte)->data;
   CHECK_EQ(memory_stats().cached, host::caches_memory() ? mebibyte : 0);
   CHECK_EQ(allocate(mebibyte - 100)->data == first, host::caches_memory());
@@ -95,6 +98,66 @@ TEST_CASE("the cache is bounded, and drops the stalest sizes first" * doctest::s
   CHECK_EQ(pool.stats().cached, (24 + 20 + 16) * mebibyte);
   pool.trim();
   CHECK_EQ(pool.stats().cached, 0);
+}
+
+TEST_CASE("empty_cache frees all that is cached, and nothing that is in use") {
+  const StorageRef kept = allocate(mebibyte);
+  const Scratch in_use(1000);
+  std::memset(in_use.data(), 5, 1000);
+  allocate(mebibyte);
+  static_cast<void>(Scratch(1000));
+  const std::size_t before = memory_stats().in_use;
+  empty_cache();
+  CHECK_EQ(memory_stats().cached, 0);
+  CHECK_EQ(memory_stats().in_use, before);
+  CHECK_EQ(host::scratch_stack->capacities[1], 0);
+  CHECK(holds_only(in_use.data(), 1000, 5));
+}
+
+/// Runs `body` in a child that may map `room` more bytes, and returns what it returns, or -1.
+int run_with_room_for(std::size_t room, int (*body)()) {
+  const pid_t child = fork();
+  if (child == 0) {
+    empty_cache();
+    std::size_t pages = 0;
+    std::FILE* usage = std::fopen("/proc/self/statm", "r");
+    if (usage == nullptr || std::fscanf(usage, "%zu", &pages) != 1) std::abort();
+    const rlim_t bytes = pages * static_cast<std::size_t>(getpagesize()) + room;
+    const rlimit limit{bytes, bytes};
+    if (setrlimit(RLIMIT_AS, &limit) != 0) std::abort();
+    _exit(body());
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+bool can_malloc(std::size_t bytes) {
+  void* volatile const memory = std::malloc(bytes);
+  return memory != nullptr;
+}
+
+TEST_CASE("the pool gives way where memory is scarce" * doctest::skip(!host::caches_memory())) {
+  const auto after_running_out = [] {
+    try {
+      std::vector<StorageRef> blocks;
+      for (;;) blocks.push_back(allocate(8 * mebibyte));
+    } catch (const OutOfMemory&) {
+      if (memory_stats().cached != 0) return 1;
+    }
+    allocate(8 * mebibyte);
+    if (memory_stats().cached != 8 * mebibyte) return 2;
+    return can_malloc(900 * mebibyte) ? 0 : 3;
+  };
+  CHECK_EQ(run_with_room_for(1000 * mebibyte, after_running_out), 0);
+
+  const auto without_running_out = [] {
+    std::vector<StorageRef> blocks(20);
+    for (StorageRef& block : blocks) block = allocate(40 * mebibyte);
+    blocks.clear();
+    return can_malloc(700 * mebibyte) ? 0 : 1;
+  };
+  CHECK_EQ(run_with_room_for(1000 * mebibyte, without_running_out), 0);
 }
 
 TEST_CASE("an impossible allocation names its size and leaves the pool usable") {

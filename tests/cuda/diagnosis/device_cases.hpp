@@ -28,19 +28,25 @@ TEST_CASE("an ordinal past the count") {
   CHECK(holds(detail::cuda::explain_ordinal(4), "there are 4 GPUs, numbered 0 to 3"));
 }
 
-TEST_CASE("a program that was not built for one of the cards") {
-  if (!can_stage()) return;
+TEST_CASE("a card that is older than the toolkit supports" * only_on_simulator) {
   check_phrases(run_child("using GPU 1", "GPUSIM_DEVICES=90,61"),
                 {"error: Cuda{1} cannot be used: CUDA 13.", "has dropped", "sm_61", "Cuda{0} is usable"},
                 {"CMAKE_CUDA_ARCHITECTURES"});
+  }
+
+/// The architectures of this file, each after a semicolon.
+std::string built_architectures() {
   std::string built;
 #ifdef __CUDA_ARCH_LIST__
   for (const int architecture : {__CUDA_ARCH_LIST__}) built += detail::text({";", architecture / 10});
 #endif
-  if (built.starts_with(";75")) {
-    MESSAGE("SKIPPED: this build runs on every card that the toolkit supports");
-    return;
-  }
+  return built;
+}
+
+// A build for architecture 75 runs on every card that the toolkit supports.
+TEST_CASE("a program that was not built for one of the cards" *
+          doctest::skip(!is_simulated() || built_architectures().starts_with(";75"))) {
+  const std::string built = built_architectures();
   const std::string output = run_child("using GPU 1", "GPUSIM_DEVICES=90,75");
   check_phrases(output, {"error: Cuda{1} cannot be used", "sm_75), architecture 75), but for " + built.substr(1, 2)});
   CHECK_EQ(count_of(output, "-DCMAKE_CUDA_ARCHITECTURES=\"75" + built + "\""), 2);
@@ -55,8 +61,8 @@ TEST_CASE("one kernel lacks an image" * only_in_child) {
   check_phrases(detail::cuda::explain_missing_image(0), {"only some of this program's .cu files", ";121\""});
 }
 
-TEST_CASE("a launch that finds no code for its card") {
-  if (can_stage()) run_child("one kernel lacks an image", "GPUSIM_FAIL=cudaLaunchKernel:1:222");
+TEST_CASE("a launch that finds no code for its card" * only_on_simulator) {
+  run_child("one kernel lacks an image", "GPUSIM_FAIL=cudaLaunchKernel:1:222");
 }
 
 }  // namespace

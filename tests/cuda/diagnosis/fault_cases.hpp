@@ -36,9 +36,20 @@ TEST_CASE("a fault is not blamed on the call that meets it") {
   check_phrases(run_child(child), {"since the last good wait", "sigmoid", "SINTER_SYNC=1"});
   check_phrases(run_child(child, "FAULT_IS_SEEN=1"), {"sigmoid"}, {"gemm"});
   check_phrases(run_child(child, "SINTER_SYNC=1"), {"Sinter launched nothing since the last good wait"}, {"sigmoid"});
-  if (!can_stage()) return;
-  // The fault is still queued when cuBLAS fails.
+  }
+
+TEST_CASE("a fault that is still queued when cuBLAS fails is not blamed on cuBLAS" * only_on_simulator) {
+  const char* child = "own kernel faults before a GEMM";
   check_phrases(run_child(child, "GPUSIM_LT=on GPUSIM_FAIL=cublasLtMatmul:2:13"), {"sigmoid"}, {"gemm"});
+}
+
+TEST_CASE("the report meets a fault" * only_in_child) { std::puts(report().c_str()); }
+
+TEST_CASE("a GPU whose kernels do not load is not reported as usable" * only_on_simulator) {
+  const char* child = "the report meets a fault";
+  check_phrases(run_child(child, "GPUSIM_FAIL=cudaFuncGetAttributes:1:700"),
+                {"Cuda{0} cannot be used: an earlier kernel failed"}, {"is usable"});
+  check_phrases(run_child(child, "GPUSIM_FAIL=cudaFuncGetAttributes:1:2"), {"too little memory"}, {"is usable"});
 }
 
 TEST_CASE("our kernel reads freed memory" * only_in_child) {
@@ -55,8 +66,7 @@ TEST_CASE("our kernel reads freed memory" * only_in_child) {
             }).c_str());
 }
 
-TEST_CASE("SINTER_SYNC finds the exact launch") {
-  if (!can_stage()) return;
+TEST_CASE("SINTER_SYNC finds the exact launch" * only_on_simulator) {
   const char* child = "our kernel reads freed memory";
   check_phrases(run_child(child), {"an earlier kernel failed", " earlier ones)", "sigmoid"});
   check_phrases(run_child(child, "SINTER_SYNC=1"), {"sigmoid(a): this launch failed on Cuda{0}", "illegal memory"});

@@ -36,8 +36,8 @@ TEST_CASE("in 64 MiB" * only_in_child) {
   graph();
 }
 
-TEST_CASE("cached memory is given up before an allocation fails") {
-  if (can_stage()) run_child("in 64 MiB", "GPUSIM_MEMORY_MB=64");
+TEST_CASE("cached memory is given up before an allocation fails" * only_on_simulator) {
+  run_child("in 64 MiB", "GPUSIM_MEMORY_MB=64");
 }
 
 }  // namespace

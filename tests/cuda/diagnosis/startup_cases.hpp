@@ -20,6 +20,10 @@ TEST_CASE("a working GPU is reported as usable") {
   check_phrases(report(), {"Cuda{0} is usable", "architecture", "The driver supports CUDA"});
 }
 
+TEST_CASE("the cases that need the simulator are skipped only on a GPU") {
+  CHECK_EQ(is_simulated(), holds(report(), "gpusim"));
+}
+
 TEST_CASE("without a GPU" * only_in_child) {
   detail::cuda::system_root = std::getenv("SYSTEM_ROOT");
   CHECK_EQ(device_count(), 0);
@@ -60,8 +64,7 @@ std::string start_on(const std::string& machine, const std::string& settings) {
   return output;
 }
 
-TEST_CASE("a missing driver is told apart from missing hardware") {
-  if (!can_stage()) return;
+TEST_CASE("a missing driver is told apart from missing hardware" * only_on_simulator) {
   const std::string no_driver = "GPUSIM_DRIVER=0";
   check_phrases(start_on(no_card, no_driver), {"has no NVIDIA GPU", "Host{}"}, {"Install"});
   check_phrases(start_on(no_card, "GPUSIM_DEVICES="), {"has no NVIDIA GPU"});
@@ -71,8 +74,7 @@ TEST_CASE("a missing driver is told apart from missing hardware") {
   check_phrases(start_on(no_card + "mkdir dev; touch dev/dxg;", no_driver), {"WSL", "Windows"}, {"has no NVIDIA GPU"});
 }
 
-TEST_CASE("a driver whose module is not loaded") {
-  if (!can_stage()) return;
+TEST_CASE("a driver whose module is not loaded" * only_on_simulator) {
   const std::string none = "GPUSIM_DEVICES=";
   check_phrases(start_on(card + secure_boot(0), none), {"module is not loaded", "modprobe nvidia"}, {"Secure Boot"});
   check_phrases(start_on(card + secure_boot(1), none), {"module is not loaded", "Secure Boot is on", "mokutil"});
@@ -81,8 +83,7 @@ TEST_CASE("a driver whose module is not loaded") {
   check_phrases(start_on(card + module("nvidia"), none), {"modprobe nvidia_uvm"});
 }
 
-TEST_CASE("no access to the device files") {
-  if (!can_stage()) return;
+TEST_CASE("no access to the device files" * only_on_simulator) {
   const std::string none = "GPUSIM_DEVICES=";
   check_phrases(start_on(loaded_card, none), {"no access", "/dev/nvidiactl is missing", "container", "--gpus all"});
   // A link to itself refuses even root.
@@ -91,8 +92,7 @@ TEST_CASE("no access to the device files") {
   check_phrases(start_on(working_card, none), {"finds no GPU", "nvidia-smi -L"}, {"no access"});
 }
 
-TEST_CASE("the runtime's answer comes before the system's files") {
-  if (!can_stage()) return;
+TEST_CASE("the runtime's answer comes before the system's files" * only_on_simulator) {
   const auto with_code = [](int code) { return detail::text({"GPUSIM_FAIL=cudaGetDeviceCount:1:", code}); };
   check_phrases(start_on(no_card, with_code(34)), {"stub library", "LD_LIBRARY_PATH"});
   check_phrases(start_on(no_card, "GPUSIM_DRIVER=12040"), {"too old", "supports CUDA 12.4", "built with CUDA 13."});

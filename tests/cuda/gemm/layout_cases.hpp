@@ -6,8 +6,11 @@
 #include <random>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "cuda/gemm/products.hpp"
+#include "cuda/observed_calls.hpp"
+#include "cuda/staging.hpp"
 
 namespace sinter::test {
 namespace {
@@ -56,20 +59,57 @@ TEST_CASE("random shapes, layouts, alignments, batches, epilogues and types") {
   CHECK_GT(split, 100);
 }
 
-TEST_CASE("the epilogue is fused as far as it can be") {
+/// Checks the results of a product with one epilogue after another, and returns how each ran.
+std::vector<std::string> check_epilogues() {
   Random random;
   Product p(random, f32, {3}, 16, 16, 16);
-  CHECK_EQ(p.check(), if_lt("cuBLASLt"));
+  std::vector notes{p.check()};
   p.add_bias(random);
   p.activation = Activation::relu;
-  CHECK_EQ(p.check(), if_lt("cuBLASLt, epilogue bias + relu"));
+  notes.push_back(p.check());
   p.add(Addend::separate, -1);
   p.activation = Activation::gelu_tanh;
-  CHECK_EQ(p.check(), if_lt("cuBLASLt, epilogue addend + bias + gelu_tanh"));
+  notes.push_back(p.check());
   p.add_bias(random, 1);
-  CHECK_EQ(p.check(), if_lt("cuBLASLt, epilogue addend (the bias is not 16-byte aligned)"));
+  notes.push_back(p.check());
   p.c.view.batch_strides[0] = 0;
-  CHECK_EQ(p.check(), if_lt("cuBLASLt (the addend has no single batch stride)"));
+  notes.push_back(p.check());
+  return notes;
+}
+
+TEST_CASE("each epilogue is right, and cuBLASLt is not given what it cannot take") {
+  const std::vector notes = check_epilogues();
+  check_phrases(notes[3], {}, {"+ bias", "epilogue bias", "gelu_tanh"});
+  check_phrases(notes[4], {}, {"epilogue"});
+}
+
+// NVIDIA does not promise that the heuristic accepts any epilogue.
+TEST_CASE("the epilogue is fused as far as it can be" * only_on_simulator) {
+  const std::vector notes = check_epilogues();
+  CHECK_EQ(notes[0], if_lt("cuBLASLt"));
+  CHECK_EQ(notes[1], if_lt("cuBLASLt, epilogue bias + relu"));
+  CHECK_EQ(notes[2], if_lt("cuBLASLt, epilogue addend + bias + gelu_tanh"));
+  CHECK_EQ(notes[3], if_lt("cuBLASLt, epilogue addend (the bias is not 16-byte aligned)"));
+  CHECK_EQ(notes[4], if_lt("cuBLASLt (the addend has no single batch stride)"));
+}
+
+TEST_CASE("cuBLAS gets 16-byte aligned pointer arrays for an odd batch, a second table and a second call") {
+  Random random;
+  pointer_table_calls = 0;
+  Product first(random, f32, {3, 3}, 4, 4, 8), second(random, f32, {5, 3}, 4, 4, 8);
+  first.a = lay_out(random, first.shape(4, 8), heads_inside);
+  second.a = lay_out(random, second.shape(4, 8), heads_inside);
+  GemmCall calls[] = {first.upload(), second.upload()};
+  const StorageRef table = gpu::prepare_gemms(device, calls, 2, sizeof(float));
+  CHECK_EQ(first.mistake(f32.gemm(device, calls[0])), "");
+  {
+    gpu::Launch launch(device, {"gemm"});
+    blas::Handle* const handle = gpu::BlasContext::of(launch, device).handle();
+    gpu::run_classic(launch, handle, calls[1], gpu::gemm_types<float>(), {.batches = 9});
+  }
+  CHECK_EQ(second.mistake({}), "");
+  CHECK_EQ(pointer_table_calls.load(), 3);
+  CHECK_EQ(pointer_table_bits % 16, 0);
 }
 
 TEST_CASE("both products of an attention over permuted heads share one table") {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/gemm/products.hpp"
+#include "cuda/observed_calls.hpp"
 #include "cuda/staging.hpp"
 
 namespace sinter::test {
@@ -74,6 +75,17 @@ TEST_CASE("a thread has its own handle, which passes on when it ends") {
   std::thread([&] { second = handle_of_this_thread(); }).join();
   CHECK_NE(first, ours);
   CHECK_EQ(second, first);
+}
+
+TEST_CASE("a thread binds a context once, even if it inherits its handle") {
+  for (int round = 0; round < 2; ++round) {
+    std::thread([] {
+      handle_of_this_thread();
+      CHECK_EQ(std::exchange(gpus_set_on_thread, 0), 1);
+      handle_of_this_thread();
+      CHECK_EQ(gpus_set_on_thread, 0);
+    }).join();
+  }
 }
 
 TEST_CASE("threads multiply at once on one stream") {

@@ -117,8 +117,7 @@ void check_each_call_fails(const char* function, int at_least, int code, const c
   }
 }
 
-TEST_CASE("each cuBLAS call of a step fails in turn") {
-  if (!can_stage()) return;
+TEST_CASE("each cuBLAS call of a step fails in turn" * only_on_simulator) {
   constexpr int gemms = 5;
   check_each_call_fails("cublasLtMatmul", gemms, 13, "cublasLtMatmul failed on Cuda{0} with");
   check_each_call_fails("cublasLtMatmul", gemms, 13, "EXECUTION_FAILED", "CAPTURED=1");
@@ -138,8 +137,7 @@ TEST_CASE("each cuBLAS call of a step fails in turn") {
   check_each_call_fails("cublasCreate_v2", 1, 1, "cublasCreate failed", "CAPTURED=1");
 }
 
-TEST_CASE("each call that makes or replays a graph fails in turn") {
-  if (!can_stage()) return;
+TEST_CASE("each call that makes or replays a graph fails in turn" * only_on_simulator) {
   check_each_call_fails("cudaStreamBeginCapture", 1, 999, "cudaStreamBeginCapture failed", "CAPTURED=1");
   check_each_call_fails("cudaGraphInstantiate", 1, 2, "out of memory", "CAPTURED=1 NO_MEMORY=1");
   check_each_call_fails("cudaGraphLaunch", 1, 999, "cudaGraphLaunch failed", "CAPTURED=1");

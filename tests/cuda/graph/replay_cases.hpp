@@ -51,8 +51,7 @@ TEST_CASE("three replays" * only_in_child) {
   CHECK_GT(network.loss.item(), 0);
 }
 
-TEST_CASE("a warm step neither allocates, copies nor waits, and a replay is one launch") {
-  if (!can_stage()) return;
+TEST_CASE("a warm step neither allocates, copies nor waits, and a replay is one launch" * only_on_simulator) {
   const Trace plain("three plain steps");
   const Trace replayed("three replays");
   for (const Trace* trace : {&plain, &replayed}) {

@@ -78,11 +78,11 @@ TEST_CASE("on two GPUs" * only_in_child) {
 }
 
 TEST_CASE("copies between GPUs keep their order, and the caller's current device is left alone") {
-  if (device_count() >= 2) {
-    run_child("on two GPUs");
-  } else if (can_stage()) {
+  if (is_simulated()) {
     run_child("on two GPUs", "GPUSIM_DEVICES=90,90");
     run_child("on two GPUs", "GPUSIM_DEVICES=90,120");  // These are not peers.
+  } else if (has_gpus(2)) {
+    run_child("on two GPUs");
   }
 }
 

@@ -62,16 +62,28 @@ TEST_CASE("a loop that uploads" * only_in_child) {
   check_equal(total, all(7));
 }
 
-TEST_CASE("a warm loop allocates nothing, and waits only to read") {
-  if (!can_stage()) return;
+TEST_CASE("a warm loop allocates nothing, and waits only to read" * only_on_simulator) {
   const Trace trace("a loop that uploads");
   CHECK_EQ(trace.allocations(), 0);
   CHECK_EQ(trace.count("copy"), 10);
   CHECK_EQ(trace.count("wait"), 5);
 }
 
-TEST_CASE("a failure to pin memory is tried again") {
-  if (can_stage()) run_child("a loop that uploads", "GPUSIM_FAIL=cudaHostAlloc:1:2");
+TEST_CASE("a failure to pin memory is tried again" * only_on_simulator) {
+  run_child("a loop that uploads", "GPUSIM_FAIL=cudaHostAlloc:1:2");
+}
+
+TEST_CASE("empty_cache gives back what no tensor holds") {
+  const Vector kept = filled(1);
+  constexpr Index count = Index{1} << 24;
+  empty<float>({count}, device);
+  const MemoryStats before = memory_stats(device);
+  REQUIRE_GE(before.cached, count * sizeof(float));
+  empty_cache(device);
+  CHECK_LT(memory_stats(device).cached, before.cached);
+  CHECK_EQ(memory_stats(device).in_use, before.in_use);
+  check_equal(kept, all(1));
+  check_throws<ValueError>([] { (void)capture(device, [] { empty_cache(device); }); }, {"empty_cache"});
 }
 
 TEST_CASE("without a pool" * only_in_child) {
@@ -83,8 +95,8 @@ TEST_CASE("without a pool" * only_in_child) {
   check_equal(x, all(3));
 }
 
-TEST_CASE("a GPU without pools uses cudaMalloc") {
-  if (can_stage()) run_child("without a pool", "GPUSIM_FAIL=cudaMemPoolCreate:1:801");
+TEST_CASE("a GPU without pools uses cudaMalloc" * only_on_simulator) {
+  run_child("without a pool", "GPUSIM_FAIL=cudaMemPoolCreate:1:801");
 }
 
 TEST_CASE("wrap takes only memory that the GPU can use") {

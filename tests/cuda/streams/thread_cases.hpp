@@ -37,6 +37,16 @@ TEST_CASE("a bad index is thrown once, at the next wait of the thread or the str
   check_equal(x, all(1));
 }
 
+TEST_CASE("bad indices compete in the GPU's memory, and each round of them is reported") {
+  const Vector x = filled(1);
+  for (const Index bad : {length, length + 1}) {
+    const Tensor indices = from_vector(std::vector<std::int64_t>(1000, bad), {1000}, device);
+    check_throws<IndexError>([&] { eval(take<0>(x, indices)).to_vector(); }, {detail::text({"index ", bad})});
+  }
+  detail::cuda::Launch launch(device, {"gather"});
+  CHECK_EQ(detail::cuda::attributes_of(launch.index_fault()).type, cudaMemoryTypeDevice);
+}
+
 TEST_CASE("eight threads") {
   const SharedWeights<Cuda> weights(device, 16);
   SUBCASE("on their own streams") {
