@@ -1,8 +1,24 @@
 # How Sinter's own programs are built. None of it reaches a project that uses the library.
 
+# A build regenerates in whatever shell it runs in. So the build folder remembers these variables of the environment, and
+# puts back those that are unset. To set one to nothing makes it forget.
+function(sinter_remember_environment)
+  foreach(name IN LISTS ARGN)
+    if(DEFINED ENV{${name}})
+      set(_sinter_environment_${name} "$ENV{${name}}" CACHE INTERNAL "The last value in the environment")
+    elseif(NOT "$CACHE{_sinter_environment_${name}}" STREQUAL "")
+      set(ENV{${name}} "$CACHE{_sinter_environment_${name}}")
+    endif()
+  endforeach()
+endfunction()
+
+sinter_remember_environment(CUDAARCHS CUDACXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CUDAToolkit_ROOT NCCL_ROOT DLPACK_ROOT
+  SINTER_GITHUB_MIRROR CCACHE_BASEDIR CMAKE_BUILD_PARALLEL_LEVEL)
+
 # A cache variable that falls back on the environment, which is all that `cmake --workflow` lets a user set.
 macro(sinter_setting name default help)
   set(${name} "" CACHE STRING "${help}")
+  sinter_remember_environment(${name})
   if("${${name}}" STREQUAL "")
     set(${name} "$ENV{${name}}")
   endif()
