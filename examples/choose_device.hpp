@@ -29,7 +29,8 @@ enum class GpuSearch { try_each, count };
 /// Calls `body(device, arguments)` and returns main's exit status. `--cpu` or `--gpu` on the command line insists on
 /// that device, and is not passed on.
 template <class Body>
-int run_on_chosen_device(int argc, char** argv, Body body, [[maybe_unused]] GpuSearch search = GpuSearch::try_each) try {
+int run_on_chosen_device(int argc, char** argv, Body body,
+                         [[maybe_unused]] GpuSearch search = GpuSearch::try_each) try {
   Arguments arguments(argv + 1, argv + argc);
   const bool wants_cpu = std::erase(arguments, "--cpu") > 0;
   const bool wants_gpu = std::erase(arguments, "--gpu") > 0;

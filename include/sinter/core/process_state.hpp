@@ -47,7 +47,7 @@ class SharedState {
   /// No two variables may have the same `name`.
   template <class... Arguments>
   constexpr explicit SharedState(const char* name, Arguments... initial)
-      : own_{{name, sizeof(T), state_layout}, T(initial...)} {}
+      : own_{{name, sizeof(Copy), state_layout}, T(initial...)} {}
   SharedState(const SharedState&) = delete;
   SharedState& operator=(const SharedState&) = delete;
 

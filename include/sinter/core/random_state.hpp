@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
+#include "sinter/core/process_state.hpp"
 
 namespace sinter {
 namespace detail {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
+#include "sinter/core/process_state.hpp"
 
 namespace sinter::detail {
 

@@ -4,8 +4,8 @@
 
 #include <atomic>
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
+#include "sinter/core/process_state.hpp"
 
 namespace sinter::detail {
 

@@ -4,8 +4,8 @@
 // to say so. It does not wait for that to end, since the others may be in MPI calls of their own, so its channel stays
 // open until they have taken part too.
 
-#include <atomic>
 #include <mpi.h>
+#include <atomic>
 
 #include <cstddef>
 #include <memory>

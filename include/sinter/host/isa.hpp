@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/errors.hpp"
+#include "sinter/core/process_state.hpp"
 
 #define SINTER_PRAGMA(words) _Pragma(#words)
 

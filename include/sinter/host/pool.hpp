@@ -1,16 +1,16 @@
 #pragma once
 
-#include <sys/resource.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <new>
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
+#include "sinter/core/process_state.hpp"
 
 #ifdef __ELF__
 // Null unless the program is linked with AddressSanitizer, which any one of its files can bring about.

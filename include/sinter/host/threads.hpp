@@ -8,8 +8,8 @@
 #include <pthread.h>
 #endif
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/errors.hpp"
+#include "sinter/core/process_state.hpp"
 #include "sinter/host/tuning.hpp"
 
 namespace sinter {

@@ -4,6 +4,9 @@
 
 namespace sinter::detail {
 
+// Wide casts one to the other. CUDA 12.6 refuses that cast unless something has asked for both sizes before.
+static_assert(sizeof(Shape<max_rank>) == sizeof(FullShape));
+
 /// An operand in memory, as a leaf with all eight axes. The library's own expressions, such as those of a backward
 /// pass, are written on these, and so are compiled once for all ranks. The operand must outlive it.
 template <class T, class Device>

@@ -2,9 +2,9 @@
 
 // Products through classic cuBLAS, which has no epilogue: d = alpha * a @ b + beta * d.
 
-#include "sinter/cuda/gemm/pointer_table.hpp"
 #include "sinter/cuda/gemm/library.hpp"
 #include "sinter/cuda/gemm/pieces.hpp"
+#include "sinter/cuda/gemm/pointer_table.hpp"
 
 namespace sinter::detail::cuda {
 
@@ -84,7 +84,8 @@ inline void run_classic(Launch& launch, blas::Handle* handle, GemmCall call, con
   check_blas(launch, "cublasSetStream", blas::set_stream(handle, launch.stream()));
   // Setting the stream resets the handle's workspace, so the workspace is set second.
   check_blas(launch, "cublasSetWorkspace", blas::set_workspace(handle, workspace.data, workspace.bytes));
-  if (call.prepared != nullptr) return ClassicProduct(call, types).run_from_table(launch, handle, batches_per_table_call(limits));
+  if (call.prepared != nullptr)
+    return ClassicProduct(call, types).run_from_table(launch, handle, batches_per_table_call(limits));
   for_each_piece(call, types.element_size, limits,
                  [&](const GemmCall& piece) { ClassicProduct(piece, types).run_strided(launch, handle); });
 }

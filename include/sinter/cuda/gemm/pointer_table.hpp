@@ -12,8 +12,8 @@ namespace sinter::detail::cuda {
 /// bytes.
 inline constexpr std::uint32_t assumed_table_alignment = 16;
 
-/// cublasGemmBatchedEx has refused arrays of pointers that are not 16-byte aligned. So every array that it gets starts at
-/// a multiple of this many pointers.
+/// cublasGemmBatchedEx has refused arrays of pointers that are not 16-byte aligned. So every array that it gets starts
+/// at a multiple of this many pointers.
 inline constexpr Index pointers_per_alignment = 16 / sizeof(void*);
 
 constexpr Index padded_run_length(Index count) {

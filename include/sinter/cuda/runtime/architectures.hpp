@@ -92,8 +92,8 @@ inline bool is_missing_image(cudaError_t code) {
   const std::string card = text({"this GPU (", describe_card(ordinal), ")"});
   if (architecture < oldest_architecture) {
     const std::string dropper = CUDART_VERSION >= 13000 ? text({"CUDA ", describe_version(CUDART_VERSION)}) : "Sinter";
-    return text({dropper, " has dropped ", card, ": it needs architecture ",
-                 oldest_architecture, " or later. Use another GPU, or Host{}"});
+    return text({dropper, " has dropped ", card, ": it needs architecture ", oldest_architecture,
+                 " or later. Use another GPU, or Host{}"});
   }
   std::string cause = text({"this program was not built for ", card, ", but for ", list_architectures(", ")});
   if (BuiltFile::any_has(architecture)) {

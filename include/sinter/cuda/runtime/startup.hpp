@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "sinter/cuda/runtime/driver.hpp"
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
+#include "sinter/core/process_state.hpp"
+#include "sinter/cuda/runtime/driver.hpp"
 #include "sinter/cuda/runtime/system_files.hpp"
 
 namespace sinter::detail::cuda {
@@ -136,8 +136,8 @@ inline constexpr const char* container_cure =
       [[fallthrough]];
     case cudaErrorCallRequiresNewerDriver:
       return text({"the NVIDIA driver is too old: it supports CUDA ", describe_version(driver_version()),
-                   ", and this program was built with CUDA ", describe_version(CUDART_VERSION),
-                   ". Update the driver; ", driver_needed});
+                   ", and this program was built with CUDA ", describe_version(CUDART_VERSION), ". Update the driver; ",
+                   driver_needed});
     case cudaErrorNoDevice: return explain_no_device();
     case cudaErrorSystemDriverMismatch:
       return "the driver's kernel module and its library differ in version, as they do after an update. Reboot";

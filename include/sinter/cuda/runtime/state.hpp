@@ -13,9 +13,9 @@
 #include <mutex>
 #include <utility>
 
-#include "sinter/core/process_state.hpp"
 #include "sinter/core/device.hpp"
 #include "sinter/core/formula.hpp"
+#include "sinter/core/process_state.hpp"
 #include "sinter/cuda/runtime/size_classes.hpp"
 
 namespace sinter::detail::cuda {
