@@ -12,7 +12,7 @@ endif()
 # The environment reaches those builds by itself, and what was given with -D is passed on as their initial cache.
 get_cmake_property(names CACHE_VARIABLES)
 list(FILTER names INCLUDE REGEX
-  "^(CMAKE_(BUILD_TYPE|PREFIX_PATH|IGNORE_.*|DISABLE_FIND_.*|CXX_.*|CUDA_.*)|SINTER_.*|_sinter_environment_.*|.*_ROOT)$")
+  "^(CMAKE_(BUILD_TYPE|PREFIX_PATH|IGNORE_.*|DISABLE_FIND_.*|CXX_.*|CUDA_.*)|SINTER_.*|_sinter_env.*|.*_ROOT)$")
 list(FILTER names EXCLUDE REGEX "^(CMAKE_ROOT|SINTER_(BUILD_.*|GPU_REPORT|REPORT_SECONDS))$")
 set(initial_cache "")
 foreach(name IN LISTS names)

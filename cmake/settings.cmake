@@ -1,7 +1,7 @@
 # How Sinter's own programs are built. None of it reaches a project that uses the library.
 
-# A build regenerates in whatever shell it runs in. So the build folder remembers these variables of the environment, and
-# puts back those that are unset. To set one to nothing makes it forget.
+# A build regenerates in whatever shell it runs in. So the build folder remembers these variables of the environment,
+# and puts back those that are unset. To set one to nothing makes it forget.
 function(sinter_remember_environment)
   foreach(name IN LISTS ARGN)
     if(DEFINED ENV{${name}})

@@ -41,11 +41,14 @@ inline std::string read_all(std::FILE* file) {
 
 /// It makes no CUDA call, since the cases that need the simulator are marked before main.
 inline bool is_simulated() {
-  std::FILE* maps = std::fopen("/proc/self/maps", "r");
-  if (maps == nullptr) return false;
-  const std::string libraries = read_all(maps);
-  std::fclose(maps);
-  return holds(libraries, "libgpusim");
+  static const bool found = [] {
+    std::FILE* maps = std::fopen("/proc/self/maps", "r");
+    if (maps == nullptr) return false;
+    const std::string libraries = read_all(maps);
+    std::fclose(maps);
+    return holds(libraries, "libgpusim");
+  }();
+  return found;
 }
 
 /// Marks a test case that needs the GPUSIM_* variables, or asserts what the simulator does and NVIDIA does not promise.

@@ -32,7 +32,7 @@ TEST_CASE("a card that is older than the toolkit supports" * only_on_simulator) 
   check_phrases(run_child("using GPU 1", "GPUSIM_DEVICES=90,61"),
                 {"error: Cuda{1} cannot be used: CUDA 13.", "has dropped", "sm_61", "Cuda{0} is usable"},
                 {"CMAKE_CUDA_ARCHITECTURES"});
-  }
+}
 
 /// The architectures of this file, each after a semicolon.
 std::string built_architectures() {

@@ -36,7 +36,7 @@ TEST_CASE("a fault is not blamed on the call that meets it") {
   check_phrases(run_child(child), {"since the last good wait", "sigmoid", "SINTER_SYNC=1"});
   check_phrases(run_child(child, "FAULT_IS_SEEN=1"), {"sigmoid"}, {"gemm"});
   check_phrases(run_child(child, "SINTER_SYNC=1"), {"Sinter launched nothing since the last good wait"}, {"sigmoid"});
-  }
+}
 
 TEST_CASE("a fault that is still queued when cuBLAS fails is not blamed on cuBLAS" * only_on_simulator) {
   const char* child = "own kernel faults before a GEMM";

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/staging.hpp"
 #include "sinter/cuda/gemm.hpp"
 #include "support/test.hpp"
 
@@ -190,8 +191,10 @@ struct Product {
   std::string check() {
     const GemmCall call = upload();
     std::string note;
-    const GemmRemainder foretold = type.describe(device, call, note);
+    GemmRemainder foretold = type.describe(device, call, note);
     const GemmRemainder left = type.gemm(device, call);
+    // NVIDIA's cuBLASLt may refuse to run an algorithm that it has proposed, and only then is the plan final.
+    if (!is_simulated()) foretold = type.describe(device, call, note);
     INFO(std::string(type.name), ", ", note);
     CHECK_EQ(mistake(left), "");
     CHECK((foretold.addend == left.addend && foretold.bias == left.bias && foretold.activation == left.activation));
