@@ -40,11 +40,12 @@ Tensor<float, 2> matrix(double scale) { return randn<float>({256, 256}) * scale;
 int main() {
   set_num_threads(1);
   std::printf("| Work | Times as long as on ordinary numbers |\n| --- | --: |\n");
-  compare("Softmax of logits with deviation 30", 30, [](double scale) -> Work { return [x = matrix(scale)] { eval(softmax(x)); }; });
-  compare("Sigmoid of the same with deviation 60", 60, [](double scale) -> Work { return [x = matrix(scale)] { eval(sigmoid(x)); }; });
-  compare("Attention with `q * 20`", 20, [](double scale) -> Work {
-    return [q = matrix(scale), k = matrix(1)] { eval(attention(q, k, k)); };
-  });
+  compare("Softmax of logits with deviation 30", 30,
+          [](double scale) -> Work { return [x = matrix(scale)] { eval(softmax(x)); }; });
+  compare("Sigmoid of the same with deviation 60", 60,
+          [](double scale) -> Work { return [x = matrix(scale)] { eval(sigmoid(x)); }; });
+  compare("Attention with `q * 20`", 20,
+          [](double scale) -> Work { return [q = matrix(scale), k = matrix(1)] { eval(attention(q, k, k)); }; });
   compare("The same, with its backward pass", 20, [](double scale) -> Work {
     return [q = parameter(matrix(scale)), k = parameter(matrix(1))] { Variable(mean(attention(q, k, k))).backward(); };
   });

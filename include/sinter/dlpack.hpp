@@ -2,6 +2,8 @@
 
 // Shares tensors with NumPy, PyTorch and others, without a copy. Its CMake target is sinter::dlpack.
 
+#include "sinter/core/macros_off.hpp"
+
 #include <algorithm>
 #include <concepts>
 #include <memory>
@@ -62,3 +64,5 @@ Tensor<T, Rank, Device> from_dlpack(Managed* managed) {
 }
 
 }  // namespace sinter
+
+#include "sinter/core/macros_on.hpp"

@@ -4,7 +4,6 @@
 
 #include "sinter/core/macros_off.hpp"
 
-#include "sinter/nn/freeze.hpp"
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/data/data.hpp"
 #include "sinter/nn/activations.hpp"
@@ -12,6 +11,7 @@
 #include "sinter/nn/batch_norm.hpp"
 #include "sinter/nn/copy_state.hpp"
 #include "sinter/nn/cross_entropy.hpp"
+#include "sinter/nn/freeze.hpp"
 #include "sinter/nn/layers.hpp"
 #include "sinter/nn/losses.hpp"
 #include "sinter/nn/print.hpp"

@@ -2,6 +2,8 @@
 
 // NumPy's .npy files.
 
+#include "sinter/core/macros_off.hpp"
+
 #include <concepts>
 #include <filesystem>
 
@@ -39,3 +41,5 @@ void save_npy(const std::filesystem::path& path, const X& x) {
 }
 
 }  // namespace sinter
+
+#include "sinter/core/macros_on.hpp"

@@ -2,6 +2,8 @@
 
 // Safetensors files. This header alone needs nlohmann/json; its CMake target is sinter::safetensors.
 
+#include "sinter/core/macros_off.hpp"
+
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -74,3 +76,5 @@ inline void save_safetensors(const std::filesystem::path& path, const std::vecto
 }
 
 }  // namespace sinter
+
+#include "sinter/core/macros_on.hpp"

@@ -4,7 +4,6 @@
 
 #include "sinter/core/macros_off.hpp"
 
-#include "sinter/ops/misspellings.hpp"
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/tf32.hpp"
 #include "sinter/cuda/abilities.hpp"
@@ -14,6 +13,7 @@
 #include "sinter/io/print.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
+#include "sinter/ops/misspellings.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
 

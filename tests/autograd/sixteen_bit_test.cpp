@@ -1,5 +1,5 @@
-// A 16-bit expression, plain or tracked, gives the float result rounded, however it is cut into stages. The inputs reach
-// both ends of float16's range, so that values on the way do not fit it.
+// A 16-bit expression, plain or tracked, gives the float result rounded, however it is cut into stages. The inputs
+// reach both ends of float16's range, so that values on the way do not fit it.
 
 #include <functional>
 
@@ -94,20 +94,23 @@ void check_reductions_and_products() {
   check_tree<T>("reductions that are broadcast back", [](auto a, auto b, double /*scale*/) {
     return (a * b - mean<0>(a * b, keepdims)) / max<0>(abs(a * b), keepdims);
   });
-  check_tree<T>("a row operation after a product",
+  check_tree<T>(
+      "a row operation after a product",
       [](auto a, auto b, double scale) { return softmax(matmul(a, b) / (scale * scale)); }, product_noise);
 }
 
 TEST_CASE("16-bit trees give the float result rounded") {
   check_reductions_and_products<float16>();
   check_reductions_and_products<bfloat16>();
-  check_tree<float16>("a sum of products under an activation",
+  check_tree<float16>(
+      "a sum of products under an activation",
       [](auto a, auto b, double scale) {
         const double unit = 1 / (scale * scale);
         return tanh(unit * matmul(a, b.t()) - unit * matmul(b, a) + select<0>(b, 0) / scale);
       },
       product_noise);
-  check_tree<float16>("a product that is used twice",
+  check_tree<float16>(
+      "a product that is used twice",
       [](auto a, auto b, double scale) {
         const auto z = matmul(a, b);
         return z / (scale * scale) * sigmoid(z.t() / (scale * scale));
@@ -132,7 +135,8 @@ TEST_CASE("the scores of a 16-bit attention are float") {
   check_equal(p.grad(), {1});
 
   const Tensor keys = from_vector<bfloat16>({512, 0, 512, 1}, {2, 2}, device);
-  check_close(attention(ones<bfloat16>({1, 2}, device), keys, from_vector<bfloat16>({0, 1}, {2, 1}, device)), {0.668}, 1e-4);
+  check_close(attention(ones<bfloat16>({1, 2}, device), keys, from_vector<bfloat16>({0, 1}, {2, 1}, device)), {0.668},
+              1e-4);
 
   // The host takes so many scores in blocks. Their weights are subnormal in float16, and may be rounded to its 11 bits.
   const Tensor many = full<float16>({500000, 1}, 300, device);

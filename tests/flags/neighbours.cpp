@@ -1,5 +1,5 @@
-// The headers compile after the macros of other libraries, and leave those as they were. They also compile beside all of
-// namespace std, with the cure that docs/building.md gives.
+// The headers compile after the macros of other libraries, and leave those as they were. They also compile beside all
+// of namespace std, with the cure that docs/building.md gives.
 
 #include <complex.h>
 

@@ -1,5 +1,5 @@
-// Work that makes tiny results flushes them to zero on x86, where they are slow. Other work keeps them, and the caller's
-// floating-point mode stays as it was.
+// Work that makes tiny results flushes them to zero on x86, where they are slow. Other work keeps them, and the
+// caller's floating-point mode stays as it was.
 
 #include <cfenv>
 

@@ -16,12 +16,13 @@ struct Accumulation {
   Gradient previous;
 };
 
-/// What a rule does with gradients of element type T, which is float or double. Its memory lasts until the rule ends, unless an input keeps it.
+/// What a rule does with gradients of element type T, which is float or double. Its memory lasts until the rule ends,
+/// unless an input keeps it.
 template <class T, class Device>
 class Backward {
  public:
   static_assert(std::floating_point<T>);
- using Elements = Node<Weighted<T>, T, max_rank, Device, Wide<T, Device>>;
+  using Elements = Node<Weighted<T>, T, max_rank, Device, Wide<T, Device>>;
 
   Backward(Evaluation<Device>& rules_own) : evaluation(rules_own) {}  // NOLINT(google-explicit-constructor)
 

@@ -10,7 +10,7 @@ namespace sinter::detail {
 /// X and W are the element types of the input and the weight.
 template <class X, class W, class Device>
 struct BatchNormRule {
- using C = Computed<X>;
+  using C = Computed<X>;
 
   /// The terms of the gradients of the bias and of the weight.
   struct Terms {
@@ -46,13 +46,15 @@ struct BatchNormRule {
                                          KeepSums{}, pass.elements(to_bias.previous),
                                          pass.elements(to_weight.previous));
     if (of_x == nullptr) return;
-    const C share = is_of_batch && x.shape.count() > 0 ? static_cast<C>(mean.shape.count()) / static_cast<C>(x.shape.count()) : 0;
-    pass.add(pass.accumulate_in(*of_x), map_nodes<C>(Slope{share}, g, centred, pass.wide(inverse_deviation),
-                                                     pass.template saved<W>(weight), pass.wide(bias_sum), pass.wide(weight_sum)));
+    const C share =
+        is_of_batch && x.shape.count() > 0 ? static_cast<C>(mean.shape.count()) / static_cast<C>(x.shape.count()) : 0;
+    pass.add(pass.accumulate_in(*of_x),
+             map_nodes<C>(Slope{share}, g, centred, pass.wide(inverse_deviation), pass.template saved<W>(weight),
+                          pass.wide(bias_sum), pass.wide(weight_sum)));
   }
 
   History<Device>* of_x;
-  
+
   History<Device>* of_weight;
   History<Device>* of_bias;
   Operand x;
@@ -69,11 +71,11 @@ template <class X, class W, class Device>
                                                     bool is_of_batch) {
   History<Device>* entry = recording.new_entry(x.shape(), {x.history, weight.history, bias});
   if (entry == nullptr) return nullptr;
- entry->save(mean.storage);
+  entry->save(mean.storage);
   entry->save(inverse_deviation.storage);
   entry->set_rule(BatchNormRule<X, W, Device>{x.history, weight.history, bias, x.saved_in(*entry, "BatchNorm1d"),
-                                           weight.saved_in(*entry, "BatchNorm1d"), mean, inverse_deviation,
-                                           is_of_batch});
+                                              weight.saved_in(*entry, "BatchNorm1d"), mean, inverse_deviation,
+                                              is_of_batch});
   return entry;
 }
 
@@ -86,9 +88,10 @@ struct Derivative<BatchNormalise> {
     const auto& inverse_deviation = at<2>(node.children);
     const auto weight = recording.store(at<3>(node.children));
     const auto bias = recording.store(at<4>(node.children));
-    return recorded(with_children(node, x.value, mean, inverse_deviation, weight.value, bias.value),
-                    batch_norm_entry<ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<3, N>>, Device>(recording, x, weight, bias.history, operand_of(mean),
-                                                         operand_of(inverse_deviation), node.op.is_of_batch));
+    return recorded(
+        with_children(node, x.value, mean, inverse_deviation, weight.value, bias.value),
+        batch_norm_entry<ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<3, N>>, Device>(
+            recording, x, weight, bias.history, operand_of(mean), operand_of(inverse_deviation), node.op.is_of_batch));
   }
 };
 

@@ -217,8 +217,8 @@ struct Derivative<Op> {
     if (entry == nullptr) return nullptr;
     save_all(*entry, result);
     (save_all(*entry, at<I>(traced.saved)), ...);
-    entry->set_rule(
-        RunRule<Computed<ValueOf<N>>, PassedBy<N>, Device, Run, Result, Saved>{traced.run, result, traced.saved, {inputs[J]...}});
+    entry->set_rule(RunRule<Computed<ValueOf<N>>, PassedBy<N>, Device, Run, Result, Saved>{
+        traced.run, result, traced.saved, {inputs[J]...}});
     return entry;
   }
 };

@@ -70,7 +70,7 @@ struct FormulaRule {
     }
   }
 
-Op op;
+  Op op;
   History<Device>* inputs[arity];
   Operand result;
   Operand operands[arity];

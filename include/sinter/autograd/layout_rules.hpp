@@ -86,8 +86,8 @@ struct Derivative<Op> {
     const auto source = recording.record(at<0>(node.children));
     History<Device>* entry = nullptr;
     if constexpr (passes_gradient<N>) {
-      entry = view_entry<Computed<ValueOf<N>>>(recording, source.history, map_of(node.op), Op::cover, ChildOf<0, N>::rank,
-                                     node.extents.dims());
+      entry = view_entry<Computed<ValueOf<N>>>(recording, source.history, map_of(node.op), Op::cover,
+                                               ChildOf<0, N>::rank, node.extents.dims());
     }
     if constexpr (decltype(source.value)::kind == Kind::leaf) {
       return recorded(view_of_leaf(recording, source.value, map_of(node.op), node.extents), entry);
@@ -151,10 +151,10 @@ struct Derivative<Op> {
   static auto record(Recording<Device>& recording, const N& node) {
     const auto source = recording.record(at<0>(node.children));
     const auto indices = recording.store(at<1>(node.children));
-    return recorded(
-        with_children(node, source.value, indices.value),
-        gather_entry<Computed<ValueOf<N>>, Device>(recording, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>,
-                                         source.history, indices, node.extents.dims()));
+    return recorded(with_children(node, source.value, indices.value),
+                    gather_entry<Computed<ValueOf<N>>, Device>(
+                        recording, gather_layout<Op, ChildOf<0, N>::rank, ChildOf<1, N>::rank>, source.history, indices,
+                        node.extents.dims()));
   }
 };
 

@@ -53,7 +53,7 @@ struct NormPullback {
 /// X and W are the element types of the input and the weight.
 template <bool Centres, class X, class W, class Device>
 struct NormRule {
- using T = Computed<X>;
+  using T = Computed<X>;
 
   void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
     if (of_x != nullptr || of_weight != nullptr) {
@@ -62,8 +62,8 @@ struct NormRule {
       const auto rows = pass.template saved<X>(x);
       Operand targets[] = {sum.target, weight_terms.tensor};
       run(pass.evaluation, {targets, 2},
-          make_node<Pack<T, T>>("backward", op, rows.extents, rows, pass.elements(gradient), pass.template saved<W>(weight),
-                                pass.elements(sum.previous)));
+          make_node<Pack<T, T>>("backward", op, rows.extents, rows, pass.elements(gradient),
+                                pass.template saved<W>(weight), pass.elements(sum.previous)));
       pass.give(of_weight, weight_terms);
     }
     pass.give(of_bias, gradient);
@@ -96,7 +96,8 @@ struct Derivative<LayerNorm> {
     const auto weight = recording.store(at<1>(node.children));
     const auto bias = recording.record(at<2>(node.children));
     return recorded(with_children(node, x.value, weight.value, bias.value),
-                    norm_entry<true, ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>, Device>(recording, node.op.eps, x, weight, bias.history));
+                    norm_entry<true, ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>, Device>(recording, node.op.eps, x,
+                                                                                             weight, bias.history));
   }
 };
 
@@ -107,7 +108,8 @@ struct Derivative<RmsNorm> {
     const auto x = recording.store(at<0>(node.children));
     const auto weight = recording.store(at<1>(node.children));
     return recorded(with_children(node, x.value, weight.value),
-                    norm_entry<false, ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>, Device>(recording, node.op.eps, x, weight, nullptr));
+                    norm_entry<false, ValueOf<ChildOf<0, N>>, ValueOf<ChildOf<1, N>>, Device>(recording, node.op.eps, x,
+                                                                                              weight, nullptr));
   }
 };
 

@@ -12,12 +12,13 @@ namespace sinter::detail {
 /// target = alpha * a @ b + addend, where there is one. The batches of a and b broadcast to the target's.
 template <class T, class Device>
 [[gnu::noinline]] void multiply_into(Evaluation<Device>& evaluation, const Operand& target, const Operand& a,
-                                     const Operand& b, double alpha, const Gradient* addend = nullptr, bool may_round_operands = false) {
+                                     const Operand& b, double alpha, const Gradient* addend = nullptr,
+                                     bool may_round_operands = false) {
   GemmStage<Device> stage = gemm_stage<T>(evaluation, target.shape.dims(), 0, a.shape[last_axis]);
   stage.a = a;
   stage.b = b;
   stage.alpha = alpha;
- stage.may_round_operands = may_round_operands;
+  stage.may_round_operands = may_round_operands;
   if (addend != nullptr) stage.addend = {true, addend->factor, addend->tensor};
   stage.run(target);
 }
@@ -31,7 +32,7 @@ inline bool same_batches(const FullShape& a, const FullShape& b) {
 /// The rule of `scale * a @ b`, in which a vector is a matrix of one row or column. Both have elements of type X.
 template <class X, class Device>
 struct ProductRule {
- using T = Computed<X>;
+  using T = Computed<X>;
 
   void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
     const bool is_usable = !gradient.is_uniform && distinct_count(gradient.tensor) == gradient.shape().count();
@@ -78,7 +79,8 @@ struct ProductRule {
     }
     Accumulation sum = pass.accumulate_in(input);
     if (sum.previous.is_uniform && sum.previous.factor != 0) pass.move_previous_to_target(sum);
-    multiply_into<T>(pass.evaluation, sum.target, x, y, alpha, sum.previous.is_uniform ? nullptr : &sum.previous, Half<X>);
+    multiply_into<T>(pass.evaluation, sum.target, x, y, alpha, sum.previous.is_uniform ? nullptr : &sum.previous,
+                     Half<X>);
   }
 
   History<Device>* left;
@@ -127,7 +129,8 @@ struct Derivative<Matmul> {
     const auto& right = unscaled_operand(at<1>(node.children), scale);
     const auto a = recording.store(left);
     const auto b = recording.store(right);
-    History<Device>* entry = product_entry<ValueOf<ChildOf<0, N>>, Device>(recording, "matmul", a, b, scale, node.extents.dims());
+    History<Device>* entry =
+        product_entry<ValueOf<ChildOf<0, N>>, Device>(recording, "matmul", a, b, scale, node.extents.dims());
     const auto product = with_children(node, a.value, b.value);
     if constexpr (!std::same_as<Pack<NodeOf<decltype(left)>, NodeOf<decltype(right)>>, decltype(N::children)>) {
       return recorded(product * scale, entry);

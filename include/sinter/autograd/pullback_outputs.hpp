@@ -48,8 +48,7 @@ class PullbackOutputs {
 
 template <class T, class Device>
 PullbackOutputs<T, Device>::PullbackOutputs(Backward<T, Device> pass, History<Device>* const* inputs, int count,
-                                            const FullShape& shape, PullbackOutput<T>* outputs,
-                                            Operand* targets)
+                                            const FullShape& shape, PullbackOutput<T>* outputs, Operand* targets)
     : pass_(pass) {
   const bool merges = count <= most_merged;
   for (int i = 0; i < count; ++i) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sinter/core/float_mode.hpp"
 #include "sinter/autograd/attention_rule.hpp"
 #include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/autograd/norm_rules.hpp"
 #include "sinter/autograd/reduction_rules.hpp"
+#include "sinter/core/float_mode.hpp"
 
 namespace sinter::detail {
 
@@ -20,8 +20,8 @@ template <class T, class Device>
          "parameter(tensor), call the model on track(x), or unfreeze a part of it"});
   }
   // Behind a saturated function, gradients are tiny all the way back.
- const FlushToZero flushing(Abilities<Device>::has_host_memory);
- const BackwardPass tape(*loss);
+  const FlushToZero flushing(Abilities<Device>::has_host_memory);
+  const BackwardPass tape(*loss);
   {
     Evaluation<Device> evaluation(loss->device);
     const Backward<T, Device> pass(evaluation);
@@ -61,7 +61,7 @@ struct Recorder {
     } else {
       require_same_element<X, V>();
       const auto stored = sinter::track(eval_unrounded(values));
- Scatter<Device>::template add<Op>(sums, positions, as_node(stored.value()));
+      Scatter<Device>::template add<Op>(sums, positions, as_node(stored.value()));
       addends = stored.history();
     }
     Recording<Device> recording(sums.device());
@@ -102,11 +102,12 @@ struct Recorder {
   static Stored<ValueOf<N>, N::rank> store_root(Recording<Device>& recording, const void* erased) {
     const auto& node = unrounded(*static_cast<const N*>(erased));
     using Root = NodeOf<decltype(node)>;
-    if constexpr (holds_repeats<Root, Root> && StageCount<Root>::value != 1) recording.template find_repeats<Root>(node);
+    if constexpr (holds_repeats<Root, Root> && StageCount<Root>::value != 1)
+      recording.template find_repeats<Root>(node);
     return recording.template record_and_run<ValueOf<N>>(node);
   }
 
-template <class T, int Rank>
+  template <class T, int Rank>
   [[gnu::noinline]] static Variable<T, Rank, Device> evaluate_erased(Device device, const void* node,
                                                                      Stored<T, Rank> (*store)(Recording<Device>&,
                                                                                               const void*)) {

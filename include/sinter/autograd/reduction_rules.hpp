@@ -132,13 +132,13 @@ template <class T, class Device>
 /// X is the element type of the operand.
 template <class Reducer, class X, class Device>
 struct ReducerRule {
- void operator()(Backward<Computed<X>, Device> pass, Gradient gradient) const {
+  void operator()(Backward<Computed<X>, Device> pass, Gradient gradient) const {
     Operand repeated_result = y;
     shapes.broadcast(pass.evaluation, gradient.tensor);
     shapes.broadcast(pass.evaluation, repeated_result);
     Statistics<Device> statistics{pass.evaluation, shapes};
-    const auto contribution =
-        ReducerDerivative<Reducer>{}.of(pass.elements(gradient), pass.template saved<X>(x), pass.wide(repeated_result), statistics);
+    const auto contribution = ReducerDerivative<Reducer>{}.of(pass.elements(gradient), pass.template saved<X>(x),
+                                                              pass.wide(repeated_result), statistics);
     pass.add(pass.accumulate_in(*input), contribution);
   }
 

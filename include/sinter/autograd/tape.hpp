@@ -120,9 +120,9 @@ class BackwardPass {
   /// After a failure, entries hold parts of gradients, so none may run again.
   [[gnu::noinline]] ~BackwardPass() {
     for (Entry* entry : entries_) {
- entry->users_ = 0;
- entry->retire();
-}
+      entry->users_ = 0;
+      entry->retire();
+    }
   }
 
   [[gnu::noinline]] void run() const {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "sinter/lower/evaluator.hpp"
 #include "sinter/autograd/history.hpp"
+#include "sinter/lower/evaluator.hpp"
 #include "sinter/ops/factories.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
@@ -31,8 +31,8 @@ class Trainable : public History<Device> {
   Trainable(Tensor<T, 1, Device> elements, Dims extents)
       : History<Device>(extents, elements.device()), value_(std::move(elements)) {
     this->is_parameter = true;
- this->has_own_buffer = !Half<T>;
- if constexpr (Half<T>) this->set_lasting_rule(&deposit);
+    this->has_own_buffer = !Half<T>;
+    if constexpr (Half<T>) this->set_lasting_rule(&deposit);
   }
 
   /// All elements along one axis.
@@ -47,7 +47,7 @@ class Trainable : public History<Device> {
 
   bool has_gradient() const {
     if (is_frozen_) return false;
- return has_gradient_ || (is_filled_by_replays_ && buffer_.storage()->write_count() != writes_when_cleared_);
+    return has_gradient_ || (is_filled_by_replays_ && buffer_.storage()->write_count() != writes_when_cleared_);
   }
 
   bool is_frozen() const { return is_frozen_; }
@@ -60,7 +60,7 @@ class Trainable : public History<Device> {
   /// The next contribution overwrites the buffer, so this launches nothing, unless a graph only ever adds to it.
   [[gnu::noinline]] void clear_gradient() {
     has_gradient_ = false;
-    if (current_capture != 0 && current_capture == filled_in_capture_) is_filled_by_replays_ = false;
+    if (*current_capture != 0 && *current_capture == filled_in_capture_) is_filled_by_replays_ = false;
     if (is_added_to_by_replays_) {
       zero_buffer();
     } else if (buffer_.storage()) {
@@ -71,10 +71,10 @@ class Trainable : public History<Device> {
   /// Says that the caller writes the buffer now. Returns whether it held a gradient until now.
   [[gnu::noinline]] bool mark_gradient() {
     const bool held = has_gradient();
-    if (current_capture != 0) {
-      is_added_to_by_replays_ |= held && filled_in_capture_ != current_capture;
+    if (*current_capture != 0) {
+      is_added_to_by_replays_ |= held && filled_in_capture_ != *current_capture;
       is_filled_by_replays_ = true;
-      filled_in_capture_ = current_capture;
+      filled_in_capture_ = *current_capture;
     }
     flat_gradient().storage()->count_write();
     has_gradient_ = true;
@@ -93,13 +93,18 @@ class Trainable : public History<Device> {
     auto& self = static_cast<Trainable&>(entry);
     if (!self.has_collected()) return;
     const Deposit<T> op{self.mark_gradient()};
-    const auto shaped = [&](const auto& flat) { return dense_operand(flat.storage().get(), flat.data(), self.shape, sizeof *flat.data()); };
+    const auto shaped = [&](const auto& flat) {
+      return dense_operand(flat.storage().get(), flat.data(), self.shape, sizeof *flat.data());
+    };
     const Operand sum = shaped(self.sums_);
     const Operand rounded = shaped(self.buffer_);
     Operand targets[] = {sum, rounded};
     Evaluation<Device> evaluation(self.device);
-    const auto gradient = map_nodes<float>(Weighted<float>::of(self.gradient), evaluation.template wide<float>(self.gradient.tensor));
-    run(evaluation, {targets, 2}, map_nodes<Pack<float, T>>(op, gradient, evaluation.template wide<float>(sum), evaluation.template wide<T>(rounded)));
+    const auto gradient =
+        map_nodes<float>(Weighted<float>::of(self.gradient), evaluation.template wide<float>(self.gradient.tensor));
+    run(evaluation, {targets, 2},
+        map_nodes<Pack<float, T>>(op, gradient, evaluation.template wide<float>(sum),
+                                  evaluation.template wide<T>(rounded)));
   }
 
   void retire() noexcept override { this->gradient_storage = {}; }
@@ -118,9 +123,9 @@ class Trainable : public History<Device> {
   Tensor<T, 1, Device> value_;
   Tensor<T, 1, Device> buffer_;
   /// Only for 16-bit elements.
- Tensor<float, 1, Device> sums_;
- bool has_gradient_ = false;
- bool is_frozen_ = false;
+  Tensor<float, 1, Device> sums_;
+  bool has_gradient_ = false;
+  bool is_frozen_ = false;
   // A replay repeats the kernels of a backward pass but none of this bookkeeping, so it shows only as a write.
   bool is_filled_by_replays_ = false;
   bool is_added_to_by_replays_ = false;

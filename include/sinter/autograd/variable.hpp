@@ -117,8 +117,6 @@ class Variable : public detail::misspelt::Operators<Rank> {
   std::vector<T> to_vector() const { return value_.to_vector(); }
   T item() const { return value_.item(); }
 
-
-
   auto t() const {
     static_assert(Rank >= 2, "sinter: t() swaps the last two axes, so it needs two; add one with unsqueeze");
     return sinter::transpose<-2, -1>(*this);

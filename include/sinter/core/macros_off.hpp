@@ -1,6 +1,6 @@
-// Other headers define macros with everyday names: Qt's `slots`, <complex.h>'s `I`, <windows.h>'s `min`, and those of X11
-// and of game engines. Each public header includes this file first and core/macros_on.hpp last, so that its own code does
-// not see them. It has no include guard.
+// Other headers define macros with everyday names: Qt's `slots`, <complex.h>'s `I`, <windows.h>'s `min`, and those of
+// X11 and of game engines. Each public header includes this file first and core/macros_on.hpp last, so that its own
+// code does not see them. It has no include guard.
 
 #pragma push_macro("slots")
 #undef slots

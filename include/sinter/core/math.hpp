@@ -5,7 +5,6 @@
 
 #include <type_traits>
 
-#include "sinter/core/math/rounding.hpp"
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/math/basic.hpp"
 #include "sinter/core/math/bits.hpp"
@@ -13,6 +12,7 @@
 #include "sinter/core/math/library.hpp"
 #include "sinter/core/math/logarithm.hpp"
 #include "sinter/core/math/rational.hpp"
+#include "sinter/core/math/rounding.hpp"
 #include "sinter/core/math/trigonometry.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a user of PyTorch may try on a tensor, a Variable or an expression. Each is a compile error that gives our spelling.
+// What a user of PyTorch may try on a tensor, a Variable or an expression. Each is a compile error that gives our
+// spelling.
 
 #include "sinter/core/element.hpp"
 
@@ -11,7 +12,9 @@ template <int Rank>
 struct Operators {
   template <class X>
   auto operator[](const X& /*index*/) const {
-    static_assert(never<X>, "sinter: there is no x[i]; write select<0>(x, i) for a row, x(i, j) for an element, or take<0>(x, indices)");
+    static_assert(
+        never<X>,
+        "sinter: there is no x[i]; write select<0>(x, i) for a row, x(i, j) for an element, or take<0>(x, indices)");
   }
 
   template <Number N>

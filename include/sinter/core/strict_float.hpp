@@ -21,9 +21,9 @@
 #define SINTER_STRICT_FLOAT_BEGIN _Pragma("float_control(precise, on, push)")
 #define SINTER_STRICT_FLOAT_END _Pragma("float_control(pop)")
 #elif defined(SINTER_FAST_MATH) && !defined(__clang__)
-#define SINTER_STRICT_FLOAT_BEGIN                                                         \
-  _Pragma("GCC push_options") _Pragma("GCC optimize(\"no-unsafe-math-optimizations\")")   \
-      _Pragma("GCC optimize(\"no-associative-math,no-reciprocal-math,signed-zeros\")")    \
+#define SINTER_STRICT_FLOAT_BEGIN                                                       \
+  _Pragma("GCC push_options") _Pragma("GCC optimize(\"no-unsafe-math-optimizations\")") \
+      _Pragma("GCC optimize(\"no-associative-math,no-reciprocal-math,signed-zeros\")")  \
           _Pragma("GCC optimize(\"no-finite-math-only\")")
 #define SINTER_STRICT_FLOAT_END _Pragma("GCC pop_options")
 #else

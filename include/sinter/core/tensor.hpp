@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "sinter/core/misspellings.hpp"
 #include "sinter/core/device.hpp"
 #include "sinter/core/element.hpp"
+#include "sinter/core/misspellings.hpp"
 #include "sinter/core/rebind_guard.hpp"
 #include "sinter/core/shape.hpp"
 
@@ -164,9 +164,7 @@ class Tensor : public detail::misspelt::Operators<Rank> {
   /// The only element. Waits for the device.
   T item() const { return detail::Mover<Device>::item(*this); }
 
-  
-
- void backward() const {
+  void backward() const {
     static_assert(
         detail::never<T>,
         "sinter: backward() needs a Variable; start from parameter(w) or track(x), and write `Variable loss = ...;`");

@@ -17,7 +17,7 @@ struct Stages<Cuda> {
   template <class Tree, class Outputs, bool Ends>
   static void row(const Stage<Cuda>& stage);
   template <class From, class To, bool Adds>
- static void scatter(const Stage<Cuda>& stage);
+  static void scatter(const Stage<Cuda>& stage);
   template <class Device = Cuda>
   static void copy(const Stage<Device>& stage);
   template <class T>
@@ -65,7 +65,7 @@ void Stages<Cuda>::row(const Stage<Cuda>& stage) {
 }
 
 template <class From, class To, bool Adds>
- void Stages<Cuda>::scatter(const Stage<Cuda>& stage) {
+void Stages<Cuda>::scatter(const Stage<Cuda>& stage) {
   cuda::launch_scatter<From, To, Adds>(stage);
 }
 

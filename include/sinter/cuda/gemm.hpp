@@ -21,7 +21,7 @@ inline GemmRemainder run_gemm(Cuda device, const GemmCall& call, const GemmTypes
   LtChoice choice;
   do {
     choice = choose_plan(launch, context, call, types);
- if (rounds_twice(call, types, choice.left)) return {.product = true};
+    if (rounds_twice(call, types, choice.left)) return {.product = true};
   } while (choice.plan != nullptr && !choice.plan->run(launch, context.handle(), call));
   if (choice.plan == nullptr) run_classic(launch, context.handle(), call, types);
   launch.check();
@@ -44,7 +44,8 @@ inline std::string describe_classic(const GemmCall& call, Index element_size) {
   const bool tabled = uses_pointer_table(call, element_size);
   Index calls = 0;
   if (tabled) {
-    calls = (call.batch_count() + limits.batches - 1) / limits.batches;
+    const Index each = batches_per_table_call(limits);
+    calls = (call.batch_count() + each - 1) / each;
   } else {
     for_each_piece(call, element_size, limits, [&](const GemmCall& /*piece*/) { ++calls; });
   }
@@ -55,7 +56,7 @@ inline GemmRemainder plan_gemm(Cuda device, const GemmCall& call, const GemmType
   Launch launch(device, Label{"cuBLAS planning"});
   const LtChoice choice = choose_plan(launch, BlasContext::of(launch, device), call, types);
   if (rounds_twice(call, types, choice.left)) return {.product = true};
- note = choice.plan != nullptr ? describe_lt(call, choice.left) : describe_classic(call, types.element_size);
+  note = choice.plan != nullptr ? describe_lt(call, choice.left) : describe_classic(call, types.element_size);
   if (types.compute == blas::Compute::tf32) note += ", TF32";
   if (choice.obstacle != nullptr) note += text({" (", choice.obstacle, ")"});
   return choice.left;
@@ -68,7 +69,7 @@ inline void open_blas(Cuda device) {
 
 /// A handle cannot be made during a capture. Only a program that multiplies instantiates this, and so sets the hook.
 template <class>
-inline const bool blas_opens_before_capture = (before_capture.store(open_blas), true);
+inline const bool blas_opens_before_capture = (before_capture->store(open_blas), true);
 
 /// Queues the call on the current stream, and returns what is left of its epilogue. The caller touches the operands.
 template <class T>

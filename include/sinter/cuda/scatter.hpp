@@ -16,12 +16,13 @@ SINTER_DEVICE_FN void add_atomically(T* address, T value) {
     if (value) *address = true;
   } else {
     static_assert(std::same_as<T, std::uint8_t>);
- const auto position = reinterpret_cast<std::uintptr_t>(address);
+    const auto position = reinterpret_cast<std::uintptr_t>(address);
     auto* word = reinterpret_cast<unsigned short*>(reinterpret_cast<char*>(address) - position % 2);
     unsigned short seen = *word;
     for (bool is_done = false; !is_done;) {
-      const unsigned sum = position % 2 != 0 ? seen + (unsigned{value} << 8U) : (seen & 0xff00U) | ((seen + value) & 0xffU);
-const unsigned short expected = seen;
+      const unsigned sum =
+          position % 2 != 0 ? seen + (unsigned{value} << 8U) : (seen & 0xff00U) | ((seen + value) & 0xffU);
+      const unsigned short expected = seen;
       seen = atomicCAS(word, expected, static_cast<unsigned short>(sum));
       is_done = seen == expected;
     }
@@ -40,8 +41,8 @@ __global__ void __launch_bounds__(block_threads)
   for (int slot = 0; slot < 3; ++slot) offsets.of[slot] += place.column * table.slots[slot].column_stride;
   const Slot& indices = table.slots[1];
   const Index index = indices.element_size == 8   ? reinterpret_cast<const std::int64_t*>(indices.data)[offsets.of[1]]
-                : indices.element_size == 4 ? reinterpret_cast<const std::int32_t*>(indices.data)[offsets.of[1]]
-                                            : reinterpret_cast<const std::uint8_t*>(indices.data)[offsets.of[1]];
+                      : indices.element_size == 4 ? reinterpret_cast<const std::int32_t*>(indices.data)[offsets.of[1]]
+                                                  : reinterpret_cast<const std::uint8_t*>(indices.data)[offsets.of[1]];
   Index in_target = index;
   if (!resolve_index(in_target, table.slots[2], table.fault)) return;
   To* element = reinterpret_cast<To*>(table.slots[2].data) + offsets.of[2] + in_target;
@@ -49,7 +50,8 @@ __global__ void __launch_bounds__(block_threads)
   if constexpr (Adds) {
     add_atomically(element, static_cast<To>(*values));
   } else {
-    *element = static_cast<To>(values[(index < 0 ? index + table.slots[0].length : index) * table.slots[0].gather_stride]);
+    *element =
+        static_cast<To>(values[(index < 0 ? index + table.slots[0].length : index) * table.slots[0].gather_stride]);
   }
 }
 

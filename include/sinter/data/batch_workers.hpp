@@ -71,7 +71,7 @@ class BatchWorkers {
 
   void work() {
     // A worker's operations use one thread, since a thread team for each worker would crowd out the training loop's.
-    host::sharing_ranks = INT_MAX;
+    *host::sharing_ranks = INT_MAX;
     std::unique_lock lock(mutex_);
     while (true) {
       slot_freed_.wait(lock, [&] { return stopping_ || claimed_ < taken_ + static_cast<Index>(ready_.size()); });

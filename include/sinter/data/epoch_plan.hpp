@@ -64,7 +64,7 @@ inline std::uint64_t next_epoch_seed(const LoaderOptions& options, LoaderPositio
   // Counting down from the top keeps clear of the counters that tensors draw.
   if (options.seed.is_given) return random_bits(options.seed.value, ~position.epoch++);
   Generator& generator = current_generator();
-  const Generator& common = generator.rank >= 0 ? generator : process_generator;
+  const Generator& common = generator.rank >= 0 ? generator : *process_generator;
   const bool is_shared = options.ranks > 1;
   const std::uint64_t seed = is_shared ? common.common_seed() : generator.seed.load();
   if (position.is_set) return random_bits(seed, ~position.epoch++);

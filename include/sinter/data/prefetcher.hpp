@@ -38,7 +38,7 @@ class Prefetcher {
 
  private:
   static void refuse_capture() {
-    if (current_capture == 0) return;
+    if (*current_capture == 0) return;
     fail<ValueError>({"capture: the body takes a batch from a DataLoader, so every replay would see that one. Loop ",
                       "outside, and assign each batch to the tensors that the body reads"});
   }

@@ -132,7 +132,6 @@ class Expression : public N, public Owner<N::reference_count>, public misspelt::
       return value().to(other);
     }
   }
-  
 
   /// For the library.
   template <class X>
@@ -142,13 +141,21 @@ class Expression : public N, public Owner<N::reference_count>, public misspelt::
                   "of it, or add at indices with index_add<Axis>(target, indices, values)");
   }
   template <class X>
-  void operator+=(const X& x) const { assign(x); }
+  void operator+=(const X& x) const {
+    assign(x);
+  }
   template <class X>
-  void operator-=(const X& x) const { assign(x); }
+  void operator-=(const X& x) const {
+    assign(x);
+  }
   template <class X>
-  void operator*=(const X& x) const { assign(x); }
+  void operator*=(const X& x) const {
+    assign(x);
+  }
   template <class X>
-  void operator/=(const X& x) const { assign(x); }
+  void operator/=(const X& x) const {
+    assign(x);
+  }
   template <class X>
     requires(Number<X> || (TensorLike<X> && !std::derived_from<X, Expression>))
   void operator=(const X& /*value*/) const {  // NOLINT(misc-unconventional-assign-operator)

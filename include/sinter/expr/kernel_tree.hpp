@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "sinter/core/math/rounding.hpp"
 #include "sinter/core/element.hpp"
 #include "sinter/core/formula.hpp"
+#include "sinter/core/math/rounding.hpp"
 #include "sinter/core/pack.hpp"
 #include "sinter/core/text.hpp"
 
@@ -201,7 +201,8 @@ struct Apply<Result, Program<Op>, First, Rest...> : Apply<Result, Together, Firs
 template <class Tree>
 inline constexpr bool may_underflow = requires { requires Tree::underflows; };
 template <class Result, class Op, class... Arguments>
-inline constexpr bool may_underflow<Apply<Result, Op, Arguments...>> = (may_underflow<Op> || ... || may_underflow<Arguments>);
+inline constexpr bool may_underflow<Apply<Result, Op, Arguments...>> =
+    (may_underflow<Op> || ... || may_underflow<Arguments>);
 template <Role R, class Tree, class Reducer>
 inline constexpr bool may_underflow<Step<R, Tree, Reducer>> = may_underflow<Reducer> || may_underflow<Tree>;
 

@@ -115,7 +115,7 @@ struct Constant {
   static constexpr int reference_count = 0;
   static constexpr bool tracked = false;
   static constexpr bool has_16_bit_values = false;
- static constexpr Shape<0> no_axes{};
+  static constexpr Shape<0> no_axes{};
 
   static const Shape<0>& shape() { return no_axes; }
   static AnyDevice device() { return {}; }

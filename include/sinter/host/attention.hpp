@@ -154,8 +154,8 @@ template <class Device>
                  depth, "] @ [", depth, ", ", columns, "]"});
   };
   evaluation.report(product(call.width, scores[last_axis]), note, bytes(call.queries) + bytes(call.keys), 0);
-  evaluation.report(describe(weights.label, weights.operands), note,
-                    bytes_moved(weights.operands) - bytes(call.scores), 0);
+  evaluation.report(describe(weights.label, weights.operands), note, bytes_moved(weights.operands) - bytes(call.scores),
+                    0);
   evaluation.report(product(scores[last_axis], call.target.shape[last_axis]), note, bytes(call.values),
                     bytes(call.target));
 }
@@ -175,8 +175,8 @@ template <class T, class Device>
   scoring.make_inputs_usable();
   mixing.make_right_usable();
   auto run = [&](const Stage<Device>& softmax) {
-    const AttentionBlocks blocks{scoring.a,  scoring.b,     mixing.b,       target,
-                                 call.width, scoring.alpha, mixing.alpha, call.is_causal, scores, softmax};
+    const AttentionBlocks blocks{scoring.a,     scoring.b,    mixing.b,       target, call.width,
+                                 scoring.alpha, mixing.alpha, call.is_causal, scores, softmax};
     if (evaluation.is_reporting()) report_blocks(evaluation, blocks);
     if (!evaluation.is_dry_run()) BlockedAttention(blocks, &gemm<T>).run();
   };
@@ -192,7 +192,7 @@ struct DeviceKernel<Attention<MayBeCausal>, Host> {
   template <class E>
   static void run(Evaluation<Host>& evaluation, OperandList targets, const E& root) {
     using T = ValueOf<ChildOf<0, E>>;
- host::attend<T>(evaluation, AttentionCall(evaluation, root), E::arity, targets[0], weighing_of<T, E>);
+    host::attend<T>(evaluation, AttentionCall(evaluation, root), E::arity, targets[0], weighing_of<T, E>);
   }
 };
 

@@ -25,7 +25,7 @@ struct Stages<Host> {
   template <class Tree, class Outputs, bool Ends>
   static void row(const Stage<Host>& stage);
   template <class From, class To, bool Adds>
- static void scatter(const Stage<Host>& stage);
+  static void scatter(const Stage<Host>& stage);
   template <class Device = Host>
   static void copy(const Stage<Device>& stage);
   template <class T>
@@ -71,7 +71,7 @@ void Stages<Host>::row(const Stage<Host>& stage) {
 }
 
 template <class From, class To, bool Adds>
- void Stages<Host>::scatter(const Stage<Host>& stage) {
+void Stages<Host>::scatter(const Stage<Host>& stage) {
   host::run_scatter<From, To, Adds>(stage);
 }
 

@@ -97,7 +97,7 @@ bool try_dense_map(const Target& target, const void* node) {
   binder.output = &(streams[Tree::slots] = {reinterpret_cast<char*>(target.data), sizeof(T), 0});
   const Tree tree = binder.bind(*static_cast<const N*>(node));
   [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
-return finish_dense_map(binder, target, map_kernel<Tree, Pack<T>>, &tree);
+  return finish_dense_map(binder, target, map_kernel<Tree, Pack<T>>, &tree);
 }
 
 /// Folds each of `rows` packed rows, if the target can take one packed result for each. It finishes with the function

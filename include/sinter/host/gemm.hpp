@@ -70,14 +70,14 @@ class Product {
     const Matrix<T> a{static_cast<const T*>(call_.a.data) + offsets.a, call_.a.row_stride, call_.a.column_stride};
     const Matrix<T> b{static_cast<const T*>(call_.b.data) + offsets.b, call_.b.row_stride, call_.b.column_stride};
     const Part<T, D> part{plan_.swapped ? b.transposed() : a,
-                       plan_.swapped ? a.transposed() : b,
-                       call_.k,
-                       Block{0, plan_.rows, 0, plan_.columns}
-                           .rows_from(row, split_.rows_per_task)
-                           .columns_from(column, split_.columns_per_task),
-                       output(offsets),
-                       hook_,
-                       matrix * call_.m};
+                          plan_.swapped ? a.transposed() : b,
+                          call_.k,
+                          Block{0, plan_.rows, 0, plan_.columns}
+                              .rows_from(row, split_.rows_per_task)
+                              .columns_from(column, split_.columns_per_task),
+                          output(offsets),
+                          hook_,
+                          matrix * call_.m};
     if constexpr (!Half<T>) {
       if (is_in_place_) return multiply_in_place(kernels_, part);
     }
@@ -119,7 +119,8 @@ inline namespace SINTER_HOST_LOOPS {
 template <class T>
 void gemm(const GemmCall& call, BlockHook hook = {}) {
   const FlushToZero flushing;
- if (Half<T> && call.has_float_result) return dense::Product<T, Computed<T>>(dense::best_kernels<T>(), call, hook).run();
+  if (Half<T> && call.has_float_result)
+    return dense::Product<T, Computed<T>>(dense::best_kernels<T>(), call, hook).run();
   dense::Product<T, T>(dense::best_kernels<T>(), call, hook).run();
 }
 

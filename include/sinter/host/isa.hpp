@@ -6,6 +6,7 @@
 
 #include "sinter/core/attributes.hpp"
 #include "sinter/core/errors.hpp"
+#include "sinter/core/process_state.hpp"
 
 #define SINTER_PRAGMA(words) _Pragma(#words)
 
@@ -67,13 +68,13 @@ inline Isa parse_isa(std::string_view name) {
 }
 
 /// An Isa, or -1 before the first use.
-inline constinit std::atomic<int> chosen_isa{-1};
+inline constinit ProcessWide<std::atomic<int>> chosen_isa{"instruction set", -1};
 
 /// From now on, uses the best instruction set that this CPU has up to `ceiling`. Returns it.
 inline Isa force_isa(Isa ceiling) {
   const Isa supported = supported_isa();
   const Isa chosen = ceiling < supported ? ceiling : supported;
-  chosen_isa.store(static_cast<int>(chosen), std::memory_order_relaxed);
+  chosen_isa->store(static_cast<int>(chosen), std::memory_order_relaxed);
   return chosen;
 }
 
@@ -83,7 +84,7 @@ inline Isa force_isa(Isa ceiling) {
 }
 
 inline Isa isa() {
-  const int chosen = chosen_isa.load(std::memory_order_relaxed);
+  const int chosen = chosen_isa->load(std::memory_order_relaxed);
   return chosen >= 0 ? static_cast<Isa>(chosen) : choose_isa();
 }
 

@@ -144,14 +144,14 @@ struct ListStages<Host> {
       if (entry.steps != nullptr) ++*entry.steps;
     }
     const FlushToZero flushing(!needs_subnormals(rule));
- const host::UpdateJob<Rule> job{rule, *scalar};
+    const host::UpdateJob<Rule> job{rule, *scalar};
     host::sum_over_pieces(list, &host::update_piece<T, Rule>, &job);
   }
 
   template <class T>
   static void norm(Host /*device*/, List list, ListNorm* result, bool adds) {
     const FlushToZero flushing;
- const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, nullptr);
+    const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, nullptr);
     result->sum_of_squares = adds ? result->sum_of_squares + sum : sum;
     result->norm = math::sqrt(result->sum_of_squares);
   }

@@ -149,8 +149,8 @@ struct ScanLauncher {
     using Scanned = typename Head::tree_type;
     using T = typename Scanned::type;
     [[maybe_unused]] const FlushToZeroIf<may_underflow<Tree>> flushing;
-const Tree& tree = *static_cast<const Tree*>(stage.tree);
- const auto before = lanes_of(node_at<fold_slot<Tree>>(tree).tree);
+    const Tree& tree = *static_cast<const Tree*>(stage.tree);
+    const auto before = lanes_of(node_at<fold_slot<Tree>>(tree).tree);
     const auto after = lanes_of(tree);
     run_scan(stage, map_kernel<Scanned, Pack<T>>.on(&before), scan_kernel<typename Head::reducer, T>,
              map_kernel<Tree, Outputs>.on(&after));

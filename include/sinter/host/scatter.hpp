@@ -48,7 +48,7 @@ struct ScatterRowLoop {
 /// On one thread and in row-major order, so that sums repeat.
 template <class From, class To, bool Adds>
 void run_scatter(const Stage<Host>& stage) {
- using Loop = ScatterRowLoop<From, To, Adds>;
+  using Loop = ScatterRowLoop<From, To, Adds>;
   if (stage.reporting.say({"in order"})) return;
   const Operand& values = stage.operands[0];
   const Operand& indices = stage.operands[1];

@@ -31,7 +31,7 @@ inline void check_state_version(const SafetensorsReader& shard) {
 template <class AddTargets>
 void read_state(const std::filesystem::path& path, const char* owner, const LoadOptions& options,
                 const AddTargets& add_targets) {
-  if (current_capture != 0) {
+  if (*current_capture != 0) {
     fail<ValueError>({"capture: the body calls load_state, so every replay would load again. Call it between replays"});
   }
   naming_lack_of_memory("load_state", path, [&] {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sinter/lower/unrounded.hpp"
 #include "sinter/lower/repeats.hpp"
+#include "sinter/lower/unrounded.hpp"
 
 // Cuts an expression's type into stages. A stage is decided by its "top": the nodes that its root reaches through
 // elementwise nodes alone. What a stage cannot take in is cut off, and runs first as a stage of its own.
@@ -39,8 +39,6 @@ inline constexpr unsigned varying_axes<Node<Op, T, Rank, D, Child>> =
 
 template <class N>
 inline constexpr bool varies_along_row = (varying_axes<N> & 1U) != 0;
-
-
 
 // A head is the node that a stage is built around: the rest of E has one element for each of the head's own.
 

@@ -15,7 +15,8 @@ struct Matrices {
   Index batch_strides[max_batch_rank] = {};
 };
 
-/// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type unless `has_float_result`.
+/// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type unless
+/// `has_float_result`.
 ///
 /// The lowering promises a back end that:
 /// - m, n, k and every batch size are at least 1, and alpha is not 0;
@@ -45,7 +46,7 @@ struct GemmCall {
   const void* prepared = nullptr;
 
   Index result_size(Index operand_size) const { return has_float_result ? Index{sizeof(float)} : operand_size; }
- Index batch_count() const { return element_count({batch_shape, batch_rank}); }
+  Index batch_count() const { return element_count({batch_shape, batch_rank}); }
 };
 
 /// What a back end left undone, for the map that follows it. It has always applied alpha. Where it leaves the addend

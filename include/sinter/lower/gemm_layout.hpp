@@ -50,7 +50,7 @@ inline bool is_gemm_input(const Operand& x, Index rows, Index columns) {
 inline GemmCall lay_out_gemm(const Operand& a, const Operand& b, const Operand& c, const Operand& d, Index k) {
   GemmCall call{.m = d.shape[row_axis], .n = d.shape[last_axis], .k = k};
   call.has_float_result = d.element_size != a.element_size;
- Loops batches(d.shape, batch_axes);
+  Loops batches(d.shape, batch_axes);
   if (batches.count > 1) {
     Operand all[] = {a, c, d, b};
     batches.merge({all, 4}, {});

@@ -82,11 +82,13 @@ constexpr Terms terms_of() {
   if constexpr (IsSum<N>) {
     constexpr Terms a = terms_of<ChildOf<0, N>, Rank>();
     constexpr Terms b = terms_of<ChildOf<1, N>, Rank>();
-    return {a.count + b.count, a.products + b.products, a.vectors + b.vectors, a.all_stored && b.all_stored, a.all_products + b.all_products};
+    return {a.count + b.count, a.products + b.products, a.vectors + b.vectors, a.all_stored && b.all_stored,
+            a.all_products + b.all_products};
   } else {
     using Term = Unscaled<N>;
     const bool is_product = Term::kind == Kind::product && Term::rank == Rank;
-    return {1, is_product ? 1 : 0, !is_product && Term::rank == 1 ? 1 : 0, is_stored<Term>(), Term::kind == Kind::product ? 1 : 0};
+    return {1, is_product ? 1 : 0, !is_product && Term::rank == 1 ? 1 : 0, is_stored<Term>(),
+            Term::kind == Kind::product ? 1 : 0};
   }
 }
 

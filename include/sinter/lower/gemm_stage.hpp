@@ -24,9 +24,15 @@ class GemmStage {
   };
 
   /// `shape` is the product's, which lacks the axes `missing` where an operand is a vector, and k what it sums over.
-  [[gnu::noinline]] GemmStage(Evaluation<Device>& evaluation, const Typed& typed, Dims shape, unsigned missing, Index k, Activation applied)
-      : activation(applied), evaluation_(evaluation), typed_(typed), shape_(full_shape(shape)), missing_(missing), k_(k) {
-if (missing != 0) insert_axes(shape_, missing, 1);
+  [[gnu::noinline]] GemmStage(Evaluation<Device>& evaluation, const Typed& typed, Dims shape, unsigned missing, Index k,
+                              Activation applied)
+      : activation(applied),
+        evaluation_(evaluation),
+        typed_(typed),
+        shape_(full_shape(shape)),
+        missing_(missing),
+        k_(k) {
+    if (missing != 0) insert_axes(shape_, missing, 1);
   }
 
   Operand a;
@@ -34,7 +40,7 @@ if (missing != 0) insert_axes(shape_, missing, 1);
   double alpha = 1;
   Term addend;
   Term bias;
- Activation activation;
+  Activation activation;
   bool may_round_operands = false;
 
   /// Runs `factor` times the product, with the terms, whose axes are still the expression's as the target's are.
@@ -65,7 +71,7 @@ if (missing != 0) insert_axes(shape_, missing, 1);
     GemmCall call = lay_out_gemm(a, b, product, product, k_);
     call.c = {};
     call.alpha = factor;
- call.may_round_operands = may_round_operands;
+    call.may_round_operands = may_round_operands;
     return call;
   }
   [[gnu::noinline]] GemmRemainder multiply(const GemmCall& call, Operand& product, const Stage<Device>* epilogue) {
@@ -131,15 +137,16 @@ if (missing != 0) insert_axes(shape_, missing, 1);
     call.beta = addend.present ? addend.factor : 0;
     call.bias = bias.present ? bias.operand.address() : nullptr;
     call.activation = activation;
- call.is_all_or_nothing = is_rounded(target);
- call.may_round_operands = may_round_operands;
+    call.is_all_or_nothing = is_rounded(target);
+    call.may_round_operands = may_round_operands;
     return call;
   }
 
   [[gnu::cold, gnu::noinline]] void finish(Operand& target, bool has_product, double factor, const Operand& product,
                                            bool with_addend, bool with_bias) {
     const Term term{has_product, factor, product};
-    (is_rounded(target) ? typed_.finish : typed_.finish_unrounded)(evaluation_, target, {&term, with_addend ? &addend : nullptr, with_bias ? &bias : nullptr}, activation);
+    (is_rounded(target) ? typed_.finish : typed_.finish_unrounded)(
+        evaluation_, target, {&term, with_addend ? &addend : nullptr, with_bias ? &bias : nullptr}, activation);
   }
 
   /// The bare product, run now unless an equal one has been.
@@ -220,7 +227,8 @@ void GemmStage<Device>::run(Operand target) {
   }
   const bool is_read =
       (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
-  Operand product = !is_read && !is_rounded(target) && can_hold_product(target) ? target : evaluation_.temporary(shape_, sum_size());
+  Operand product =
+      !is_read && !is_rounded(target) && can_hold_product(target) ? target : evaluation_.temporary(shape_, sum_size());
   const bool scales = is_usable_factor(alpha);
   multiply(plain_call(product, scales ? alpha : 1), product, nullptr);
   finish(target, true, scales ? 1 : alpha, product, true, true);
@@ -261,7 +269,7 @@ void GemmStage<Device>::scale(Operand& operand, double factor) {
     return;
   }
   const Term no_product{false, 0, operand};
- const Term term{true, factor, operand};
+  const Term term{true, factor, operand};
   Operand scaled = operand = evaluation_.temporary(operand.shape, operand.element_size);
   typed_.finish(evaluation_, scaled, {&no_product, &term, nullptr}, Activation::none);
 }
@@ -269,7 +277,9 @@ void GemmStage<Device>::scale(Operand& operand, double factor) {
 template <class T, Activation Act = Activation::none, class Device>
 GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, Dims shape, unsigned missing, Index k) {
   constexpr bool may_be_gelu = Act == Activation::gelu_tanh;
-  static constexpr typename GemmStage<Device>::Typed typed{&Stages<Device>::template gemm<T>, sizeof(T), &finish_product<T, may_be_gelu, Device>, &finish_product<Computed<T>, may_be_gelu, Device>};
+  static constexpr typename GemmStage<Device>::Typed typed{&Stages<Device>::template gemm<T>, sizeof(T),
+                                                           &finish_product<T, may_be_gelu, Device>,
+                                                           &finish_product<Computed<T>, may_be_gelu, Device>};
   return {evaluation, typed, shape, missing, k, Act};
 }
 

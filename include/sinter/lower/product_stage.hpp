@@ -14,7 +14,7 @@ template <Activation Act, class Device, class Product>
 GemmStage<Device> gemm_stage_of(Evaluation<Device>& evaluation, const Product& node) {
   const auto& left = at<0>(node.children);
   return gemm_stage<ValueOf<ChildOf<0, Product>>, Act>(evaluation, node.extents.dims(), missing_axes<Product>,
-                                           left.extents.values[left.rank - 1]);
+                                                       left.extents.values[left.rank - 1]);
 }
 
 /// Puts a product's operands in memory and their scale factors in alpha, unless an equal product has run.
@@ -22,7 +22,7 @@ GemmStage<Device> gemm_stage_of(Evaluation<Device>& evaluation, const Product& n
 template <class Device, class Product>
 Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage, const Product& node) {
   // A shared product is kept unrounded, which one that is typed in 16 bits is not.
- Repeated* shared = Half<ValueOf<Product>> ? nullptr : evaluation.repeats().shared(&node);
+  Repeated* shared = Half<ValueOf<Product>> ? nullptr : evaluation.repeats().shared(&node);
   if (shared != nullptr && shared->is_done) return shared;
   double factors[] = {1, 1};
   store(evaluation, unscaled_operand(at<0>(node.children), factors[0]), stage.a);

@@ -8,10 +8,13 @@ namespace sinter::detail {
 /// The operands of a scatter stage: the values, the indices, and the target as a gather would read it.
 struct ScatterOperands {
   template <class Device>
-  [[gnu::noinline]] ScatterOperands(Evaluation<Device>& evaluation, const GatherLayout& layout, const Operand& target, const Operand& indices, const Operand& values)
+  [[gnu::noinline]] ScatterOperands(Evaluation<Device>& evaluation, const GatherLayout& layout, const Operand& target,
+                                    const Operand& indices, const Operand& values)
       : all{values, indices, target} {
-    if (overlap(values, target)) all[0] = evaluation.compacted(values, values.shape, "copy, as the values overlap the target");
-    if (overlap(indices, target)) all[1] = evaluation.compacted(indices, indices.shape, "copy, as the indices overlap the target");
+    if (overlap(values, target))
+      all[0] = evaluation.compacted(values, values.shape, "copy, as the values overlap the target");
+    if (overlap(indices, target))
+      all[1] = evaluation.compacted(indices, indices.shape, "copy, as the indices overlap the target");
     align_gather(all[1], layout.index_rank, all[2], layout.source_rank, layout.axis, layout.along);
     all[2].counts_from_end = layout.counts_from_end;
   }
@@ -27,7 +30,8 @@ struct ScatterOperands {
 
 template <class From, class To, bool Adds, class Device>
 void launch_scatter(Evaluation<Device>& evaluation, ScatterOperands operands, Operand target, Dims shape) {
-  Stage<Device> stage({"scatter"}, &Stages<Device>::template scatter<From, To, Adds>, nullptr, {operands.all, 3}, {&target, 1});
+  Stage<Device> stage({"scatter"}, &Stages<Device>::template scatter<From, To, Adds>, nullptr, {operands.all, 3},
+                      {&target, 1});
   stage.shape = full_shape(shape);
   evaluation.launch(stage);
 }
@@ -81,7 +85,7 @@ struct Scatter {
     store(evaluation, unrounded(as_node(indices)), stored_indices);
     store(evaluation, with_element<V>(addends), stored_values);
     scatter_add<ValueOf<X>, V>(evaluation, gather_layout<Op, X::rank, I::rank>, written, stored_indices, stored_values,
-                            shape.dims());
+                               shape.dims());
     target.storage()->count_write();
     return target;
   }

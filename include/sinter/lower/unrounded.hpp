@@ -93,6 +93,7 @@ auto retyped(const N& node) {
 
 /// Whether a tree has yet to be retyped.
 template <class N>
-concept RoundsInside = N::has_16_bit_values && !std::same_as<NodeOf<decltype(with_element<ValueOf<N>>(std::declval<const N&>()))>, N>;
+concept RoundsInside =
+    N::has_16_bit_values && !std::same_as<NodeOf<decltype(with_element<ValueOf<N>>(std::declval<const N&>()))>, N>;
 
 }  // namespace sinter::detail

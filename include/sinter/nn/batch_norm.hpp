@@ -100,7 +100,8 @@ class BatchNorm1d : public Module<BatchNorm1d<T, Device>> {
     if (count == 0) {
       detail::take_running_statistics<T>(x.device(), channels, options_.eps);
     } else {
-      detail::take_batch_statistics<T>(x.device(), detail::operand_of(detail::as_node(x)), channels, count, options_.eps, options_.momentum);
+      detail::take_batch_statistics<T>(x.device(), detail::operand_of(detail::as_node(x)), channels, count,
+                                       options_.eps, options_.momentum);
     }
     num_batches_tracked += 1;
   }

@@ -21,7 +21,7 @@ struct PickLabel : Gather<last_axis, true> {
 /// Cross entropy on logits [..., classes] and labels [..., 1], and its rule. It computes in the type C.
 template <class C, class Label, class Device>
 struct CrossEntropy {
-struct UsableLabel {
+  struct UsableLabel {
     static constexpr const char* name = "label";
     Index ignored;
     SINTER_FN Index operator()(Label label) const { return math::select(label == ignored, Index{0}, Index{label}); }
@@ -51,7 +51,7 @@ struct UsableLabel {
 
   /// Runs the forward pass into the result: the mean, whose count of labels goes to `divisor`, or each loss.
   template <bool Reduces, class T, class Logit>
- void forward(Evaluation<Device>& evaluation, const Operand& logits, Operand result) const {
+  void forward(Evaluation<Device>& evaluation, const Operand& logits, Operand result) const {
     const Wide<Label, Device> classes(labels, evaluation.device());
     Operand target = log_probabilities;
     run(evaluation, {&target, 1}, unrounded(sinter::log_softmax(evaluation.template wide<Logit>(logits))));
@@ -70,8 +70,8 @@ struct UsableLabel {
     if (divisor.is_uniform) evaluation.reshape(gradient.tensor, gradient.shape().dims(), labels.shape.dims());
     const auto class_numbers = positions(Shape<1>{{of_logits->shape[last_axis]}}, Shape<1>{{1}}, evaluation.device());
     pass.add(pass.accumulate_in(*of_logits),
-             map_nodes<C>(Slope{ignored}, pass.elements(gradient), pass.elements(divisor),
-                          pass.wide(log_probabilities), evaluation.template wide<Label>(labels), class_numbers));
+             map_nodes<C>(Slope{ignored}, pass.elements(gradient), pass.elements(divisor), pass.wide(log_probabilities),
+                          evaluation.template wide<Label>(labels), class_numbers));
   }
 
   History<Device>* of_logits;
@@ -91,11 +91,12 @@ template <bool Reduces, bool IsTracked, class T, class Logit, class Label, class
   insert_axes(labels, 1U << last_axis);
   if (!Reduces) insert_axes(result, 1U << last_axis);
   Evaluation<Device> evaluation(device);
-  const CrossEntropy<Computed<T>, Label, Device> loss{logits.history,
-                                            evaluation.temporary(logits.operand.shape, sizeof(Computed<T>)),
-                                            labels,
-                                            ignored,
-                                            {evaluation.temporary(single_element, sizeof(Computed<T>)), 1, !Reduces}};
+  const CrossEntropy<Computed<T>, Label, Device> loss{
+      logits.history,
+      evaluation.temporary(logits.operand.shape, sizeof(Computed<T>)),
+      labels,
+      ignored,
+      {evaluation.temporary(single_element, sizeof(Computed<T>)), 1, !Reduces}};
   loss.template forward<Reduces, T, Logit>(evaluation, logits.operand, result);
   History<Device>* entry = nullptr;
   Recording<Device> recording(device);

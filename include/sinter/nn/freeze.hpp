@@ -10,7 +10,8 @@ void set_frozen(const Part& part, bool is_frozen) {
   if constexpr (is_parameter<Part>) {
     trainable_of(part, "freeze")->set_frozen(is_frozen);
   } else {
-    static_assert(IsModule<Part> || IsList<Part>, "sinter: freeze takes a module, an nn::Parameter, or a vector of them; for a Variable, use detach");
+    static_assert(IsModule<Part> || IsList<Part>,
+                  "sinter: freeze takes a module, an nn::Parameter, or a vector of them; for a Variable, use detach");
     visit_state(part, [&]<class State>(const std::string& /*name*/, const State& state) {
       if constexpr (is_parameter<State>) set_frozen(state, is_frozen);
     });

@@ -40,8 +40,8 @@ class Parameter {
   template <detail::TensorLike X>
   auto like(const X& /*x*/) const {
     if constexpr (detail::Tracked<X>) {
- return recorded();
- } else {
+      return recorded();
+    } else {
       return bound().value();
     }
   }
@@ -72,7 +72,9 @@ namespace detail {
 
 template <class T, int Rank, class Device>
 struct NodeFor<nn::Parameter<T, Rank, Device>> {
-  static_assert(never<T>, "sinter: a Parameter enters an expression as weight.like(x), which is tracked if x is, or as weight.value()");
+  static_assert(
+      never<T>,
+      "sinter: a Parameter enters an expression as weight.like(x), which is tracked if x is, or as weight.value()");
   using type = Leaf<T, Rank, Device>;
 };
 

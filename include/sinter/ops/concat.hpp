@@ -10,7 +10,7 @@ template <int Axis>
 struct Concat {
   static constexpr Kind kind = Kind::staged;
   static constexpr bool only_moves = true;
- static constexpr int axis = Axis;
+  static constexpr int axis = Axis;
 };
 
 [[gnu::noinline]] inline void concat_shape(int axis, Index* result, std::initializer_list<Dims> parts) {

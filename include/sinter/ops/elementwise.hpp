@@ -187,7 +187,8 @@ template <class T, detail::TensorLike X>
 auto cast(X&& x) {
   static_assert(detail::Element<T>, "sinter: cast<T> takes an element type of a tensor, such as float or int64_t");
   using From = detail::ValueOf<X>;
-  using Op = std::conditional_t<detail::Half<From> && !std::same_as<From, T>, detail::CastFromHalf<From, T>, detail::Cast<T>>;
+  using Op =
+      std::conditional_t<detail::Half<From> && !std::same_as<From, T>, detail::CastFromHalf<From, T>, detail::Cast<T>>;
   return detail::map_nodes<T>(Op{}, std::forward<X>(x));
 }
 

@@ -264,7 +264,9 @@ auto pow(A&& base, B&& exponent) {
   using T = detail::ElementOf<A, B>;
   static_assert(!std::same_as<T, bool>, "sinter: pow does not take bool; convert with cast<float>(x)");
   if constexpr (detail::Integer<T> && std::is_signed_v<std::remove_cvref_t<B>>) {
-    if (exponent < 0) detail::fail<ValueError>({"pow: an integer tensor cannot take the power ", exponent, ". Convert it with cast<float>(x)"});
+    if (exponent < 0)
+      detail::fail<ValueError>(
+          {"pow: an integer tensor cannot take the power ", exponent, ". Convert it with cast<float>(x)"});
   }
   return detail::apply(detail::Pow{}, std::forward<A>(base), std::forward<B>(exponent));
 }

@@ -30,8 +30,8 @@ struct SomeAxes {
 };
 
 struct Anything {
- template <class X>
- Anything(const X& /*x*/) {}
+  template <class X>
+  Anything(const X& /*x*/) {}
 };
 
 // NOLINTEND(google-explicit-constructor)
@@ -39,10 +39,11 @@ struct Anything {
 }  // namespace detail::misspelt
 
 // A template cannot give a function its name.
-#define SINTER_MISSPELT(name, First, Second, cure) \
-  template <int... Axes> \
-  auto name(detail::misspelt::First, detail::misspelt::Second, detail::misspelt::Anything = 0, detail::misspelt::Anything = 0) { \
-    static_assert(detail::never<detail::Ints<Axes...>>, "sinter: " cure); \
+#define SINTER_MISSPELT(name, First, Second, cure)                                             \
+  template <int... Axes>                                                                       \
+  auto name(detail::misspelt::First, detail::misspelt::Second, detail::misspelt::Anything = 0, \
+            detail::misspelt::Anything = 0) {                                                  \
+    static_assert(detail::never<detail::Ints<Axes...>>, "sinter: " cure);                      \
   }
 #define SINTER_MISSPELT_AXIS(name, spelling) \
   SINTER_MISSPELT(name, SomeTensor, SomeAxes, "an axis is a template argument; write " #name spelling)
@@ -74,7 +75,8 @@ SINTER_MISSPELT_AXIS(select, "<Axis>(x, i)")
 SINTER_MISSPELT_AXIS(slice, "<Axis>(x, begin, end)")
 SINTER_MISSPELT_AXIS(chunk, "<Axis, Count>(x)")
 SINTER_MISSPELT_AXIS(index_add, "<Axis>(target, indices, values)")
-SINTER_MISSPELT(take, SomeTensor, SomeTensor, "take needs its axis as a template argument; write take<Axis>(x, indices)")
+SINTER_MISSPELT(take, SomeTensor, SomeTensor,
+                "take needs its axis as a template argument; write take<Axis>(x, indices)")
 SINTER_MISSPELT(concat, SomeTensors, SomeAxes, "an axis is a template argument; write concat<Axis>(a, b)")
 SINTER_MISSPELT(stack, SomeTensors, SomeAxes, "an axis is a template argument; write stack<Axis>(a, b)")
 SINTER_MISSPELT(max, SomeTensor, SomeTensor, "max is a reduction; for the larger of two, write maximum(a, b)")

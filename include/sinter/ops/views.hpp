@@ -69,7 +69,8 @@ template <int Axis, detail::TensorLike X>
 auto slice(X&& x, detail::IndexArgument begin, detail::IndexArgument end, detail::IndexArgument step = 1) {
   constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
   auto shape = x.shape();
-  const detail::Remap<detail::Cover::part> op{detail::slice_axis(axis, shape.values[axis], begin.value, end.value, step.value)};
+  const detail::Remap<detail::Cover::part> op{
+      detail::slice_axis(axis, shape.values[axis], begin.value, end.value, step.value)};
   return detail::view(std::forward<X>(x), op, shape);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstring>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "sinter/nn/module.hpp"
@@ -76,18 +76,22 @@ class ParameterCollector {
     for (int high = by_address_.size(); low < high;) {
       const int middle = (low + high) / 2;
       const ParameterGroup::Member& other = *by_address_[middle];
-      const bool is_before = other.values != values ? number_of(other.values) < number_of(values) : number_of(other.trainable.get()) < number_of(&trainable);
+      const bool is_before = other.values != values ? number_of(other.values) < number_of(values)
+                                                    : number_of(other.trainable.get()) < number_of(&trainable);
       (is_before ? low : high) = is_before ? middle + 1 : middle;
     }
     return low;
   }
 
-  /// Those that are there do not overlap, so only the nearest one with elements, in either direction, can overlap a new one.
+  /// Those that are there do not overlap, so only the nearest one with elements, in either direction, can overlap a new
+  /// one.
   void refuse_overlap(int place, int direction, const std::string& name, const void* values, std::size_t bytes) const {
     for (; place >= 0 && place < by_address_.size(); place += direction) {
       const ParameterGroup::Member& other = *by_address_[place];
       if (other.value_bytes == 0) continue;
-      if (number_of(values) >= number_of(other.values) + other.value_bytes || number_of(other.values) >= number_of(values) + bytes) return;
+      if (number_of(values) >= number_of(other.values) + other.value_bytes ||
+          number_of(other.values) >= number_of(values) + bytes)
+        return;
       fail<ValueError>({"optimizer: the parameters '", other.name, "' and '", name, "' share memory, but each ",
                         "has its own gradient. To tie weights, copy the parameter itself: b.weight = a.weight"});
     }

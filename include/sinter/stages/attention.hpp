@@ -47,7 +47,7 @@ struct AttentionCall {
   GemmStage<Device> mixing(Evaluation<Device>& evaluation, const Operand& weights) const {
     GemmStage<Device> stage = gemm_stage<T>(evaluation, shape.dims(), 0, key_count);
     stage.alpha = 1 / weight_scale<T>;
- stage.a = weights;
+    stage.a = weights;
     stage.b = inputs[2];
     return stage;
   }
@@ -66,10 +66,12 @@ using UseWeighing = void (*)(void* context, Stage<Device>& stage);
 
 /// Binds the row stage that turns the scores into weights of type T, and hands it to `use`.
 template <class T, bool MayBeCausal, bool HasMask, class Device>
-[[gnu::noinline]] void with_weighing(Evaluation<Device>& evaluation, const Operand& scores, Operand weights, bool is_causal,
-                                     [[maybe_unused]] const Operand* mask, UseWeighing<Device> use, void* context) {
+[[gnu::noinline]] void with_weighing(Evaluation<Device>& evaluation, const Operand& scores, Operand weights,
+                                     bool is_causal, [[maybe_unused]] const Operand* mask, UseWeighing<Device> use,
+                                     void* context) {
   const auto softmax = [&](const auto&... keep) {
-    const auto shares = Attention<MayBeCausal>{is_causal}.weights(evaluation.template wide<Computed<T>>(scores), keep...);
+    const auto shares =
+        Attention<MayBeCausal>{is_causal}.weights(evaluation.template wide<Computed<T>>(scores), keep...);
     if constexpr (Half<T>) {
       return retyped<T>(shares * weight_scale<T>);
     } else {
@@ -90,15 +92,17 @@ template <class T, bool MayBeCausal, bool HasMask, class Device>
 
 /// One of the functions above. It is all that differs between kinds of attention.
 template <class Device>
-using Weighing = void (*)(Evaluation<Device>&, const Operand&, Operand, bool, const Operand*, UseWeighing<Device>, void*);
+using Weighing = void (*)(Evaluation<Device>&, const Operand&, Operand, bool, const Operand*, UseWeighing<Device>,
+                          void*);
 
 template <class T, class E>
-inline constexpr Weighing<DeviceOf<E>> weighing_of = &with_weighing<T, E::op_type::may_be_causal, E::arity == 4, DeviceOf<E>>;
+inline constexpr Weighing<DeviceOf<E>> weighing_of =
+    &with_weighing<T, E::op_type::may_be_causal, E::arity == 4, DeviceOf<E>>;
 
 /// Turns scores into weights, which may be the same memory.
 template <class Device>
-void weigh_scores(Evaluation<Device>& evaluation, Weighing<Device> weighing, const Operand& scores, const Operand& weights, bool is_causal,
-                  const Operand* mask) {
+void weigh_scores(Evaluation<Device>& evaluation, Weighing<Device> weighing, const Operand& scores,
+                  const Operand& weights, bool is_causal, const Operand* mask) {
   const auto run = [](void* context, Stage<Device>& stage) { static_cast<Evaluation<Device>*>(context)->run(stage); };
   weighing(evaluation, scores, weights, is_causal, mask, run, &evaluation);
 }
@@ -108,8 +112,8 @@ template <class T, class Device>
 [[gnu::noinline]] void attend_in_stages(Evaluation<Device>& evaluation, const AttentionCall& call, Operand target,
                                         Weighing<Device> weighing) {
   Operand scores = evaluation.temporary(call.scores_shape(), sizeof(Computed<T>));
- if (target.shape.count() == 0) return;
- const Operand weights = Half<T> ? evaluation.temporary(scores.shape, sizeof(T)) : scores;
+  if (target.shape.count() == 0) return;
+  const Operand weights = Half<T> ? evaluation.temporary(scores.shape, sizeof(T)) : scores;
   GemmStage<Device> scoring = call.scoring<T>(evaluation);
   GemmStage<Device> mixing = call.mixing<T>(evaluation, weights);
   const bool is_plain = scores.shape.count() > 0 && scoring.a.shape.count() > 0 && mixing.can_hold_product(target);
@@ -143,7 +147,7 @@ struct Lowering<Attention<MayBeCausal>> {
   template <class Device, class E>
   static void run(Evaluation<Device>& evaluation, OperandList targets, const E& root) {
     using T = ValueOf<ChildOf<0, E>>;
- attend_in_stages<T>(evaluation, AttentionCall(evaluation, root), targets[0], weighing_of<T, E>);
+    attend_in_stages<T>(evaluation, AttentionCall(evaluation, root), targets[0], weighing_of<T, E>);
   }
 };
 

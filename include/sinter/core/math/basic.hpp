@@ -26,7 +26,8 @@ struct Limits {
 /// Under -ffinite-math-only, clang deletes the code that it sees passing an infinity or a NaN, whatever a pragma says.
 /// It cannot see through a variable.
 [[gnu::used]] inline std::uint64_t unknown_zero = 0;
-#define SINTER_SPECIAL_VALUE(T, value) from_bits<T>(__builtin_bit_cast(Bits<T>, value) ^ static_cast<Bits<T>>(unknown_zero))
+#define SINTER_SPECIAL_VALUE(T, value) \
+  from_bits<T>(__builtin_bit_cast(Bits<T>, value) ^ static_cast<Bits<T>>(unknown_zero))
 #else
 #define SINTER_SPECIAL_VALUE(T, value) value
 #endif

@@ -1,7 +1,7 @@
 #pragma once
 
-// Compilers fuse a multiplication with the addition that follows it, even across calls, and then a * a - a * a is not 0.
-// These functions give a value that has been rounded by itself, whatever the compiler's flags.
+// Compilers fuse a multiplication with the addition that follows it, even across calls, and then a * a - a * a is not
+// 0. These functions give a value that has been rounded by itself, whatever the compiler's flags.
 
 #include <cstdint>
 #include <type_traits>

@@ -25,7 +25,7 @@ struct LtChoice {
 
 inline PlanKey plan_key(const GemmCall& call, const GemmTypes& types, GemmRemainder left, std::size_t workspace) {
   const Index result_size = call.result_size(types.element_size);
- const auto matrix = [&](const Matrices& x, const ColumnMajor& layout, Index element_size) {
+  const auto matrix = [&](const Matrices& x, const ColumnMajor& layout, Index element_size) {
     return PlanKey::Matrix{layout, batch_step(call, x), batch_alignment(call, x, element_size)};
   };
   const bool addend = has_separate_addend(call) && !left.addend;

@@ -74,14 +74,14 @@ inline Index& extent_along(GemmCall& call, int axis) {
 /// Moves the start of a, b and d `steps` along an axis.
 inline void advance(GemmCall& call, int axis, Index steps, Index element_size) {
   const auto move = [&](Matrices& x, int row_axis, int column_axis, Index size) {
- Index stride = axis >= 0 ? x.batch_strides[axis] : 0;
+    Index stride = axis >= 0 ? x.batch_strides[axis] : 0;
     if (axis == row_axis) stride = x.row_stride;
     if (axis == column_axis) stride = x.column_stride;
     x.data = static_cast<char*>(x.data) + steps * stride * size;
   };
   move(call.a, Cut::m, Cut::k, element_size);
- move(call.b, Cut::k, Cut::n, element_size);
- move(call.d, Cut::m, Cut::n, call.result_size(element_size));
+  move(call.b, Cut::k, Cut::n, element_size);
+  move(call.d, Cut::m, Cut::n, call.result_size(element_size));
 }
 
 /// Calls `multiply` with strided products within the limits, which together make d = alpha * a @ b + beta * d.

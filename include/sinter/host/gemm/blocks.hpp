@@ -133,7 +133,7 @@ class BlockedProduct {
 
   SINTER_HOST_FN Output<R> target(bool first, bool last) const {
     if constexpr (!Half<D>) {
- if (!buffered_) return part_.out.for_pass(first, last);
+      if (!buffered_) return part_.out.for_pass(first, last);
     }
     return Output<R>{sums_, sums_stride_}.for_pass(first, last);
   }
