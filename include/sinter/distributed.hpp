@@ -2,7 +2,7 @@
 
 // Training on several devices of one machine. Under nvcc it needs NCCL.
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include "sinter/distributed/host_threads.hpp"
 #include "sinter/distributed/launch.hpp"
@@ -16,4 +16,4 @@
 #include "sinter/distributed/nccl_threads.hpp"
 #endif
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

@@ -2,7 +2,7 @@
 
 // Shares tensors with NumPy, PyTorch and others, without a copy. Its CMake target is sinter::dlpack.
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include <algorithm>
 #include <concepts>
@@ -65,4 +65,4 @@ Tensor<T, Rank, Device> from_dlpack(Managed* managed) {
 
 }  // namespace sinter
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

@@ -6,7 +6,7 @@
 #error "sinter: sinter/mpi.hpp needs MPI; install one (libopenmpi-dev), and link sinter::mpi or compile with mpicxx"
 #endif
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include <memory>
 
@@ -30,4 +30,4 @@ Group<Device> mpi_group(MPI_Comm communicator, Device device = {}) {
 
 }  // namespace sinter::distributed
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

@@ -2,7 +2,7 @@
 
 // Training: autograd, losses, modules, optimizers and the data loader.
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/data/data.hpp"
@@ -23,4 +23,4 @@
 #include "sinter/prebuilt/training.hpp"
 #endif
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

@@ -2,7 +2,7 @@
 
 // NumPy's .npy files.
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include <concepts>
 #include <filesystem>
@@ -42,4 +42,4 @@ void save_npy(const std::filesystem::path& path, const X& x) {
 
 }  // namespace sinter
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

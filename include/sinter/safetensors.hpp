@@ -2,7 +2,7 @@
 
 // Safetensors files. This header alone needs nlohmann/json; its CMake target is sinter::safetensors.
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include <filesystem>
 #include <map>
@@ -77,4 +77,4 @@ inline void save_safetensors(const std::filesystem::path& path, const std::vecto
 
 }  // namespace sinter
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

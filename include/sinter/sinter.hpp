@@ -2,7 +2,7 @@
 
 // Tensors, expressions and both back ends. It needs only the standard library and, under nvcc, the CUDA toolkit.
 
-#include "sinter/core/macros_off.hpp"
+#include "sinter/core/headers_begin.hpp"
 
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/tf32.hpp"
@@ -26,4 +26,4 @@
 #include "sinter/prebuilt/stages.hpp"
 #endif
 
-#include "sinter/core/macros_on.hpp"
+#include "sinter/core/headers_end.hpp"

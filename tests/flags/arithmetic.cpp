@@ -23,9 +23,9 @@ int failures = 0;
 template <class X>
 void expect(const char* name, const X& x, double low, double high) {
   for (const auto element : x.to_vector()) {
-    const std::string printed = std::to_string(static_cast<double>(element));
-    if (printed.find('n') == std::string::npos && element >= low && element <= high) continue;
-    std::printf("%s gives %.9g, not %.9g to %.9g\n", name, static_cast<double>(element), low, high);
+    const auto value = static_cast<double>(element);
+    if (std::to_string(value).find('n') == std::string::npos && value >= low && value <= high) continue;
+    std::printf("%s gives %.9g, not %.9g to %.9g\n", name, value, low, high);
     ++failures;
     return;
   }

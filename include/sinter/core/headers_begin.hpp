@@ -1,7 +1,11 @@
-// Other headers define macros with everyday names: Qt's `slots`, <complex.h>'s `I`, <windows.h>'s `min`, and those of
-// X11 and of game engines. Each public header includes this file first and core/macros_on.hpp last, so that its own
-// code does not see them. It has no include guard.
+// Each public header includes this file first and core/headers_end.hpp last, so that the user's macros and warnings do
+// not reach its code. It has no include guard.
 
+// Sizes and indices are signed throughout, and meet the unsigned ones of the standard library.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+
+// Qt, <complex.h>, <windows.h>, X11 and game engines define these.
 #pragma push_macro("slots")
 #undef slots
 #pragma push_macro("signals")

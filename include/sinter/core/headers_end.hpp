@@ -1,4 +1,6 @@
-// Brings back the macros that core/macros_off.hpp put aside. It has no include guard.
+// Undoes core/headers_begin.hpp. It has no include guard.
+
+#pragma GCC diagnostic pop
 
 #pragma pop_macro("slots")
 #pragma pop_macro("signals")
