@@ -224,7 +224,7 @@ TEST_CASE_TEMPLATE("gemm matches plain loops across blocks and threads", T, floa
 TEST_CASE("the tiles of AVX-512 are right on any CPU") {
   const Gemm<float> gemm = [](const GemmCall& call, host::BlockHook hook) {
     using namespace host::dense;
-    host::dense::Product<float>(kernels_for<float, Isa::baseline, avx512_geometry>, call, hook).run();
+    host::dense::Product<float, float>(kernels_for<float, Isa::baseline, avx512_geometry>, call, hook).run();
   };
   check_random_cases<float>(200, gemm);
   check_large_cases<float>(gemm);

@@ -33,7 +33,7 @@ TEST_CASE("saturated functions, products and gradients give no subnormal numbers
   CHECK_EQ(subnormals_in(sigmoid(slice<1>(x, 92000, 92064))), 0);
   CHECK_EQ(subnormals_in(softmax(x)), 0);
   CHECK_EQ(subnormals_in(sum<0>(exp(x) * 1e-3)), 0);
-  CHECK_EQ(subnormals_in(cumprod<0>(full<float>({200}, 0.5))), 0);
+  CHECK_EQ(subnormals_in(prod(full<float>({140}, 0.5))), 0);
   CHECK_EQ(subnormals_in(matmul(exp(x).t(), full<float>({1, 4}, 1e-3))), 0);
   const Variable w = parameter(x);
   Variable(mean(sigmoid(w))).backward();

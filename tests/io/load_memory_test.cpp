@@ -39,7 +39,7 @@ std::size_t process_bytes(const std::string& label) {
 template <class Load>
 double peak_growth(std::size_t loaded_bytes, Load load) {
   // Memory that earlier tests have freed would otherwise be used again without showing.
-  detail::host::pool.trim();
+  empty_cache(Host{});
   ::malloc_trim(0);
   constexpr const char* reset_peak = "5";
   REQUIRE((std::ofstream("/proc/self/clear_refs") << reset_peak << std::flush).good());

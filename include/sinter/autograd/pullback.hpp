@@ -55,7 +55,7 @@ SINTER_FN auto forward_pass(const RunOperation<T, Op, Parts...>& operation, cons
 template <class T, class Op, class... Parts>
 SINTER_FN ForwardValues<T, Parts...> forward_over(const Op& op, Parts... parts) {
   if constexpr (IsUserFunctor<Op>) {
-    return {result_of<Op, T>(op.functor(parts.value...)), pack(parts...)};
+    return {result_of<Op, T>(math::sealed(op.functor(math::sealed(parts.value)...))), pack(parts...)};
   } else {
     return {result_of<Op, T>(op(parts.value...)), pack(parts...)};
   }

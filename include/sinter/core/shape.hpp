@@ -27,7 +27,7 @@ struct IndexArgument {
   Index value;
 
   template <std::convertible_to<Index> N>
-  constexpr IndexArgument(const N& number) : value(to_index(number)) {}  // NOLINT(google-explicit-constructor)
+  constexpr IndexArgument(N number) : value(to_index(number)) {}  // NOLINT(google-explicit-constructor)
 };
 
 /// One entry of a braced shape. It converts from any integer, so that `{v.size(), 3}` does not narrow.

@@ -166,7 +166,7 @@ template <class Result, class Op, int... I, class... Readers>
 struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   SINTER_HOST_FN Result operator[](int lane) const {
     if constexpr (IsUserFunctor<Op>) {
-      return result_of<Op, Result>(op.functor(at<I>(readers)[lane]...));
+      return result_of<Op, Result>(math::sealed(op.functor(math::sealed(at<I>(readers)[lane])...)));
     } else {
       return result_of<Op, Result>(op(at<I>(readers)[lane]...));
     }

@@ -27,7 +27,7 @@ struct RunningProduct : Product<T> {
 template <std::floating_point T>
 struct RunningProduct<T> {
   static constexpr const char* name = "cumprod";
-  static constexpr bool underflows = true;
+  
   using type = T;
   /// A mantissa whose magnitude is in [1, 2), or that is 0, infinite or NaN; and a power of two.
   using State = Pack<T, std::int32_t>;
@@ -45,7 +45,9 @@ struct RunningProduct<T> {
   /// Two factors reach every exponent of T, and only the second one rounds.
   SINTER_FN static T finish(State state, Index /*count*/) {
     const std::int32_t exponent = within(at<1>(state), 2 * (bias - 1));
-    return at<0>(state) * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2);
+    // A product that has vanished is multiplied by 0, as an underflow is slow on x86.
+    const bool has_vanished = (exponent < -bias - fraction_bits) & math::isfinite(at<0>(state));
+    return at<0>(state) * power_of_two(exponent / 2) * math::select(has_vanished, T(0), power_of_two(exponent - exponent / 2));
   }
 
  private:

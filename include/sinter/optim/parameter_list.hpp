@@ -10,7 +10,10 @@
 
 namespace sinter::detail {
 
-struct ParameterGroups : Counted, RefList<ParameterGroup> {};
+struct ParameterGroups : Counted, RefList<ParameterGroup> {
+  /// The members of all groups, so that a model of many parameters is not searched once for each.
+  SmallVector<const ParameterGroup::Member*> by_address;
+};
 
 /// Gathers parameters into groups, each of them once.
 class ParameterCollector {
@@ -38,7 +41,7 @@ class ParameterCollector {
                                  Storage& storage, void* values) {
     const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * typed.element_size;
     const int place = place_for(values, trainable);
-    if (place < by_address_.size() && by_address_[place]->trainable.get() == &trainable) return;
+    if (place < groups_->by_address.size() && groups_->by_address[place]->trainable.get() == &trainable) return;
     if (bytes != 0) {
       refuse_overlap(place, 1, name, values, bytes);
       refuse_overlap(place - 1, -1, name, values, bytes);
@@ -61,21 +64,21 @@ class ParameterCollector {
     member.storage = &storage;
     member.values = values;
     member.value_bytes = bytes;
-    by_address_.push_back(&member);
-    const ParameterGroup::Member** from = by_address_.begin() + place;
-    std::memmove(from + 1, from, static_cast<std::size_t>(by_address_.size() - 1 - place) * sizeof(void*));
+    groups_->by_address.push_back(&member);
+    const ParameterGroup::Member** from = groups_->by_address.begin() + place;
+    std::memmove(from + 1, from, static_cast<std::size_t>(groups_->by_address.size() - 1 - place) * sizeof(void*));
     *from = &member;
   }
 
  private:
   static std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 
-  /// Where a parameter stands in `by_address_`, or would.
+  /// Where a parameter stands in `by_address`, or would.
   int place_for(const void* values, const Entry& trainable) const {
     int low = 0;
-    for (int high = by_address_.size(); low < high;) {
+    for (int high = groups_->by_address.size(); low < high;) {
       const int middle = (low + high) / 2;
-      const ParameterGroup::Member& other = *by_address_[middle];
+      const ParameterGroup::Member& other = *groups_->by_address[middle];
       const bool is_before = other.values != values ? number_of(other.values) < number_of(values)
                                                     : number_of(other.trainable.get()) < number_of(&trainable);
       (is_before ? low : high) = is_before ? middle + 1 : middle;
@@ -86,8 +89,8 @@ class ParameterCollector {
   /// Those that are there do not overlap, so only the nearest one with elements, in either direction, can overlap a new
   /// one.
   void refuse_overlap(int place, int direction, const std::string& name, const void* values, std::size_t bytes) const {
-    for (; place >= 0 && place < by_address_.size(); place += direction) {
-      const ParameterGroup::Member& other = *by_address_[place];
+    for (; place >= 0 && place < groups_->by_address.size(); place += direction) {
+      const ParameterGroup::Member& other = *groups_->by_address[place];
       if (other.value_bytes == 0) continue;
       if (number_of(values) >= number_of(other.values) + other.value_bytes ||
           number_of(other.values) >= number_of(values) + bytes)
@@ -97,8 +100,6 @@ class ParameterCollector {
     }
   }
 
-  /// The members of all groups, so that a model of many parameters is not searched once for each.
-  SmallVector<const ParameterGroup::Member*> by_address_;
   Ref<ParameterGroups> groups_{new ParameterGroups};
 };
 

@@ -59,5 +59,15 @@ SINTER_FN T quotient(T a, T b) {
 
 #endif
 
+/// For a value that enters or leaves the user's functor. Clang compiles that with the user's flags, which may let it
+/// move an addition of -0 elsewhere, but not an operation on bits.
+template <class T>
+SINTER_FN T sealed(T x) {
+#if defined(__clang__) && !defined(__CUDA_ARCH__)
+  if constexpr (std::is_floating_point_v<T>) return from_bits<T>(to_bits(x) ^ to_bits(opaque_zero<T>()) ^ sign_bit<T>);
+#endif
+  return x;
+}
+
 }  // namespace sinter::detail::math
 SINTER_STRICT_FLOAT_END
