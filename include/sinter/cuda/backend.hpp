@@ -59,8 +59,9 @@ void Stages<Cuda>::row(const Stage<Cuda>& stage) {
       cuda::held_chunks<width>,
       Ends,
       facts.merged_slots,
-      facts.is_fold,
-      facts.is_read_packed};
+      facts.has_pass,
+      facts.is_read_packed,
+      facts.is_packed_in_step};
   cuda::launch_rows(stage, kernels, &parameters, parameters.table, parameters.table.slots, parameters.plan);
 }
 

@@ -72,7 +72,7 @@ struct Slot {
     std::uint64_t counter;
   };
   std::int16_t same_as;
-  /// Its vectors are packed and aligned.
+  /// Its vectors are packed and aligned, counting from where the rows are walked.
   bool is_wide;
   bool is_staged;
   std::uint8_t element_size;
@@ -102,6 +102,14 @@ struct Table : Layout {
   static_assert(Count * sizeof(Slot) < most_bytes, "sinter: this expression has too many operands; cut it with eval");
   Slot slots[Count];
 };
+
+/// Where one slot is at a turn of all loops, if they were added as one group.
+SINTER_DEVICE_FN Index offset_of_row(const Layout& layout, const Slot& slot, Index turn) {
+  Index offset = 0;
+#pragma unroll 1
+  for (int loop = 1; loop < layout.loop_count; ++loop) offset += layout.extents[loop].split(turn) * slot.strides[loop];
+  return offset + turn * slot.strides[0];
+}
 
 /// Where each slot is, apart from the column.
 template <int Count>
@@ -226,6 +234,20 @@ class TableWriter {
       return slot.skew_mask;
     }
     return 0;
+  }
+
+  /// After a skew for the slot `guide`: lets the slots use vectors that are aligned wherever the guide's skewed rows
+  /// are.
+  [[gnu::noinline]] void widen_with(int guide, int width) {
+    const Slot& lead = slots_[guide];
+    if (lead.skew_mask + 1 < width) return;
+    for (int i = 0; i < count(); ++i) {
+      Slot& slot = slots_[i];
+      if (!operand(i).in_memory() || slot.column_stride != 1) continue;
+      Index bits = (slot.phase - lead.phase) | operand(i).gather_stride;
+      for (int loop = 0; loop < layout_.loop_count; ++loop) bits |= slot.strides[loop] - lead.strides[loop];
+      slot.is_wide = bits % smaller(width, vector_bytes / slot.element_size) == 0;
+    }
   }
 
   [[gnu::noinline]] void watch_indices(Launch& launch) {

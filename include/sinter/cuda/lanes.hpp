@@ -3,92 +3,12 @@
 #include <cstdint>
 
 #include "sinter/core/philox.hpp"
-#include "sinter/cuda/indexing.hpp"
+#include "sinter/cuda/loads.hpp"
 
 // A thread's elements of each operand are loaded first, all of them, and then computed on. Functors are called from
 // __device__ code alone, so that one without SINTER_FN is an error and not a kernel that does nothing.
 
 namespace sinter::detail::cuda {
-
-template <class T, int Width>
-struct Lanes {
-  SINTER_DEVICE_FN T operator[](int lane) const { return values[lane]; }
-  T values[Width];
-};
-
-template <class T>
-struct Uniform {
-  SINTER_DEVICE_FN T operator[](int /*lane*/) const { return value; }
-  T value;
-};
-
-template <int Bytes>
-struct WordOf;
-template <>
-struct WordOf<1> : std::type_identity<std::uint8_t> {};
-template <>
-struct WordOf<2> : std::type_identity<std::uint16_t> {};
-template <>
-struct WordOf<4> : std::type_identity<std::uint32_t> {};
-template <>
-struct WordOf<8> : std::type_identity<std::uint64_t> {};
-
-/// Elements as memory holds them, moved in accesses of up to 16 bytes.
-template <class T, int Width>
-struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Vector {
-  using Element = std::conditional_t<std::is_floating_point_v<T>, T, typename WordOf<sizeof(T)>::type>;
-
-  SINTER_DEVICE_FN Computed<T> get(int lane) const {
-    if constexpr (Half<T>) {
-      return T::from_bits(elements[lane]);
-    } else {
-      return static_cast<T>(elements[lane]);
-    }
-  }
-  SINTER_DEVICE_FN void set(int lane, Computed<T> value) {
-    if constexpr (Half<T>) {
-      elements[lane] = T(value).bits();
-    } else {
-      elements[lane] = static_cast<Element>(value);
-    }
-  }
-
-  Element elements[Width];
-};
-
-template <class T, int Width>
-SINTER_DEVICE_FN Lanes<Computed<T>, Width> load_vector(const T* first) {
-  const Vector<T, Width> vector = *reinterpret_cast<const Vector<T, Width>*>(first);
-  Lanes<Computed<T>, Width> lanes;
-#pragma unroll
-  for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = vector.get(lane);
-  return lanes;
-}
-
-/// Lanes past the place's count repeat its first element.
-template <class T, int Width>
-SINTER_DEVICE_FN Lanes<Computed<T>, Width> load(const Slot& slot, Index offset, Place place) {
-  const T* first = reinterpret_cast<const T*>(slot.data) + offset + place.column * slot.column_stride;
-  if (Width > 1 && slot.is_wide && place.count == Width) return load_vector<T, Width>(first);
-  const Index step = place.pitch * slot.column_stride;
-  const int count = slot.column_stride == 0 ? 1 : place.count;
-  // Threads in a sector that begins before their warp's run load their first lane last. Then every load of the warp
-  // but the last takes whole sectors.
-  const auto in_sector = static_cast<int>((offset + place.column + slot.phase) & Index{sector_bytes / sizeof(T) - 1});
-  const bool rotates = Width > 1 && slot.column_stride == 1 && count == Width && in_sector > place.rank;
-  const T* next = rotates ? first + step : first;
-  Computed<T> loaded[Width] = {};
-#pragma unroll
-  for (int turn = 0; turn < Width; ++turn, next += step) {
-    if (turn == 0 || turn < count)
-      loaded[turn] = static_cast<Computed<T>>(*(turn == Width - 1 && rotates ? first : next));
-  }
-  Lanes<Computed<T>, Width> lanes;
-#pragma unroll
-  for (int lane = 0; lane < Width; ++lane)
-    lanes.values[lane] = rotates ? loaded[(lane + Width - 1) % Width] : lane < count ? loaded[lane] : loaded[0];
-  return lanes;
-}
 
 __device__ __noinline__ inline void report_index(IndexFault* fault, Index index, Index size) {
   report_bad_index(fault, index, size);
@@ -185,13 +105,14 @@ struct Loader {
     const Slot& slot = table.slots[Target];
     auto* first = reinterpret_cast<typename Vector<T, Width>::Element*>(slot.data) + offsets.of[Target] +
                   place.column * slot.column_stride;
-    if (Width > 1 && slot.is_wide && place.count == Width) {
+    if (is_one_vector<Width>(slot, place)) {
       *reinterpret_cast<Vector<T, Width>*>(first) = vector;
       return;
     }
+    const Index step = place.pitch * slot.column_stride;
 #pragma unroll
-    for (int lane = 0; lane < Width; ++lane) {
-      if (lane < place.count) first[lane * place.pitch * slot.column_stride] = vector.elements[lane];
+    for (int lane = 0; lane < Width; ++lane, first += step) {
+      if (lane < place.count) *first = vector.elements[lane];
     }
   }
 

@@ -24,12 +24,12 @@ struct ListTable {
 
   unsigned blocks() const { return first_block[count]; }
 
-  /// The tensor that this block works on.
-  SINTER_DEVICE_FN int position() const {
+  /// The tensor that a block works on.
+  SINTER_DEVICE_FN int position(unsigned block) const {
     int low = 0;
     for (int high = count; high - low > 1;) {
       const int middle = (low + high) / 2;
-      (first_block[middle] <= blockIdx.x ? low : high) = middle;
+      (first_block[middle] <= block ? low : high) = middle;
     }
     return low;
   }
@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(block_threads) update_kernel(const __grid_cons
   using C = Computed<T>;
   using Tile = ListTile<T>;
   constexpr int most_states = Rule::states > 0 ? Rule::states : 1;
-  const int position = given.table.position();
+  const int position = given.table.position(blockIdx.x);
   const ListEntry& entry = given.table.entries[position];
   const Tile tile(given.table, position);
   const auto state_array = [&](int k) { return static_cast<C*>(entry.state) + k * state_stride(entry.count); };
@@ -169,19 +169,57 @@ SINTER_DEVICE_FN double sum_over_block(double value) {
   return at<0>(merge_threads<AddDoubles, false>(pack(value), static_cast<int>(threadIdx.x), 0, block_bits));
 }
 
+/// A thread of the norm has this many vectors in flight, which keeps memory busy with one wave of blocks.
+inline constexpr int norm_vectors = 4;
+template <class T>
+inline constexpr int norm_tile_elements = block_threads * norm_vectors * ListTile<T>::width;
+
+/// This thread's share of the squares in a tile, which starts at `first` with `left` elements of its tensor to go.
+template <class T>
+SINTER_DEVICE_FN Computed<T> squares_in_tile(const T* first, Index left) {
+  constexpr int width = ListTile<T>::width;
+  Computed<T> squares = 0;
+  if (left >= norm_tile_elements<T> && reinterpret_cast<std::uintptr_t>(first) % vector_bytes == 0) {
+    PackedVector<T, width> vectors[norm_vectors];
+#pragma unroll
+    for (int turn = 0; turn < norm_vectors; ++turn)
+      vectors[turn] = PackedVector<T, width>::from(first + threadIdx.x * width + turn * block_threads * width);
+#pragma unroll
+    for (const auto& vector : vectors) {
+#pragma unroll
+      for (int lane = 0; lane < width; ++lane) squares += vector[lane] * vector[lane];
+    }
+    return squares;
+  }
+  const int count = at_most(left, norm_tile_elements<T>);
+#pragma unroll 1
+  for (auto begin = static_cast<int>(threadIdx.x); begin < count; begin += norm_vectors * block_threads) {
+    PackedVector<T, 1> scalars[norm_vectors] = {};
+#pragma unroll
+    for (int turn = 0; turn < norm_vectors; ++turn) {
+      if (begin + turn * block_threads < count)
+        scalars[turn] = PackedVector<T, 1>::from(first + begin + turn * block_threads);
+    }
+#pragma unroll
+    for (const auto& scalar : scalars) squares += scalar[0] * scalar[0];
+  }
+  return squares;
+}
+
+/// The table counts tiles here, and at most one wave of blocks shares them out. Each block ends in a fence and an
+/// atomic on the one ticket, so a block for each tile would queue on that address.
 template <class T>
 __global__ void __launch_bounds__(block_threads) norm_kernel(const __grid_constant__ NormParameters given) {
-  using Tile = ListTile<T>;
-  const int position = given.table.position();
-  const Tile tile(given.table, position);
-  Computed<T> squares = 0;
-#pragma unroll
-  for (int turn = 0; turn < Tile::turns; ++turn) {
-    const auto run = tile.load(static_cast<const T*>(given.table.entries[position].gradients), turn);
-#pragma unroll
-    for (int lane = 0; lane < Tile::width; ++lane) squares += run.get(lane) * run.get(lane);
+  const ListTable& table = given.table;
+  double sum = 0;
+#pragma unroll 1
+  for (unsigned tile = blockIdx.x; tile < table.first_block[table.count]; tile += gridDim.x) {
+    const int position = table.position(tile);
+    const ListEntry& entry = table.entries[position];
+    const Index begin = Index{tile - table.first_block[position]} * norm_tile_elements<T>;
+    sum += squares_in_tile(static_cast<const T*>(entry.gradients) + begin, entry.count - begin);
   }
-  double sum = sum_over_block(squares);
+  sum = sum_over_block(sum);
   if (threadIdx.x == 0) given.sums[blockIdx.x] = sum;
   if (!is_last_block(given.ticket, gridDim.x)) return;
 
@@ -213,14 +251,15 @@ struct ListStages<Cuda> {
   template <class T>
   static void norm(Cuda device, List list, ListNorm* result, bool adds) {
     for (; !list.empty(); adds = true) {
-      cuda::NormParameters given{{list, cuda::ListTile<T>::block_elements}, result, adds, nullptr, nullptr};
+      cuda::NormParameters given{{list, cuda::norm_tile_elements<T>}, result, adds, nullptr, nullptr};
+      const auto blocks = static_cast<unsigned>(smaller(given.table.blocks(), cuda::plenty_of_blocks));
       const StorageRef sums =
-          cuda::allocate(cuda::current_queue(device), given.table.blocks() * sizeof(double), cuda::Purpose::tensor);
+          cuda::allocate(cuda::current_queue(device), blocks * sizeof(double), cuda::Purpose::tensor);
       cuda::Launch launch(device, {"norm of the gradients"});
       given.sums = static_cast<double*>(sums->data);
       given.ticket = launch.tickets();
-      cuda::launch_kernel(launch, reinterpret_cast<const void*>(&cuda::norm_kernel<T>), given.table.blocks(),
-                          cuda::block_threads, &given);
+      cuda::launch_kernel(launch, reinterpret_cast<const void*>(&cuda::norm_kernel<T>), blocks, cuda::block_threads,
+                          &given);
     }
   }
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sinter/cuda/transposing.hpp"
+#include "sinter/cuda/map_inputs.hpp"
 
 namespace sinter::detail::cuda {
 
@@ -30,12 +30,14 @@ template <class Device>
     const Index vectors = divide_up(layout.columns, width);
     const Index most = transposes ? smaller(transposing_columns / width, most_transposing_threads) : block_threads;
     tiling.shift = log2_up(smaller(vectors, most));
-    tiling.tile_rows = block_threads >> tiling.shift;
+    if (transposes) tiling.tile_bits = static_cast<int>(smaller(tiling.shift + log2_up(tiling.rows), block_bits));
+    tiling.tile_rows = 1 << (tiling.tile_bits - tiling.shift);
     cut_columns(tiling, stage.targets, table, layout, width, warp_size);
   }
   const Index row_tiles =
       shared_bytes > 0 ? tiling.row_tiles.value * loops.turns(2) : divide_up(tiling.rows, tiling.tile_rows);
-  const unsigned blocks = checked_blocks(tiling.column_tiles.value * row_tiles);
+  const Index tiles = checked_blocks(tiling.column_tiles.value * row_tiles);
+  const auto blocks = static_cast<unsigned>(divide_up(tiles, block_threads >> tiling.tile_bits));
   if (stage.reporting.note != nullptr &&
       stage.reporting.say({counted(blocks, "block"), ", ", width > 1 ? access_name(is_wide) : "an element a thread",
                            transposes ? ", tiled to transpose" : "", shared_bytes > 0 ? " in shared memory" : ""})) {
@@ -65,18 +67,19 @@ __global__ void __launch_bounds__(block_threads)
       __syncthreads();
     }
   }
-  auto thread = static_cast<int>(threadIdx.x);
+  int thread = tiling.thread_in_tile();
 #pragma unroll 1
   do {
-    unsigned block = blockIdx.x;
-    asm volatile("" : "+r"(block), "+r"(thread));  // Most maps make one turn, so nothing is worth a register to keep.
-    const Tile tile = tile_of(tiling, block, width);
+    unsigned number = tiling.own_tile();
+    asm volatile("" : "+r"(number), "+r"(thread));  // Most maps make one turn, so nothing is worth a register to keep.
+    const Tile tile = tile_of(tiling, number, width);
     Offsets<Count> offsets;
     Place place;
     if (locate<width>(table, tiling, tile, thread, offsets, place)) {
-      const auto column = static_cast<int>(place.column - tile.first_column);
+      const int column = tiling.margin + static_cast<int>(place.column - tile.first_column);
+      const Cell cell{column * tiling.pitch + (thread >> tiling.shift), place.pitch * tiling.pitch};
       store_results<Outputs>(parameters.tree,
-                             TileLoader<width, Count>{{table, offsets, place}, tiling, thread >> tiling.shift, column});
+                             MapLoader<Tree, width, Count>({table, offsets, place}, tiling.is_staged(), cell));
     }
     thread += block_threads;
   } while (element_sizes<Tree> != 0 && thread < tiling.tile_rows << tiling.shift);

@@ -77,11 +77,12 @@ SINTER_DEVICE_FN void add_batches(State (&states)[Width], const Fold& fold, cons
 /// Leaves the block's states in its first threads along the reduced axes; without kept columns, in their first lane.
 template <class Reducer, int Width, class State>
 SINTER_DEVICE_FN void merge_block(State (&states)[Width], const ReducePlan& plan) {
+  const int low = plan.keeps_columns ? plan.column_bits : 0;
 #pragma unroll
   for (int lane = 0; lane < Width; ++lane) {
     if (lane > 0 && !plan.keeps_columns) break;
-    states[lane] = merge_threads<Reducer, false>(states[lane], static_cast<int>(threadIdx.x),
-                                                 plan.keeps_columns ? plan.column_bits : 0, plan.group_bits);
+    states[lane] = merge_warps<Reducer, false>(merge_in_warp<Reducer>(states[lane], low, plan.group_bits),
+                                               static_cast<int>(threadIdx.x), low, plan.group_bits);
   }
 }
 

@@ -70,7 +70,10 @@ inline dim3 shape_reduction(ReducePlan& plan, const Layout& layout, int width, I
   const Index tile_bytes = (block_threads >> members_bits) * (plan.keeps_columns ? width : 1) * state_bytes;
   const Index fewest_turns =
       larger(fewest_shared_turns, divide_up(tile_bytes * read_to_state_ratio, Index{block_threads} * vector_bytes));
-  const Index wanted = larger(divide_up(plenty_of_blocks, tiles), divide_up(turns_per_thread(), longest_sum));
+  const Index fewest_splits = larger(divide_up(turns_per_thread(), longest_sum), 1);
+  // The split rounds down to whole waves: a few blocks more would start when the others end, and take as long again.
+  const Index waves = divide_up(tiles * fewest_splits, plenty_of_blocks);
+  const Index wanted = waves * plenty_of_blocks / tiles;
   const Index room =
       tiles > ticket_count ? 1 : smaller(static_cast<Index>(workspace_bytes(0)) / (tiles * tile_bytes), most_grid_side);
   const Index splits = larger(smaller(smaller(wanted, room), turns_per_thread() / fewest_turns), 1);

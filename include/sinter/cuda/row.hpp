@@ -15,6 +15,11 @@ inline constexpr Index turns_of_a_pass = 4;
 /// Few threads take a transposed row only if it is at most this many times as long as there are rows. Longer ones would
 /// leave most of the GPU idle.
 inline constexpr Index transposed_row_ratio = 16;
+/// A row of so many vectors gets the widest block, and so a multiprocessor to itself. The rows under way then fit the
+/// L2 cache, which serves their later passes, and each thread still makes enough turns to repay the larger merge.
+inline constexpr Index vectors_of_lone_row = 8 * most_row_threads;
+/// The threads whose vectors fill a sector.
+inline constexpr Index threads_of_sector = sector_bytes / vector_bytes;
 
 /// What planning needs to know of one row stage's kernels.
 struct RowKernels {
@@ -23,15 +28,19 @@ struct RowKernels {
   int width;
   int chunks;
   bool ends;
-  /// For each slot: `merged`, whether it is a fold, and whether the kernel that uses registers reads it as vectors.
+
+  // Each has an entry for each slot.
   const int* merged;
-  const bool* is_fold;
+  /// It is a fold with a pass of its own.
+  const bool* has_pass;
+  /// The kernel that uses registers reads it as vectors; and it does so for a step.
   const bool* is_read_packed;
+  const bool* is_packed_in_step;
 };
 
 inline bool fits_registers(const Stage<Cuda>& stage, const RowKernels& kernels, const Slot* slots, Index length) {
-  bool fits = length >= 2 * warp_size && length <= Index{block_threads} * kernels.chunks * kernels.width &&
-              length % kernels.width == 0;
+  bool fits =
+      length > 0 && length <= Index{block_threads} * kernels.chunks * kernels.width && length % kernels.width == 0;
   for (int slot = 0; slot < stage.operands.count; ++slot) {
     const Operand& operand = stage.operands[slot];
     if (kernels.is_read_packed[slot])
@@ -48,9 +57,32 @@ inline bool fits_registers(const Stage<Cuda>& stage, const RowKernels& kernels, 
 inline int number_passes(OperandList operands, const RowKernels& kernels, Slot* slots) {
   int folds = 0;
   for (int slot = 0; slot < operands.count; ++slot) {
-    if (kernels.is_fold[slot] && operands[slot].same_as < 0) slots[slot].pass = folds++;
+    if (kernels.has_pass[slot] && operands[slot].same_as < 0) slots[slot].pass = folds++;
   }
   return folds + 1;
+}
+
+/// How many threads, up to a warp, a row gets however few would do. Each spends as long on finding its row and on
+/// merging as on several vectors, so short rows share a warp. But a row's loads should fill sectors, and there should
+/// be enough threads for the GPU.
+inline Index fewest_row_threads(Index rows, Index vectors) {
+  const Index to_fill_gpu = divide_up(enough_blocks * block_threads, rows);
+  const Index wanted = larger(divide_up(vectors, chunks_of_short_row), larger(threads_of_sector, to_fill_gpu));
+  return smaller(wanted, smaller(vectors, warp_size));
+}
+
+/// The folds take vectors if every packed operand that they read allows them. The results also need that of the
+/// parameters and the targets, which a skew often leaves unaligned.
+inline void choose_wide_passes(RowPlan& plan, const Stage<Cuda>& stage, const RowKernels& kernels, const Slot* slots) {
+  plan.folds_are_wide = plan.results_are_wide = true;
+  for (int slot = 0; slot < stage.operands.count + stage.targets.count; ++slot) {
+    const bool is_target = slot >= stage.operands.count;
+    if (slots[slot].is_wide || slots[slot].column_stride != 1) continue;
+    if (!is_target && !stage.operands[slot].in_memory()) continue;
+    plan.results_are_wide = false;
+    const bool enters_only_results = is_target || (kernels.is_read_packed[slot] && !kernels.is_packed_in_step[slot]);
+    if (!enters_only_results) plan.folds_are_wide = false;
+  }
 }
 
 template <class Device>
@@ -63,7 +95,7 @@ template <class Device>
   TableWriter table(layout, slots, stage.operands, stage.targets);
   table.set_columns(last_axis, stage.shape[last_axis]);
   table.add_loops(loops.rows, 0);
-  const bool is_wide = table.choose_width(kernels.width, stage.operands, stage.targets);
+  table.choose_width(kernels.width, stage.operands, stage.targets);
   const bool in_registers = fits_registers(stage, kernels, slots, length);
   const Index vectors = divide_up(length, kernels.width);
   const int passes = number_passes(stage.operands, kernels, slots);
@@ -72,30 +104,33 @@ template <class Device>
   dim3 block;
   if (in_registers) {
     layout.columns = length;
-    shift = log2_up(larger(divide_up(vectors, kernels.chunks), warp_size));
-    block = dim3(
-        1U << shift,
-        shift > warp_bits ? 1 : static_cast<unsigned>(smaller(divide_up(rows, plenty_of_blocks), warps_of_short_rows)));
+    shift = log2_up(larger(divide_up(vectors, kernels.chunks), fewest_row_threads(rows, vectors)));
+    const Index warps = smaller(divide_up(rows << shift, plenty_of_blocks * warp_size), warps_of_short_rows);
+    block = dim3(1U << shift, shift > warp_bits ? 1 : static_cast<unsigned>(warps * warp_size >> shift));
+    plan.column_step = kernels.width << smaller(shift, warp_bits);
   } else {
     // Where rows are nearer in memory than columns, few threads share one, so that a warp's rows fill its sectors.
     const bool is_transposed =
         loops.rows_are_nearest(sector_bytes / sizeof(float)) && rows * transposed_row_ratio >= length;
     if (!is_transposed) pieces = pieces_of_row(rows, vectors, passes);
-    const bool has_many_blocks = pieces > 1 || rows >= plenty_of_blocks;
+    const bool has_many_blocks = pieces > 1 || (rows >= plenty_of_blocks && vectors < vectors_of_lone_row);
     const Index most = is_transposed     ? transposing_columns / kernels.width
                        : has_many_blocks ? block_threads
                                          : most_row_threads;
-    shift = log2_up(smaller(vectors <= warp_size ? vectors : larger(vectors / turns_of_a_pass, warp_size), most));
+    shift = log2_up(smaller(larger(vectors / turns_of_a_pass, fewest_row_threads(rows, vectors)), most));
     block = dim3(shift > warp_bits ? 1U << shift : warps_of_short_rows * warp_size);
-    table.skew_for(loops.guide, shift);
+    plan.column_step = static_cast<int>(pieces * kernels.width) << shift;
+    plan.guide = static_cast<int>(&loops.guide - stage.operands.first);
+    if (table.skew_for(loops.guide, shift) > 0) table.widen_with(plan.guide, kernels.width);
   }
-  plan.column_step = static_cast<int>(pieces * kernels.width) << shift;
+  choose_wide_passes(plan, stage, kernels, slots);
   const unsigned blocks =
       checked_blocks(pieces > 1 ? passes * rows * pieces : divide_up(rows, Index{block.x} * block.y >> shift));
   if (stage.reporting.note != nullptr &&
-      stage.reporting.say(
-          {counted(blocks, "block"), ", ", pieces > 1 ? counted(pieces, "block") : counted(1 << shift, "thread"),
-           " a row, ", in_registers ? "held in registers, " : "a pass for each reduction, ", access_name(is_wide)})) {
+      stage.reporting.say({counted(blocks, "block"), ", ",
+                           pieces > 1 ? counted(pieces, "block") : counted(1 << shift, "thread"), " a row, ",
+                           in_registers ? "held in registers, " : "a pass for each reduction, ",
+                           access_name(plan.results_are_wide)})) {
     return;
   }
   Launch launch(stage.device, stage.label);
@@ -122,17 +157,18 @@ constexpr void mark_packed(bool* marks, bool along_row) {
   }
 }
 
-template <class Node>
-concept IsFold = IsStep<Node> && Node::role == Role::fold;
-
 template <class Tree, bool Ends, class Slots = CountTo<Tree::slots>>
 struct RowFacts;
 template <class Tree, bool Ends, int... Slot>
 struct RowFacts<Tree, Ends, Ints<Slot...>> {
-  constexpr RowFacts() { mark_packed<Tree>(is_read_packed, !Ends); }
+  constexpr RowFacts() {
+    mark_packed<Tree>(is_read_packed, !Ends);
+    mark_packed<Tree>(is_packed_in_step, false);
+  }
   int merged_slots[Tree::slots] = {merged<Slot, Tree>...};
-  bool is_fold[Tree::slots] = {IsFold<NodeAt<Slot, Tree>>...};
+  bool has_pass[Tree::slots] = {(IsFold<NodeAt<Slot, Tree>> && !FollowsLargest<NodeAt<Slot, Tree>>)...};
   bool is_read_packed[Tree::slots] = {};
+  bool is_packed_in_step[Tree::slots] = {};
 };
 
 }  // namespace sinter::detail::cuda

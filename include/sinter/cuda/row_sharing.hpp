@@ -59,8 +59,8 @@ SINTER_DEVICE_FN void draw_job(const RowSharing& sharing) {
 
 template <class State>
 SINTER_DEVICE_FN State* states_of_pieces(const RowSharing& sharing, int row, int pass) {
-  return reinterpret_cast<State*>(sharing.partials +
-                                  (row * sharing.passes + pass) * sharing.pieces.value * largest_state);
+  const auto pieces = static_cast<int>(sharing.pieces.value);
+  return reinterpret_cast<State*>(sharing.partials + (row * sharing.passes + pass) * pieces * largest_state);
 }
 
 /// Leaves the state of this block's piece for the later passes.
@@ -78,7 +78,8 @@ SINTER_DEVICE_FN State take_over(const RowSharing& sharing, int row, int pass) {
   const State* states = states_of_pieces<State>(sharing, row, pass);
   State state = Reducer::identity();
 #pragma unroll 1
-  for (int piece = static_cast<int>(threadIdx.x); piece < sharing.pieces.value; piece += block_threads)
+  for (int piece = static_cast<int>(threadIdx.x); piece < static_cast<int>(sharing.pieces.value);
+       piece += block_threads)
     state = Reducer::merge(state, load_fresh(states[piece], CountTo<State::size>{}));
   return state;
 }
@@ -89,7 +90,7 @@ inline Index pieces_of_row(Index rows, Index vectors, int passes) {
   constexpr Index fewest_turns = 4;  // of a block over its piece
   if (2 * rows > plenty_of_blocks || vectors <= fewest_turns * most_row_threads) return 1;
   const Index room = static_cast<Index>(workspace_bytes(0)) / (rows * passes * largest_state);
-  const Index wanted = smaller(divide_up(plenty_of_blocks, rows), vectors / (fewest_turns * block_threads));
+  const Index wanted = smaller(plenty_of_blocks / rows, vectors / (fewest_turns * block_threads));
   return smaller(wanted, room);
 }
 

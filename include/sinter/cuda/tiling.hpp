@@ -7,14 +7,21 @@
 namespace sinter::detail::cuda {
 
 /// Each block takes a tile: `1 << shift` threads along the columns, and the others down the rows. A thread has one row,
-/// unless operands are staged in shared memory.
+/// unless operands are staged in shared memory. Where there are too few rows for that, a block takes several tiles.
 struct Tiling {
   SINTER_DEVICE_FN bool is_staged() const { return pitch > 0; }
+
+  SINTER_DEVICE_FN unsigned own_tile() const {
+    return blockIdx.x << (block_bits - tile_bits) | threadIdx.x >> tile_bits;
+  }
+  SINTER_DEVICE_FN int thread_in_tile() const { return static_cast<int>(threadIdx.x) & ((1 << tile_bits) - 1); }
 
   Divisor column_tiles;
   Index rows;
   int shift;
   int tile_rows;
+  /// `1 << tile_bits` threads share a tile.
+  int tile_bits = block_bits;
 
   // Of staged tiles.
   /// Their rows are neighbours in one loop, which has `run` turns.
@@ -32,10 +39,9 @@ struct Tile {
   Index first_column;
 };
 
-SINTER_DEVICE_FN Tile tile_of(const Tiling& tiling, unsigned block, int width) {
-  Tile tile{0, tiling.rows, block};
+SINTER_DEVICE_FN Tile tile_of(const Tiling& tiling, Index number, int width) {
+  Tile tile{0, tiling.rows, number};
   if (tiling.rows > 1) {
-    Index number = block;
     tile.first_column = tiling.column_tiles.split(number);
     tile.first_row = number * tiling.tile_rows;
     if (width > 1 && tiling.is_staged()) {
@@ -63,7 +69,7 @@ SINTER_DEVICE_FN bool locate(const Table<Count>& table, const Tiling& tiling, co
 /// The same in a kernel whose threads take one element each.
 template <int Count>
 SINTER_DEVICE_FN bool locate(const Table<Count>& table, const Tiling& tiling, Offsets<Count>& offsets, Place& place) {
-  return locate<1>(table, tiling, tile_of(tiling, blockIdx.x, 1), static_cast<int>(threadIdx.x), offsets, place);
+  return locate<1>(table, tiling, tile_of(tiling, tiling.own_tile(), 1), tiling.thread_in_tile(), offsets, place);
 }
 
 /// Cuts the columns into tiles, once `shift` is known. Returns the columns that a skew adds to a row.

@@ -56,12 +56,7 @@ SINTER_DEVICE_FN void stage_tile(const Layout& layout, const Slot* slots, int co
 #pragma unroll 1
   for (const Slot* slot = slots; slot != slots + count; ++slot) {
     if (!slot->is_staged) continue;
-    Index turn = tile.first_row;
-    Index offset = first * slot->column_stride;
-#pragma unroll 1
-    for (int loop = 1; loop < layout.loop_count; ++loop)
-      offset += layout.extents[loop].split(turn) * slot->strides[loop];
-    offset += turn * slot->strides[0];
+    const Index offset = first * slot->column_stride + offset_of_row(layout, *slot, tile.first_row);
     const auto stage_as = [&]<int Size>(Ints<Size>) {
       if constexpr ((Sizes & Size) != 0) {
         using Word = typename WordOf<Size>::type;
@@ -73,32 +68,6 @@ SINTER_DEVICE_FN void stage_tile(const Layout& layout, const Slot* slots, int co
     stage_as(Ints<1>{}), stage_as(Ints<2>{}), stage_as(Ints<4>{}), stage_as(Ints<8>{});
   }
 }
-
-/// Takes staged leaves from shared memory.
-template <int Width, int Count>
-struct TileLoader : Loader<Width, Count> {
-  template <int First, class Leaf>
-  SINTER_DEVICE_FN auto leaf() const {
-    using T = typename Leaf::stored;
-    if constexpr (std::is_base_of_v<Input<T>, Leaf>) {
-      if (const Slot& slot = this->table.slots[First]; slot.is_staged) {
-        const T* first = staged<T>(slot) + (tiling.margin + column) * tiling.pitch + row;
-        const int step = this->place.pitch * tiling.pitch;
-        Lanes<Computed<T>, Width> lanes;
-#pragma unroll
-        for (int lane = 0; lane < Width; ++lane)
-          lanes.values[lane] = static_cast<Computed<T>>(first[lane < this->place.count ? lane * step : 0]);
-        return lanes;
-      }
-    }
-    return Loader<Width, Count>::template leaf<First, Leaf>();
-  }
-
-  const Tiling& tiling;
-  /// The place, counted from the tile's corner.
-  int row;
-  int column;
-};
 
 /// Whether a slot has its unit stride down the rows, and not along the columns.
 inline bool is_transposed(const Operand& operand, const Loops& loops) {

@@ -13,6 +13,7 @@
 //   merge(a, b)          of two sets of values
 //   finish(state, count) the result
 //   folds_as             if there is one: a reducer that differs only in `finish`, whose loops it shares
+//   follows_largest      if true: it sums exp(x - largest) right after the fold that finds `largest`; see SumOfPowers
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {

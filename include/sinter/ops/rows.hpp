@@ -35,6 +35,14 @@ struct LargestNumber : Max<T> {
   SINTER_FN static Pack<T> merge(Pack<T> a, Pack<T> b) { return add(a, at<0>(b)); }
 };
 
+/// The sum of exp(x - largest), where the fold before it is the LargestNumber of the same x. A back end may therefore
+/// find both in one pass.
+template <class T>
+struct SumOfPowers : Sum<T> {
+  using folds_as = Sum<T>;
+  static constexpr bool follows_largest = true;
+};
+
 struct Softmax {
   static constexpr Kind kind = Kind::row;
   static constexpr const char* name = "softmax";
@@ -44,7 +52,7 @@ struct Softmax {
   static auto over_row(row::Row<0, T> x) {
     const auto largest = row::reduce<LargestNumber<T>>(x);
     const auto powers = row::keep(row::apply(ShiftedExp{}, x, largest));
-    const auto total = row::reduce<Sum<T>>(powers);
+    const auto total = row::reduce<SumOfPowers<T>>(powers);
     const auto scale = row::once(row::apply(Reciprocal{}, total));
     return row::program(largest, powers, total, scale, powers * scale);
   }
@@ -77,7 +85,7 @@ struct MaskedSoftmax : Softmax {
     const auto largest = row::reduce<LargestNumber<T>>(x);
     const auto shift = row::once(row::apply(ZeroIfAllMasked{}, largest));
     const auto powers = row::keep(row::apply(ShiftedExp{}, x, shift));
-    const auto total = row::reduce<Sum<T>>(powers);
+    const auto total = row::reduce<SumOfPowers<T>>(powers);
     const auto scale = row::once(row::apply(InverseOrZero{}, total));
     return row::program(largest, shift, powers, total, scale, powers * scale);
   }
@@ -89,8 +97,7 @@ struct LogSoftmax {
   static constexpr unsigned reads[] = {the_result};
 
   template <class T>
-  struct LogOfSum : Sum<T> {
-    using folds_as = Sum<T>;
+  struct LogOfSum : SumOfPowers<T> {
     SINTER_FN static T finish(Pack<T> state, Index /*count*/) { return math::log(at<0>(state)); }
   };
 
