@@ -9,6 +9,7 @@ from typing import Any
 SINTER = "Sinter"
 STEPWISE = "one at a time"
 BY_HAND = "by hand"
+COPY = "copy"
 
 
 @dataclass

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Prints the registers of Sinter's kernels, and fails on too many, on a spill, or on a 64-bit division.
+Where cuobjdump and nvdisasm are on the PATH, it also fails on too few loads in flight.
 
 Usage: check_kernels.py PTXAS PROGRAM, where PROGRAM holds uncompressed PTX for compute_90.
 """
 
-import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,10 +14,23 @@ from collections import defaultdict
 from pathlib import Path
 
 from cases import markdown_table
+from machine_code import disassemble, loads_in_flight
 
 ARCHITECTURES = (75, 90, 120)
 # Of any one kernel of each kind. Other kinds have 32.
 MOST_REGISTERS = {"map": 64, "reduce": 128, "row_in_passes": 64, "row_in_registers": 64, "update": 80}
+VECTOR = "LDG.E.128"
+# What a kernel is, a pattern for its mangled name, a load, and the fewest of those that it has in flight on sm_90.
+FEWEST_LOADS = [
+    ("`softmax` in registers", r"row_in_registers_kernel.*7Softmax.*InputIf", VECTOR, 8),
+    ("`softmax` in registers, in bfloat16", r"row_in_registers_kernel.*7Softmax.*bfloat16", VECTOR, 4),
+    ("`layer_norm(a + b)` in registers", r"row_in_registers_kernel.*9LayerNorm\w{0,50}3Add", VECTOR, 6),
+    ("`softmax` in passes", r"row_in_passes_kernel.*7Softmax", VECTOR, 4),
+    ("`a * b + c` in float16", r"map_kernel.*8Multiply.*7float16", VECTOR, 3),
+    ("`a * b + c` in float16, unaligned", r"map_kernel.*8Multiply.*7float16", "LDG.E.U16", 24),
+    ("`sum(a)`, of any axes", r"reduce_kernelINS0_4StepILNS0_4RoleE0ENS0_5InputIfEENS0_3SumIf", VECTOR, 4),
+    ("The gradient norm", r"norm_kernel", VECTOR, 4),
+]
 
 MODULE = re.compile(rb"\.version \d+\.\d+\s+\.target sm_\d+[^\0]*")
 FUNCTION = re.compile(r"^(?:\.\w+ )*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?(\w+)", re.MULTILINE)
@@ -35,15 +49,16 @@ def dividing_functions(ptx: str) -> list[str]:
     return [name for name, body in zip(parts[1::2], parts[2::2], strict=True) if DIVISION.search(body)]
 
 
-def assemble(ptxas: str, ptx: str, architecture: int) -> str:
+def assemble(ptxas: str, ptx: str, architecture: int, cubin: Path) -> str:
     """What ptxas says of a module. One run of the front end serves all architectures, so sm_75 gets the plain minimum
-    and maximum in place of those that keep NaN, which it lacks."""
+    and maximum in place of those that keep NaN, and rounding to float16 in place of bfloat16: it lacks both."""
     if architecture < 80:
         ptx = re.sub(r"\.target sm_\d+", f".target sm_{architecture}", ptx).replace(".NaN.", ".")
+        ptx = ptx.replace("cvt.rn.bf16.f32", "cvt.rn.f16.f32")
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as source:
         source.write(ptx)
         source.flush()
-        command = [ptxas, "-v", f"-arch=sm_{architecture}", source.name, "-o", os.devnull]
+        command = [ptxas, "-v", f"-arch=sm_{architecture}", source.name, "-o", str(cubin)]
         result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(result.stderr)
@@ -54,13 +69,36 @@ def span(numbers: list[int]) -> str:
     return " to ".join(map(str, sorted({min(numbers), max(numbers)})))
 
 
-def main() -> int:
+def check_loads(cubins: list[Path]) -> list[str]:
+    """Prints the loads that kernels have in flight, and returns what is wrong with them."""
+    cuobjdump = shutil.which("cuobjdump")
+    if cuobjdump is None or shutil.which("nvdisasm") is None:
+        print("Loads in flight are not checked: that needs cuobjdump and nvdisasm on the PATH.")
+        return []
+    functions = {name: sass for cubin in cubins for name, sass in disassemble(cuobjdump, cubin).items()}
+    rows, problems = [], []
+    for title, pattern, opcode, fewest in FEWEST_LOADS:
+        found = [loads_in_flight(sass, opcode) for name, sass in functions.items() if re.search(pattern, name)]
+        loads = min(found, default=0)
+        rows.append([title, f"`{opcode}`", str(loads)])
+        if loads < fewest:
+            problems.append(
+                f"{title}: {loads} loads in flight" if found else f"{title}: the program has no such kernel"
+            )
+    print(markdown_table(["Kernel", "Load", "In flight"], rows))
+    return problems
+
+
+def main(folder: Path) -> int:
     ptxas, program = sys.argv[1:]
     modules = our_modules(Path(program))
     problems = [f"a 64-bit division in {name}" for ptx in modules for name in dividing_functions(ptx)]
     registers: dict[str, dict[int, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
     for architecture in ARCHITECTURES:
-        log = "".join(assemble(ptxas, ptx, architecture) for ptx in modules)
+        log = "".join(
+            assemble(ptxas, ptx, architecture, folder / f"{number}.sm_{architecture}.cubin")
+            for number, ptx in enumerate(modules)
+        )
         problems += [f"sm_{architecture}: {size} bytes spill in {name}" for name, size in SPILL.findall(log)]
         for name, used in USAGE.findall(log):
             if kind := KERNEL.match(name):
@@ -72,7 +110,8 @@ def main() -> int:
         [f"`{kind}`", str(len(counts[ARCHITECTURES[0]]))] + [span(list(used.values())) for used in counts.values()]
         for kind, counts in sorted(registers.items())
     ]
-    print(markdown_table(["Kernel", "Instances", *(f"sm_{number}" for number in ARCHITECTURES)], rows))
+    print(markdown_table(["Kernel", "Instances", *(f"sm_{number}" for number in ARCHITECTURES)], rows), end="\n\n")
+    problems += check_loads(list(folder.glob("*.sm_90.cubin")))
     problems += [f"the program holds no PTX of a {kind} kernel" for kind in MOST_REGISTERS if kind not in registers]
     for problem in problems:
         print(problem, file=sys.stderr)
@@ -80,4 +119,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))

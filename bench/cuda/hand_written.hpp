@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // Row kernels as they are written by hand: a warp for each row of up to 1,024 packed floats, held in registers.
 // The number of columns is a multiple of 4. Sinter's row stage is measured against these.
 
@@ -92,6 +94,12 @@ static __global__ void rms_norm_by_hand(const float* x, const float4* weight, fl
     reinterpret_cast<float4*>(y + row.start)[i] = {v.x * scale * w.x, v.y * scale * w.y, v.z * scale * w.z,
                                                    v.w * scale * w.w};
   });
+}
+
+/// Modelled times are given as multiples of this kernel's.
+static __global__ void copy_by_hand(const float4* from, float4* to, std::int64_t vectors) {
+  const std::int64_t i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < vectors) to[i] = from[i];
 }
 
 }  // namespace bench

@@ -1,6 +1,7 @@
 // The cases that are one expression.
 
 #include <optional>
+#include <sinter/cuda/list.hpp>
 
 #include "hand_written.hpp"
 #include "tensors.hpp"
@@ -15,6 +16,19 @@ Contender assigning(const char* name, const Result& result, const Expression& ex
   return {name, [result, expression] { result.assign(expression); }};
 }
 
+/// A copy that moves as many bytes as a case. Where work is counted it is a kernel, as only those have a modelled time.
+Contender copying(Scale scale, Index bytes_moved) {
+  if (scale != Scale::counted) return device_copy(bytes_moved);
+  constexpr int threads = 256;
+  const Index vectors = bytes_moved / Index{2 * sizeof(float4)};
+  const Floats<2> both = empty<float>({2, 4 * vectors}, gpu);
+  const auto copy = [both, vectors] {
+    auto* from = reinterpret_cast<float4*>(both.data());
+    copy_by_hand<<<static_cast<unsigned>(vectors / threads + 1), threads>>>(from, from + vectors, vectors);
+  };
+  return {"copy", copy, false};
+}
+
 /// The operands of the map, reduce and row stages at one size.
 class Matrices {
  public:
@@ -27,6 +41,10 @@ class Matrices {
     const auto broadcast_in_steps = [&] { out.assign(eval(a * column) + bias); };
     run("a * column + row", a.numel() + rows_ + columns_, out, a * column + bias,
         {{stepwise_name, broadcast_in_steps}});
+    measure_transpose();
+  }
+
+  void measure_transpose() const {
     const Floats<2> turned = reshape(b, {columns_, rows_}).t();
     run("a + b.t()", 2 * a.numel(), out, a + turned);
   }
@@ -75,6 +93,36 @@ class Matrices {
         "rms_norm", 1, rms_norm(a, weight, eps), a * rsqrt(mean<-1>(square(a), keepdims) + eps) * weight,
         [&] { out.assign(scaled_in_steps(a)); },
         [&] { rms_norm_by_hand<<<blocks(), hand_block>>>(a.data(), weights, out.data(), rows_, columns_, eps); });
+    if (has_hand_written())
+      run("layer_norm(a + b)", 2 * a.numel() + 2 * columns_, out, layer_norm(a + b, weight, bias, eps));
+  }
+
+  void measure_sixteen_bits() const {
+    const Tensor logits = cast<bfloat16>(a);
+    run_uncompared("softmax in bfloat16", 2 * 2 * a.numel(),
+                   assigning(fused_name, zeros_like(logits), softmax(logits)));
+    const Tensor x = cast<float16>(a);
+    const Tensor y = cast<float16>(b);
+    const Tensor z = cast<float16>(c);
+    const Tensor result = zeros_like(x);
+    run_uncompared("a * b + c in float16", 4 * 2 * a.numel(), assigning(fused_name, result, x * y + z));
+    const auto cut = [&](const auto& matrix) { return slice<1>(matrix, 1, columns_); };
+    run_uncompared("a * b + c in float16, unaligned", 4 * 2 * rows_ * (columns_ - 1),
+                   assigning(fused_name, cut(result), cut(x) * cut(y) + cut(z)));
+  }
+
+  void measure_softmax_alone() const { run("softmax", a.numel(), out, softmax(a)); }
+
+  /// Reductions with more work than one wave of blocks does at once.
+  void measure_waves() const {
+    const Floats<2> positive = square(a);
+    run("sum<0>(a)", a.numel(), empty<float>({columns_}, gpu), sum<0>(positive));
+    const Tensor norm = empty<double>({2}, gpu);
+    const detail::ListEntry entry{nullptr, a.data(), a.numel(), nullptr, nullptr};
+    const auto measure_norm = [&] {
+      detail::ListStages<Cuda>::norm<float>(gpu, {&entry, 1}, reinterpret_cast<detail::ListNorm*>(norm.data()), false);
+    };
+    run_uncompared("gradient norm", 4 * a.numel(), {fused_name, measure_norm});
   }
 
  private:
@@ -89,8 +137,13 @@ class Matrices {
            std::vector<Contender> contenders = {}) const {
     const Index bytes = (elements_read + result.numel()) * Index{sizeof(float)};
     contenders.insert(contenders.begin(), assigning(fused_name, result, expression));
-    if (scale_ != Scale::counted) contenders.push_back(device_copy(bytes));
+    contenders.push_back(copying(scale_, bytes));
     measure({name, {rows_, columns_}, 1, bytes, result.data(), result.numel(), contenders});
+  }
+
+  /// For a result that is not in floats.
+  void run_uncompared(const std::string& name, Index bytes, const Contender& contender) const {
+    measure({name, {rows_, columns_}, 1, bytes, nullptr, 0, {contender, copying(scale_, bytes)}});
   }
 
   /// A row operation by its name, and as a user would write it out.
@@ -177,8 +230,23 @@ void measure_matrices(Scale scale, const Sizes& sizes) {
   if (begin_part("norms", sizes)) matrices().measure_norms();
 }
 
+/// The cases that need one size each.
+void measure_single_sizes(Scale scale) {
+  const auto part = [&](const char* name, const Sizes& counted, const Sizes& timed,
+                        void (Matrices::*measure_part)() const) {
+    const Sizes sizes = scale == Scale::tiny ? Sizes{4, 1024} : scale == Scale::counted ? counted : timed;
+    if (begin_part(name, sizes)) (Matrices(scale, sizes[0], sizes[1]).*measure_part)();
+  };
+  part("16 bits", {1024, 1024}, {65536, 1024}, &Matrices::measure_sixteen_bits);
+  part("a vocabulary", {32, 50257}, {1024, 50257}, &Matrices::measure_softmax_alone);
+  part("ten classes", {65536, 10}, {4194304, 10}, &Matrices::measure_softmax_alone);
+  part("thin transpose", {4, 262144}, {4, 16777216}, &Matrices::measure_transpose);
+  part("waves", {4096, 1024}, {32768, 2048}, &Matrices::measure_waves);
+}
+
 void measure_stages(Scale scale) {
   for (const Sizes& sizes : matrix_sizes(scale)) measure_matrices(scale, sizes);
+  measure_single_sizes(scale);
   for (const Sizes& sizes : product_sizes(scale)) measure_product(sizes);
   if (scale == Scale::timed) return measure_attention(32, 12, 128, 32);
   measure_attention(2, 4, 32, 16);

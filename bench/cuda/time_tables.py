@@ -1,18 +1,18 @@
 """The times of the cases, as Markdown."""
 
-from cases import BY_HAND, SINTER, STEPWISE, Case, markdown_table
+from cases import BY_HAND, COPY, SINTER, STEPWISE, Case, markdown_table
 
 PYTORCH = "PyTorch"
-PEERS = (STEPWISE, BY_HAND, "copy", "CUB", "cuBLAS", PYTORCH)
+PEERS = (STEPWISE, BY_HAND, COPY, "CUB", "cuBLAS", PYTORCH)
 METHOD = """Times are microseconds a call between CUDA events: the median of 7 batches of about 20 ms.
-All is in float, without TF32. `copy` is a device copy that moves the least bytes that the case can, and `cuBLAS` is the
-bare product, with no epilogue. PyTorch is eager, and runs afterwards in its own process."""
+All is in float unless it says otherwise, without TF32. `copy` is a device copy that moves the least bytes that the case
+can, and `cuBLAS` is the bare product, with no epilogue. PyTorch is eager, and runs afterwards in its own process."""
 
 
 def target_of(case: Case) -> tuple[str, str, float] | None:
     """The target in words, the peer that it names, and the least speed over that peer's."""
-    if "copy" in case.runs:
-        return "90% of a copy", "copy", 0.9
+    if COPY in case.runs:
+        return "90% of a copy", COPY, 0.9
     if "cuBLAS" in case.runs:
         return "within 3% of cuBLAS", "cuBLAS", 1 / 1.03
     if case.name == "two-layer step, captured":

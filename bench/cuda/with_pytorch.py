@@ -39,8 +39,19 @@ def matrix_work(name: str, rows: int, columns: int) -> Work:
         "softmax": lambda: a.softmax(-1),
         "layer_norm": lambda: functional.layer_norm(a, (columns,), weight, bias, 1e-5),
         "rms_norm": lambda: functional.rms_norm(a, (columns,), weight, 1e-5),
+        "layer_norm(a + b)": lambda: functional.layer_norm(a + b, (columns,), weight, bias, 1e-5),
+        "gradient norm": lambda: torch.linalg.vector_norm(a),
     }
     return works[name.removesuffix(" written out")]
+
+
+def sixteen_bit_work(name: str, rows: int, columns: int) -> Work:
+    element = torch.bfloat16 if "bfloat16" in name else torch.float16
+    first = 1 if name.endswith("unaligned") else 0
+    a, b, c = (values(seed, rows, columns).to(element)[:, first:] for seed in (1, 2, 3))
+    if name.startswith("softmax"):
+        return lambda: a.softmax(-1)
+    return lambda: torch.addcmul(c, a, b)
 
 
 def linear_work(name: str, rows: int, inputs: int, outputs: int) -> Work:
@@ -117,6 +128,8 @@ def work_of(name: str, sizes: list[int]) -> Work:
         return training_work(name, *sizes)
     if name.startswith("masked attention"):
         return attention_work(name, *sizes)
+    if "float16" in name:
+        return sixteen_bit_work(name, *sizes)
     if name == "batched matmul":
         return batched_work(*sizes)
     return linear_work(name, *sizes) if "linear" in name else matrix_work(name, *sizes)

@@ -65,6 +65,8 @@ endif()
 
 # Host code is not counted, and check_kernels.py reads the PTX out of the program.
 target_compile_options(sinter-gpu-cases PRIVATE -Xcompiler=-O0 --no-compress)
+# The model of time needs each kernel's registers, which PTX alone does not give.
+set_target_properties(sinter-gpu-cases PROPERTIES CUDA_ARCHITECTURES 90)
 cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH bin)
 find_program(ptxas ptxas HINTS "${bin}" "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/bin" NO_CACHE REQUIRED)
 add_test(NAME work.counts COMMAND ${python} "${folder}/check_work.py" ${SINTER_LAUNCHER} ${program})

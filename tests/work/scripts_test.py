@@ -4,8 +4,9 @@ import unittest
 
 import check_kernels
 import check_work
+import machine_code
 import time_tables
-from cases import SINTER, Case, Run
+from cases import COPY, SINTER, Case, Run
 
 
 def timed(name, **seconds):
@@ -41,10 +42,12 @@ class Budgets(unittest.TestCase):
     case = Case("sum(a)", [128], 1, 512, {})
     ideal = dict(event="kernel", blocks=132, instructions=9, local_accesses=0, loads=1, load_bytes=512, store_bytes=0)
     ideal |= dict(load_sectors=16, distinct_load_sectors=16, store_sectors=0, distinct_store_sectors=0)
+    ideal |= dict(estimate_ns=1000)
 
-    def faults(self, *events):
+    def faults(self, *events, case=case):
         work = check_work.Work(list(events))
-        return check_work.launch_faults(self.case, work) + check_work.judge_traffic(self.case, {SINTER: work})[1]
+        works = {SINTER: work, COPY: check_work.Work([self.ideal])}
+        return check_work.launch_faults(case, work) + check_work.judge_traffic(case, works)[1]
 
     def test_each_count_can_fail(self):
         self.assertEqual(self.faults(self.ideal), [])
@@ -55,16 +58,38 @@ class Budgets(unittest.TestCase):
             dict(load_bytes=480),
             dict(load_sectors=32, load_bytes=1024, loads=2),
             dict(local_accesses=1),
+            dict(estimate_ns=1101),
         ]:
             self.assertEqual(len(self.faults(self.ideal | worse)), 1, worse)
         for extra in ["wait", "gemm"]:
             self.assertEqual(len(self.faults(self.ideal, dict(event=extra))), 1, extra)
+
+    def test_an_allowance_holds_only_for_its_shape(self):
+        slow = self.ideal | dict(estimate_ns=1500, blocks=529)
+        self.assertEqual(self.faults(slow, case=Case("sum<0>(a)", [1024, 1024], 1, 512, {})), [])
+        self.assertEqual(len(self.faults(slow, case=Case("sum<0>(a)", [4096, 1024], 1, 512, {}))), 2)
 
     def test_a_division_and_a_spill_are_found(self):
         ptx = ".entry a(\n) {\n div.u32 x;\n}\n.visible .func  (.param .b32 r) b(\n) {\n rem.s64 x;\n}"
         self.assertEqual(check_kernels.dividing_functions(ptx), ["b"])
         log = "Function properties for {}\n    8 bytes stack frame, {} bytes spill stores\n"
         self.assertEqual(check_kernels.SPILL.findall(log.format("a", 0) + log.format("b", 40)), [("b", "40")])
+
+
+class LoadsInFlight(unittest.TestCase):
+    first = "LDG.E.128 R4, desc[UR4][R2.64]"
+    second = "@!P0 LDG.E.128 R8, desc[UR4][R2.64+0x200]"
+
+    def loads(self, *instructions):
+        sass = "".join(f"  /*{16 * i:04x}*/  {text} ;  /* 0x0f */\n" for i, text in enumerate(instructions))
+        return machine_code.loads_in_flight(sass, "LDG.E.128")
+
+    def test_unrelated_work_does_not_wait(self):
+        self.assertEqual(self.loads(self.first, "FADD R12, R13, R3", "LDG.E R14, desc[UR4][R2.64]", self.second), 2)
+
+    def test_a_reader_of_any_lane_waits(self):
+        for reader in ["FADD R12, R7, R3", "STG.E desc[UR4][R2.64], R4", "FSETP.GT.AND P0, PT, R5, RZ, PT"]:
+            self.assertEqual(self.loads(self.first, reader, self.second), 1, reader)
 
 
 if __name__ == "__main__":
