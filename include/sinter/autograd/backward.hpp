@@ -65,6 +65,9 @@ class Backward {
   }
   [[gnu::noinline]] void add(const Accumulation& accumulation, const Gradient& gradient) const;
 
+  /// The same, summing over the axes where the target has size 1.
+  [[gnu::noinline]] void add_summed(const Accumulation& accumulation, const Gradient& gradient) const;
+
   /// Adds a gradient to an input, if that wants one, summing over the axes along which the input was broadcast.
   [[gnu::noinline]] void give(History<Device>* input, const Gradient& gradient) const;
 
@@ -149,11 +152,15 @@ void Backward<T, Device>::add(const Accumulation& accumulation, const Gradient& 
 }
 
 template <class T, class Device>
+void Backward<T, Device>::add_summed(const Accumulation& accumulation, const Gradient& gradient) const {
+  reduce_to<Sum<T>, T>(evaluation, {accumulation.target}, elements(gradient), Add{}, elements(accumulation.previous));
+}
+
+template <class T, class Device>
 void Backward<T, Device>::give(History<Device>* input, const Gradient& gradient) const {
   if (input == nullptr) return;
   if (gradient.shape() != input->shape) {
-    const Accumulation sum = accumulate_in(*input);
-    reduce_to<Sum<T>, T>(evaluation, {sum.target}, elements(gradient), Add{}, elements(sum.previous));
+    add_summed(accumulate_in(*input), gradient);
   } else if (input->has_own_buffer || input->has_collected()) {
     add(accumulate_in(*input), gradient);
   } else {

@@ -4,7 +4,9 @@
 
 #include "sinter/autograd/formula_rule.hpp"
 #include "sinter/autograd/linear_rule.hpp"
+#include "sinter/autograd/product_gradients.hpp"
 #include "sinter/autograd/pullback_outputs.hpp"
+#include "sinter/ops/linear.hpp"
 
 // A run of elementwise operations is one entry. A run of sums and scale factors hands its gradient on without a kernel;
 // any other has one kernel, a Pullback.
@@ -141,26 +143,56 @@ void save_all([[maybe_unused]] Entry& entry, [[maybe_unused]] const N& node) {
 /// The rule of a run with elements of type T, which passes on gradients of type Passed.
 template <class T, class Passed, class Device, class Run, class Result, class Saved>
 struct RunRule {
-  void operator()(Evaluation<Device>& evaluation, const Gradient& gradient) const {
-    launch(evaluation, gradient, CountTo<Run::operands>{}, CountTo<Run::gradients>{});
-  }
+  using Functor = Pullback<Passed, Run, Result::kind == Kind::leaf>;
+  using Outputs = PullbackOutputs<Passed, Device>;
 
-  template <int... I, int... J>
-  void launch(Evaluation<Device>& evaluation, const Gradient& gradient, Ints<I...> /*operands*/,
-              Ints<J...> /*gradients*/) const {
-    using Functor = Pullback<Passed, Run, Result::kind == Kind::leaf>;
-    using Kernel =
-        Node<Functor, Pack<RepeatFor<Passed, J>...>, max_rank, Device, typename Backward<T, Device>::Elements, Result,
-             TypeAt<I, Saved>..., RepeatFor<Wide<Passed, Device>, J>...>;
+  void operator()(Evaluation<Device>& evaluation, const Gradient& gradient) const {
     Functor pullback{run, {}};
     Operand targets[Run::gradients];
-    const PullbackOutputs<Passed, Device> outputs(evaluation, inputs, Run::gradients, gradient.shape(),
-                                                  pullback.outputs, targets);
-    const auto elements = Backward<T, Device>(evaluation).elements(gradient);
-    Lowering<AsMap>::run(
-        evaluation, {targets, Run::gradients},
-        Kernel(pullback, elements.extents, elements.place, elements, result, at<I>(saved)..., outputs.previous(J)...));
+    const Outputs outputs(evaluation, inputs, Run::gradients, gradient.shape(), pullback.outputs, targets);
+    Lowering<AsMap>::run(evaluation, {targets, Run::gradients},
+                         kernel(pullback, Backward<T, Device>(evaluation).elements(gradient), outputs));
     outputs.finish();
+  }
+
+  /// The derivative is then the map after that product.
+  static void after_product(const void* erased, const void* pending) {
+    const auto& rule = *static_cast<const RunRule*>(erased);
+    const auto& [product, shape, beside] = *static_cast<const PendingGradient<T, Device>*>(pending);
+    const Backward<T, Device> pass = beside.pass;
+    for (const History<Device>* input : rule.inputs) beside.run_before_adding_to(input);
+    Functor pullback{rule.run, {}};
+    Operand targets[Run::gradients];
+    const Outputs outputs(pass.evaluation, rule.inputs, Run::gradients, shape, pullback.outputs, targets);
+    const auto a = pass.wide(product.a);
+    const auto extents = __builtin_bit_cast(Shape<max_rank>, shape);
+    using Product = Node<Matmul, T, max_rank, Device, Wide<T, Device>, Wide<T, Device>>;
+    const Node<Weighted<T>, T, max_rank, Device, Product> gradient(
+        {static_cast<T>(product.alpha), 0}, extents, a.place, Product({}, extents, a.place, a, pass.wide(product.b)));
+    const auto fused = rule.kernel(pullback, gradient, outputs);
+    if (try_fused<FusedMap<std::remove_const_t<decltype(fused)>>, T>(pass.evaluation, {targets, Run::gradients}, fused,
+                                                                     beside.riders())) {
+      beside.forget();
+    } else {
+      const Gradient stored = beside.evaluated(product, shape);
+      Lowering<AsMap>::run(pass.evaluation, {targets, Run::gradients},
+                           rule.kernel(pullback, pass.elements(stored), outputs));
+    }
+    outputs.finish();
+  }
+
+  template <class G>
+  auto kernel(const Functor& pullback, const G& gradient, const Outputs& outputs) const {
+    return kernel(pullback, gradient, outputs, CountTo<Run::operands>{}, CountTo<Run::gradients>{});
+  }
+
+  template <class G, int... I, int... J>
+  auto kernel(const Functor& pullback, const G& gradient, const Outputs& outputs, Ints<I...> /*operands*/,
+              Ints<J...> /*gradients*/) const {
+    using Kernel = Node<Functor, Pack<RepeatFor<Passed, J>...>, max_rank, Device, G, Result, TypeAt<I, Saved>...,
+                        RepeatFor<Wide<Passed, Device>, J>...>;
+    return Kernel(pullback, gradient.extents, gradient.place, gradient, result, at<I>(saved)...,
+                  outputs.previous(J)...);
   }
 
   Run run;
@@ -200,16 +232,17 @@ struct Derivative<Op> {
       constexpr CountTo<Run::gradients> gradients;
       if constexpr (keeps_result) {
         const auto result = recording.value_of(traced.value);
-        return recorded(result, enter(recording, node, traced, result, inputs, operands, gradients));
+        return recorded(result, enter<WillBeStored>(recording, node, traced, result, inputs, operands, gradients));
       } else {
-        return recorded(traced.value,
-                        enter(recording, node, traced, Constant<ValueOf<N>>{}, inputs, operands, gradients));
+        return recorded(traced.value, enter<WillBeStored>(recording, node, traced, Constant<ValueOf<N>>{}, inputs,
+                                                          operands, gradients));
       }
     }
   }
 
  private:
-  template <class Device, class N, class Value, class Run, class Saved, class Result, int... I, int... J>
+  template <bool WillBeStored, class Device, class N, class Value, class Run, class Saved, class Result, int... I,
+            int... J>
   static History<Device>* enter(Recording<Device>& recording, const N& node, const Traced<Value, Run, Saved>& traced,
                                 const Result& result, History<Device>* const* inputs, Ints<I...> /*operands*/,
                                 Ints<J...> /*gradients*/) {
@@ -217,8 +250,12 @@ struct Derivative<Op> {
     if (entry == nullptr) return nullptr;
     save_all(*entry, result);
     (save_all(*entry, at<I>(traced.saved)), ...);
-    entry->set_rule(RunRule<Computed<ValueOf<N>>, PassedBy<N>, Device, Run, Result, Saved>{
-        traced.run, result, traced.saved, {inputs[J]...}});
+    using Rule = RunRule<Computed<ValueOf<N>>, PassedBy<N>, Device, Run, Result, Saved>;
+    entry->set_rule(Rule{traced.run, result, traced.saved, {inputs[J]...}});
+    // The second form costs a kernel, so only what may be an activation or a gate before a product has it.
+    if constexpr (Abilities<Device>::fuses_products && WillBeStored && N::rank >= 2 && Run::gradients <= 2) {
+      entry->rule_after_product = &Rule::after_product;
+    }
     return entry;
   }
 };

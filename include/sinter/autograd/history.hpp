@@ -52,6 +52,8 @@ struct History : Entry {
   History(Dims extents, Device place) : shape(full_shape(extents)), device(place) {}
 
   bool has_collected() const { return static_cast<bool>(gradient_storage); }
+  /// Whether the user that asks has all of its gradient, and so may run its rule at once, in one of the forms below.
+  bool has_no_other_gradient() const { return has_one_user_left() && !has_collected(); }
 
   /// `rule(evaluation, gradient)` passes the gradient of this value on to its inputs.
   template <class Callable>
@@ -78,6 +80,13 @@ struct History : Entry {
   bool is_parameter = false;
   /// Of a parameter whose gradient is added up in the very buffer that users see.
   bool has_own_buffer = false;
+
+  // On a device that fuses products, a rule may have a form that saves launches.
+  /// Of a product: it also adds `bias_factor` times the sum of the rows of the gradient's tensor to a bias.
+  void (*rule_with_bias)(const void* rule, Evaluation<Device>&, const Gradient&, History* bias,
+                         double bias_factor) = nullptr;
+  /// Of elementwise work: its gradient is the PendingGradient of its element type, a product that has yet to run.
+  void (*rule_after_product)(const void* rule, const void* pending) = nullptr;
 
  private:
   static void pass_back(Entry& entry) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sinter/autograd/layout_rules.hpp"
+#include "sinter/autograd/product_gradients.hpp"
 #include "sinter/ops/linear.hpp"
 
 // The derivative of matmul. Each GEMM writes straight into a gradient, adding to it through beta.
@@ -8,20 +9,6 @@
 // The gradient of a 16-bit product is float, and may lie outside the range of its operands. So they are widened to it.
 
 namespace sinter::detail {
-
-/// target = alpha * a @ b + addend, where there is one. The batches of a and b broadcast to the target's.
-template <class T, class Device>
-[[gnu::noinline]] void multiply_into(Evaluation<Device>& evaluation, const Operand& target, const Operand& a,
-                                     const Operand& b, double alpha, const Gradient* addend = nullptr,
-                                     bool may_round_operands = false) {
-  GemmStage<Device> stage = gemm_stage<T>(evaluation, target.shape.dims(), 0, a.shape[last_axis]);
-  stage.a = a;
-  stage.b = b;
-  stage.alpha = alpha;
-  stage.may_round_operands = may_round_operands;
-  if (addend != nullptr) stage.addend = {true, addend->factor, addend->tensor};
-  stage.run(target);
-}
 
 inline bool same_batches(const FullShape& a, const FullShape& b) {
   bool same = true;
@@ -34,21 +21,48 @@ template <class X, class Device>
 struct ProductRule {
   using T = Computed<X>;
 
-  void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
+  void operator()(Backward<T, Device> pass, const Gradient& gradient) const { pass_back(pass, gradient, nullptr, 0); }
+
+  static void with_bias(const void* rule, Evaluation<Device>& evaluation, const Gradient& gradient,
+                        History<Device>* bias, double bias_factor) {
+    static_cast<const ProductRule*>(rule)->pass_back(evaluation, gradient, bias, bias_factor);
+  }
+
+  [[gnu::noinline]] void pass_back(Backward<T, Device> pass, const Gradient& gradient, History<Device>* bias,
+                                   double bias_factor) const {
     const bool is_usable = !gradient.is_uniform && distinct_count(gradient.tensor) == gradient.shape().count();
     const double alpha = is_usable ? scale * gradient.factor : scale;
     Operand g = is_usable ? gradient.tensor : pass.evaluated(gradient);
     pass.evaluation.reshape(g, gradient.shape().dims(), shape.dims());
-    if (left != nullptr) add_product(pass, *left, g, widened(pass, b_transposed), alpha);
-    if (right == nullptr) return;
-    Operand x = widened(pass, a);
-    // A matrix that all batches share gets its sum over them from one taller product.
-    if (same_batches(right->shape, single_element) && same_batches(a.shape, shape)) {
-      fold_batches_into_rows(pass, x);
-      fold_batches_into_rows(pass, g);
+
+    ProductGradients<T, Device> products(pass, Half<X>);
+    const PendingGradient<T, Device> of_left{
+        {g, left != nullptr ? widened(pass, b_transposed) : g, alpha}, a.shape, products};
+    const bool hands_on = left != nullptr && left->rule_after_product != nullptr && left->has_no_other_gradient() &&
+                          of_left.product.shape_for(a.shape) == a.shape;
+    if (left != nullptr && !hands_on) products.add(*left, of_left.product);
+    if (right != nullptr) {
+      Operand x = widened(pass, a);
+      // A matrix that all batches share gets its sum over them from one taller product.
+      if (same_batches(right->shape, single_element) && same_batches(a.shape, shape)) {
+        fold_batches_into_rows(pass, x);
+        fold_batches_into_rows(pass, g);
+      }
+      swap_last_axes(x);
+      products.add(*right, {x, g, alpha});
     }
-    swap_last_axes(x);
-    add_product(pass, *right, x, g, alpha);
+    if (Abilities<Device>::fuses_products && bias != nullptr) {
+      if (is_usable && same_batches(g.shape, single_element) && g.shape[last_axis] == bias->shape[last_axis]) {
+        Operand ones;
+        set_step(ones, 0);
+        products.add(*bias, {ones, g, bias_factor});
+      } else {
+        products.run_before_adding_to(bias);
+        pass.give(bias, {gradient.tensor, bias_factor, gradient.is_uniform});
+      }
+    }
+    if (hands_on) left->rule_after_product(left->rule(), &of_left);
+    products.run();
   }
 
   static Operand widened([[maybe_unused]] Backward<T, Device> pass, const Operand& operand) {
@@ -65,22 +79,6 @@ struct ProductRule {
   [[gnu::noinline]] static void fold_batches_into_rows(Backward<T, Device> pass, Operand& x) {
     const Index sizes[] = {element_count({x.shape.values, last_axis}), x.shape[last_axis]};
     pass.evaluation.reshape(x, x.shape.dims(), {sizes, 2});
-  }
-
-  [[gnu::noinline]] static void add_product(Backward<T, Device> pass, History<Device>& input, const Operand& x,
-                                            const Operand& y, double alpha) {
-    FullShape product = input.shape;
-    broadcast_into(product.values, row_axis, {x.shape.values, row_axis});
-    broadcast_into(product.values, row_axis, {y.shape.values, row_axis});
-    if (product != input.shape) {
-      const Gradient terms{pass.temporary(product)};
-      multiply_into<T>(pass.evaluation, terms.tensor, x, y, alpha, nullptr, Half<X>);
-      return pass.give(&input, terms);
-    }
-    Accumulation sum = pass.accumulate_in(input);
-    if (sum.previous.is_uniform && sum.previous.factor != 0) pass.move_previous_to_target(sum);
-    multiply_into<T>(pass.evaluation, sum.target, x, y, alpha, sum.previous.is_uniform ? nullptr : &sum.previous,
-                     Half<X>);
   }
 
   History<Device>* left;
@@ -117,6 +115,7 @@ template <class T, class Device>
   swap_last_axes(rule.b_transposed);
   insert_axes(rule.shape, (a.rank == 1 ? 1U << row_axis : 0) | (given_b.rank == 1 ? 1U << last_axis : 0), 1);
   entry->set_rule(rule);
+  if constexpr (Abilities<Device>::fuses_products) entry->rule_with_bias = &ProductRule<T, Device>::with_bias;
   return entry;
 }
 

@@ -49,6 +49,9 @@ class Entry : public Counted {
   }
   const void* rule() const { return rule_.get(); }
 
+  /// During a backward pass: whether all its users have run but the one that asks.
+  bool has_one_user_left() const { return users_ == 1; }
+
  protected:
   /// For an entry that outlasts passes, and so overrides `retire`.
   void set_lasting_rule(PassBack pass_back) { pass_back_ = pass_back; }

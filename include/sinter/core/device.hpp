@@ -33,6 +33,7 @@ concept DeviceTag = std::same_as<D, Host> || std::same_as<D, Cuda>;
 ///
 ///   bool has_host_memory         the host can read and write its memory
 ///   bool runs_any_epilogue       it runs any map on the tiles of a product, and so takes the `epilogue` of `gemm`
+///   bool fuses_products          it has a kernel that computes products inside a map, a row stage or a reduction
 ///   bool keeps_rows_in_memory    keeping a value for a later pass over a row costs it a store and a load
 ///   bool skips_plans             its work can cost less than a plan, so its Stages have `shortcut<Target, N>()`
 ///   CopyCompactly<Device> compact_copier()      how it makes the copy that a reshape may need

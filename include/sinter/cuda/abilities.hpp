@@ -13,6 +13,7 @@ template <>
 struct Abilities<Cuda> {
   static constexpr bool has_host_memory = false;
   static constexpr bool runs_any_epilogue = false;
+  static constexpr bool fuses_products = true;
   static constexpr bool keeps_rows_in_memory = false;
   static constexpr bool skips_plans = false;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/cuda/fused/launch.hpp"
 #include "sinter/cuda/gemm.hpp"
 #include "sinter/cuda/reduce.hpp"
 #include "sinter/cuda/row.hpp"
@@ -24,6 +25,16 @@ struct Stages<Cuda> {
   static GemmRemainder gemm(Cuda device, const GemmCall& call, Reporting reporting, const Stage<Cuda>* epilogue);
   template <class Runs = cuda::PointerRuns>
   static StorageRef prepare_gemms(Cuda device, GemmCall* calls, int count, int element_size, Reporting reporting);
+
+  template <class Device = Cuda>
+  static FusionChoice choose_fusion(const Stage<Device>& stage) {
+    return cuda::choose_fusion(stage);
+  }
+
+  template <class Tree, class Outputs, Ending How, class Rider>
+  static void fused(const Stage<Cuda>& stage) {
+    cuda::run_fused<Tree, Outputs, How, Rider>(stage);
+  }
 
   /// The kernels check their indices, and the next wait throws.
   static void check_indices(const char* /*operation*/, const Operand& /*indices*/, const Operand& /*source*/) {}

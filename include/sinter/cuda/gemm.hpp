@@ -10,9 +10,12 @@
 
 namespace sinter::detail::cuda {
 
-/// Whether a choice would round a 16-bit result more than once: before a remainder, or between the pieces of a sum.
-inline bool rounds_twice(const GemmCall& call, const GemmTypes& types, GemmRemainder left) {
-  return call.is_all_or_nothing && (left.addend || left.bias || left.activation || size_cut(call, types.element_size));
+/// Whether a call asks to be left undone where its plan leaves this. A 16-bit result would be rounded more than once
+/// before a remainder, or between the pieces of a sum.
+inline bool yields(const GemmCall& call, const GemmTypes& types, GemmRemainder left) {
+  const bool leaves_some = left.addend || left.bias || left.activation;
+  return (call.is_all_or_nothing && (leaves_some || size_cut(call, types.element_size))) ||
+         (call.yields_unless_one_launch && (leaves_some || needs_pointer_table(call)));
 }
 
 inline GemmRemainder run_gemm(Cuda device, const GemmCall& call, const GemmTypes& types) {
@@ -21,7 +24,7 @@ inline GemmRemainder run_gemm(Cuda device, const GemmCall& call, const GemmTypes
   LtChoice choice;
   do {
     choice = choose_plan(launch, context, call, types);
-    if (rounds_twice(call, types, choice.left)) return {.product = true};
+    if (yields(call, types, choice.left)) return {.product = true};
   } while (choice.plan != nullptr && !choice.plan->run(launch, context.handle(), call));
   if (choice.plan == nullptr) run_classic(launch, context.handle(), call, types);
   launch.check();
@@ -55,7 +58,7 @@ inline std::string describe_classic(const GemmCall& call, Index element_size) {
 inline GemmRemainder plan_gemm(Cuda device, const GemmCall& call, const GemmTypes& types, std::string& note) {
   Launch launch(device, Label{"cuBLAS planning"});
   const LtChoice choice = choose_plan(launch, BlasContext::of(launch, device), call, types);
-  if (rounds_twice(call, types, choice.left)) return {.product = true};
+  if (yields(call, types, choice.left)) return {.product = true};
   note = choice.plan != nullptr ? describe_lt(call, choice.left) : describe_classic(call, types.element_size);
   if (types.compute == blas::Compute::tf32) note += ", TF32";
   if (choice.obstacle != nullptr) note += text({" (", choice.obstacle, ")"});
@@ -75,7 +78,8 @@ inline const bool blas_opens_before_capture = (before_capture->store(open_blas),
 template <class T>
 GemmRemainder gemm(Cuda device, const GemmCall& call) {
   static_cast<void>(&blas_opens_before_capture<T>);
-  if (call.prepared != nullptr || !needs_pointer_table(call)) return run_gemm(device, call, gemm_types<T>(call));
+  if (call.prepared != nullptr || call.yields_unless_one_launch || !needs_pointer_table(call))
+    return run_gemm(device, call, gemm_types<T>(call));
   GemmCall tabled = call;
   const StorageRef table = prepare_gemms(device, &tabled, 1, sizeof(T));
   return run_gemm(device, tabled, gemm_types<T>(call));

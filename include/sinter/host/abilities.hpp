@@ -8,6 +8,7 @@ template <>
 struct Abilities<Host> {
   static constexpr bool has_host_memory = true;
   static constexpr bool runs_any_epilogue = true;
+  static constexpr bool fuses_products = false;
   static constexpr bool keeps_rows_in_memory = true;
   static constexpr bool skips_plans = true;
 

@@ -30,6 +30,7 @@ template <class Device>
     return;
   }
   Operand target = result = evaluation.temporary(full_shape(shape), element_size);  // whose layout the stage may change
+  if (evaluation.is_survey()) return;
   if (shared != nullptr) shared->is_shared = false;  // so that its own stage does not wait for it
   run_node(evaluation, {&target, 1}, node);
   if (shared == nullptr) return;
@@ -122,11 +123,13 @@ auto bind_operands(Binder<Device>& binder, const N& node, Ints<I...> /*operands*
   return Applied<N, TreeOf<Device, ChildOf<I, N>>...>{node.op, {{{detail::bind(binder, at<I>(node.children))}...}}};
 }
 
-/// Binds a node where only elementwise work is taken in.
+/// Binds a node where only elementwise work is taken in. A binder that takes in products too decides for itself.
 template <class Device, class N>
 auto bind([[maybe_unused]] Binder<Device>& binder, const N& node) {
   using T = ValueOf<N>;
-  if constexpr (N::kind == Kind::leaf) {
+  if constexpr (!DeviceTag<Device>) {
+    return binder.bind_on_tiles(node);
+  } else if constexpr (N::kind == Kind::leaf) {
     set_leaf(*binder.next++, node);
     return Input<T>{};
   } else if constexpr (N::kind == Kind::constant) {

@@ -8,18 +8,23 @@
 
 namespace sinter::detail {
 
+/// Makes an Evaluation only bind: it allocates nothing, and passes over the stages that would run first.
+struct Survey {};
+
 /// One evaluation of an expression: its temporaries, and the running or describing of its stages.
 template <class Device>
 class Evaluation {
  public:
   /// With a plan, nothing is allocated or run, and each stage adds a line to it.
   [[gnu::noinline]] explicit Evaluation(Device device, std::string* plan = nullptr) : device_(device), plan_(plan) {}
+  Evaluation(Device device, Survey /*survey*/) : Evaluation(device) { is_survey_ = true; }
   Evaluation(const Evaluation&) = delete;
   Evaluation& operator=(const Evaluation&) = delete;
   [[gnu::noinline]] ~Evaluation() = default;
 
   Device device() const { return device_; }
-  bool is_dry_run() const { return plan_ != nullptr; }
+  bool is_dry_run() const { return plan_ != nullptr || is_survey_; }
+  bool is_survey() const { return is_survey_; }
   Repeats& repeats() { return repeats_; }
 
   /// An operand in memory, as a leaf of elements of type T.
@@ -112,6 +117,7 @@ class Evaluation {
   Device device_;
   std::string* plan_;
   int lines_ = 0;
+  bool is_survey_ = false;
   const Storage* protected_ = nullptr;
   References temporaries_;
   Repeats repeats_;
@@ -126,7 +132,7 @@ Operand Evaluation<Device>::temporary(const FullShape& shape, int element_size) 
 
 template <class Device>
 void Evaluation<Device>::copy(const Operand& to, const Operand& from, const char* why) {
-  if (to.shape.count() == 0) return;
+  if (to.shape.count() == 0 || is_survey_) return;
   Operand ends[] = {from, to};
   Stage<Device> stage({why}, &Stages<Device>::copy, nullptr, {ends, 1}, {ends + 1, 1});
   launch(stage);

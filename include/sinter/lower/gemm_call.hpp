@@ -40,6 +40,8 @@ struct GemmCall {
   bool has_float_result = false;
   /// d has 16 bits, and must be rounded only once. A back end that would leave a remainder does nothing instead.
   bool is_all_or_nothing = false;
+  /// There is another way to run it. A back end that would need a second launch does nothing instead.
+  bool yields_unless_one_launch = false;
   /// The operands are float, but need no more precision than 16-bit ones have.
   bool may_round_operands = false;
   /// For a back end's own use, between preparing several calls at once and running them.
@@ -55,7 +57,7 @@ struct GemmRemainder {
   bool addend = false;
   bool bias = false;
   bool activation = false;
-  /// Of a call that `is_all_or_nothing`: nothing has run.
+  /// Nothing has run, as the call allows.
   bool product = false;
 };
 

@@ -2,10 +2,14 @@
 
 #include <string>
 
+#include "sinter/lower/fused_gemm.hpp"
 #include "sinter/lower/gemm_finish.hpp"
 #include "sinter/lower/gemm_layout.hpp"
 
 namespace sinter::detail {
+
+/// Whether sums that are scaled by a factor only afterwards could leave the range of float.
+inline bool is_extreme_factor(double factor) { return !(math::abs(factor) >= 0x1p-30 && math::abs(factor) <= 0x1p30); }
 
 /// activation(alpha * a @ b + addend + bias), with every operand in the axes [batch..., rows, columns].
 template <class Device>
@@ -14,6 +18,8 @@ class GemmStage {
   using Gemm = GemmRemainder (*)(Device, const GemmCall&, Reporting, const Stage<Device>*);
   using Finish = void (*)(Evaluation<Device>&, Operand&, const Term* const (&)[3], Activation);
 
+  using Fuse = FusionChoice (*)(Evaluation<Device>&, const PlainProduct&, int saved_launches, bool only_asks);
+
   /// What depends on the element type T of the operands.
   struct Typed {
     Gemm gemm;
@@ -21,6 +27,9 @@ class GemmStage {
     /// They write T, and the type in which T is computed.
     Finish finish;
     Finish finish_unrounded;
+    /// Likewise. They are null unless the device fuses products.
+    Fuse fuse = nullptr;
+    Fuse fuse_unrounded = nullptr;
   };
 
   /// `shape` is the product's, which lacks the axes `missing` where an operand is a vector, and k what it sums over.
@@ -56,6 +65,13 @@ class GemmStage {
   /// Takes an operand's scale factor into alpha. An extreme one is applied instead: without it the sums could overflow.
   [[gnu::noinline]] void scale(Operand& operand, double factor);
 
+  /// Runs it all in the device's own kernel, if the device chooses that where it saves so many launches.
+  [[gnu::noinline]] FusionChoice try_fused(const Operand& target, int saved_launches, bool only_asks = false) {
+    const Fuse fuse = is_rounded(target) ? typed_.fuse : typed_.fuse_unrounded;
+    if (fuse == nullptr) return {};
+    return fuse(evaluation_, {a, b, k_, alpha, target, addend, bias, activation}, saved_launches, only_asks);
+  }
+
   // For a caller that prepares several products together. The sizes are not 0, and alpha is usable.
 
   void make_inputs_usable() {
@@ -89,8 +105,6 @@ class GemmStage {
   }
 
  private:
-  /// Beyond this factor, or its inverse, sums that are scaled only afterwards could leave the range of float.
-  static constexpr double extreme_factor = 0x1p30;
   /// The least normal float. A smaller factor may reach BLAS as 0.
   static constexpr double smallest_float = 0x1p-126;
 
@@ -121,6 +135,10 @@ class GemmStage {
     std::swap(shape_[row_axis], shape_[last_axis]);
     for (Operand* operand : {&a, &b, &target}) swap_last_axes(*operand);
     if (addend.present) swap_last_axes(addend.operand);
+  }
+
+  int copies_needed() const {
+    return (is_gemm_input(a, rows(), k_) ? 0 : 1) + (is_gemm_input(b, k_, columns()) ? 0 : 1);
   }
 
   [[gnu::noinline]] void make_usable(Operand& x, Index x_rows, Index x_columns) {
@@ -168,6 +186,12 @@ class GemmStage {
     return product;
   }
 
+  [[gnu::cold]] std::string why_not_fused(const Operand& product) {
+    if (typed_.fuse == nullptr) return {};
+    const FusionChoice choice = try_fused(product, 1, true);
+    return text({" (", choice ? "our kernel would save no launch" : choice.reason, ")"});
+  }
+
   [[gnu::cold, gnu::noinline]] void report(const GemmCall& call, GemmRemainder left, const std::string& note,
                                            OperandList read, Operand product, const Stage<Device>* epilogue) {
     std::string work = "gemm ";
@@ -186,7 +210,7 @@ class GemmStage {
       bytes += bytes_moved(epilogue->operands) - bytes_moved(written);
       written = epilogue->targets;
     }
-    evaluation_.report(work, note, bytes, bytes_moved(written));
+    evaluation_.report(work, note + why_not_fused(product), bytes, bytes_moved(written));
   }
 
   Evaluation<Device>& evaluation_;
@@ -211,6 +235,10 @@ void GemmStage<Device>::run(Operand target) {
   if (target.shape.count() == 0) return;
   if (!bias.present && !is_gemm_output(target, rows(), columns())) transpose(target);
   if (k_ == 0) return finish(target, false, alpha, target, true, true);
+  const int copies = Abilities<Device>::fuses_products ? copies_needed() : 0;
+  if (Abilities<Device>::fuses_products &&
+      try_fused(target, copies + (copies > 0 && !can_hold_product(target) ? 1 : 0)))
+    return;
   make_inputs_usable();
   if (addend.present != bias.present && (bias.present ? !is_packed_bias(bias) : is_packed_bias(addend) && rows() > 1))
     std::swap(addend, bias);
@@ -219,11 +247,20 @@ void GemmStage<Device>::run(Operand target) {
                          (!bias.present || (is_packed_bias(bias) && !overlap(bias.operand, target))) &&
                          (!addend.present || is_usable_addend(target));
   if (terms_fit && can_hold_product(target)) {
-    const GemmRemainder left = multiply(full_call(target), target, nullptr);
+    GemmCall call = full_call(target);
+    call.yields_unless_one_launch = Abilities<Device>::fuses_products;
+    GemmRemainder left = multiply(call, target, nullptr);
+    if (left.product && call.yields_unless_one_launch) {
+      if (try_fused(target, 1)) return;
+      call.yields_unless_one_launch = false;
+      left = multiply(call, target, nullptr);
+    }
     if (!left.product) {
       if (left.addend || left.bias || left.activation) finish(target, true, 1, target, left.addend, left.bias);
       return;
     }
+  } else if (Abilities<Device>::fuses_products && try_fused(target, 1)) {
+    return;
   }
   const bool is_read =
       (addend.present && overlap(addend.operand, target)) || (bias.present && overlap(bias.operand, target));
@@ -264,7 +301,7 @@ void GemmStage<Device>::run_then(Stage<Device>& map, Operand& product, bool targ
 
 template <class Device>
 void GemmStage<Device>::scale(Operand& operand, double factor) {
-  if (math::abs(factor) >= 1 / extreme_factor && math::abs(factor) <= extreme_factor) {
+  if (!is_extreme_factor(factor)) {
     alpha *= factor;
     return;
   }
@@ -274,12 +311,21 @@ void GemmStage<Device>::scale(Operand& operand, double factor) {
   typed_.finish(evaluation_, scaled, {&no_product, &term, nullptr}, Activation::none);
 }
 
+template <class T, bool MayBeGelu, class Device>
+constexpr typename GemmStage<Device>::Typed typed_gemm() {
+  typename GemmStage<Device>::Typed typed{&Stages<Device>::template gemm<T>, sizeof(T),
+                                          &finish_product<T, MayBeGelu, Device>,
+                                          &finish_product<Computed<T>, MayBeGelu, Device>};
+  if constexpr (Abilities<Device>::fuses_products) {
+    typed.fuse = &try_fused_gemm<T, T, Device>;
+    typed.fuse_unrounded = &try_fused_gemm<T, Computed<T>, Device>;
+  }
+  return typed;
+}
+
 template <class T, Activation Act = Activation::none, class Device>
 GemmStage<Device> gemm_stage(Evaluation<Device>& evaluation, Dims shape, unsigned missing, Index k) {
-  constexpr bool may_be_gelu = Act == Activation::gelu_tanh;
-  static constexpr typename GemmStage<Device>::Typed typed{&Stages<Device>::template gemm<T>, sizeof(T),
-                                                           &finish_product<T, may_be_gelu, Device>,
-                                                           &finish_product<Computed<T>, may_be_gelu, Device>};
+  static constexpr auto typed = typed_gemm<T, Act == Activation::gelu_tanh, Device>();
   return {evaluation, typed, shape, missing, k, Act};
 }
 

@@ -62,6 +62,8 @@ struct Operand {
   int same_as;
   /// Gathered: whether a negative index counts from the end, or is refused.
   bool counts_from_end;
+  /// Its elements go into other results than their own, as those of a product's operand do.
+  bool is_reread;
 
   char* address() const { return base + origin * element_size; }
   bool in_memory() const { return source == Source::memory || source == Source::gathered; }
@@ -92,6 +94,7 @@ inline void set_layout(Operand& operand, Dims shape, const Index* strides) {
   operand.counter = 0;
   operand.same_as = -1;
   operand.counts_from_end = false;
+  operand.is_reread = false;
 }
 
 template <class T, int Rank, class Device>

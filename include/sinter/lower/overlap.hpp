@@ -88,7 +88,7 @@ inline bool may_share_memory(const Operand& a, const Operand& b) {
 
 /// Each element is at the same address in both, so one can be written while the other is read.
 [[gnu::noinline]] inline bool in_step(const Operand& a, const Operand& b) {
-  return a.source == Source::memory && b.source == Source::memory && a.address() == b.address() &&
+  return a.source == Source::memory && b.source == Source::memory && !a.is_reread && a.address() == b.address() &&
          a.element_size == b.element_size && a.strides == b.strides && a.shape == b.shape;
 }
 

@@ -21,6 +21,9 @@ struct Reporting {
   }
 };
 
+template <class Device>
+struct Fusion;
+
 /// One kernel's work. Its targets have at least one element, and overlap no operand out of step.
 template <class Device>
 struct Stage {
@@ -51,6 +54,8 @@ struct Stage {
   Reporting reporting = {};
   /// For a back end that runs this map on the tiles of a product: its own description of that product.
   const void* on_tiles_of = nullptr;
+  /// Of a stage that takes in products.
+  Fusion<Device>* fusion = nullptr;
 };
 
 /// The stages that every device runs. Each back end specialises it, with these static functions:
@@ -63,6 +68,11 @@ struct Stage {
 ///   GemmRemainder gemm<T>(Device, const GemmCall&, Reporting, const Stage* epilogue)
 ///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)     reports any launch
 ///   check_indices(const char* operation, const Operand& indices, const Operand& source)     if that needs no wait
+///
+/// One that `fuses_products` has these too:
+///
+///   FusionChoice choose_fusion(const Stage&)          which has no targets yet
+///   fused<Tree, Outputs, Ending, Rider>(const Stage&) Rider is the element type of any riders, or void
 ///
 /// A file that cannot compile a back end gets Runtime's error first.
 template <class Device>

@@ -2,7 +2,26 @@
 
 #include <utility>
 
+#include "sinter/nn/layers.hpp"
 #include "sinter/nn/module.hpp"
+
+namespace sinter::detail {
+
+/// The layers that a product's kernel can take in, together with the stages before them.
+template <class M>
+inline constexpr bool extends_chain = false;
+template <class T, class Device>
+inline constexpr bool extends_chain<nn::Linear<T, Device>> = Abilities<Device>::fuses_products;
+
+/// A longer chain would take long to compile, and leave the user's expression around it too few nodes.
+inline constexpr int longest_chain_nodes = 48;
+
+/// Whether a module takes an input that is not evaluated, so that narrow layers can run as one launch.
+template <class M, class X>
+concept ChainsWith =
+    extends_chain<std::remove_cvref_t<M>> && Lazy<X> && !Tracked<X> && NodeOf<X>::node_count <= longest_chain_nodes;
+
+}  // namespace sinter::detail
 
 namespace sinter::nn {
 
@@ -47,6 +66,8 @@ class Sequential : public Module<Sequential<Modules...>> {
   static auto pass(All& modules, X&& x) {
     if constexpr (I == sizeof...(Modules)) {
       return std::forward<X>(x);
+    } else if constexpr (detail::ChainsWith<decltype(detail::at<I>(modules)), X>) {
+      return pass<I + 1>(modules, detail::at<I>(modules).forward(x));
     } else {
       return pass<I + 1>(modules, detail::at<I>(modules)(std::forward<X>(x)));
     }

@@ -91,9 +91,13 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, cuda::launch_tiled<Cuda>)                       \
   SINTER_FUNCTION(instance, cuda::launch_reduction<Cuda>)                   \
   SINTER_FUNCTION(instance, cuda::launch_rows<Cuda>)                        \
+  SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)                      \
+  SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)                       \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
-#define SINTER_CUDA_STAGES SINTER_STAGES
+#define SINTER_CUDA_STAGES(instance, T, Device) \
+  SINTER_STAGES(instance, T, Device)            \
+  SINTER_FUNCTION(instance, try_fused_gemm<T, T, Device>)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef SINTER_USES_PREBUILT
