@@ -3,6 +3,7 @@
 #include "sinter/host/abilities.hpp"
 #include "sinter/host/dense_shortcut.hpp"
 #include "sinter/host/gemm.hpp"
+#include "sinter/host/gemm/casts.hpp"
 #include "sinter/host/row.hpp"
 #include "sinter/host/runtime.hpp"
 #include "sinter/host/scatter.hpp"
@@ -30,6 +31,12 @@ struct Stages<Host> {
   static void copy(const Stage<Device>& stage);
   template <class T>
   static GemmRemainder gemm(Host device, const GemmCall& call, Reporting reporting, const Stage<Host>* epilogue);
+
+  /// A cast to 16 bits must round. One from double to float must keep subnormal results, which a product flushes.
+  template <class From, class To>
+  static constexpr bool reads_cast = !Half<To> && !(std::same_as<From, double> && std::same_as<To, float>);
+  template <class From, class To>
+  static const void* cast_reader();
 
   static StorageRef prepare_gemms(Host /*device*/, GemmCall* /*calls*/, int /*count*/, int /*element_size*/,
                                   Reporting /*reporting*/) {
@@ -80,10 +87,22 @@ void Stages<Host>::copy(const Stage<Device>& stage) {
   host::run_copy(stage);
 }
 
+template <class From, class To>
+const void* Stages<Host>::cast_reader() {
+  if constexpr (std::same_as<From, To>) {
+    return nullptr;
+  } else {
+    return &host::dense::cast_readers<std::conditional_t<std::same_as<From, bool>, std::uint8_t, From>, To>;
+  }
+}
+
 template <class T>
 GemmRemainder Stages<Host>::gemm(Host /*device*/, const GemmCall& call, Reporting reporting,
                                  const Stage<Host>* epilogue) {
-  if (reporting.note != nullptr && reporting.say({"SIMD micro-kernel"})) return {};
+  const bool casts = call.a_cast != nullptr || call.b_cast != nullptr;
+  if (reporting.note != nullptr &&
+      reporting.say({casts ? "SIMD micro-kernel, casting as it reads" : "SIMD micro-kernel"}))
+    return {};
   if (epilogue == nullptr) {
     host::gemm<T>(call);
     return {};

@@ -44,7 +44,9 @@ class Product {
         call_(call),
         hook_(hook),
         matrices_(call.batch_count()),
-        plan_(plan_product(kernels.machine, call)),
+        a_reader_(kernels.reader_for(call.a_cast)),
+        b_reader_(kernels.reader_for(call.b_cast)),
+        plan_(plan_product(kernels.machine, call, layout(call.a, a_reader_), layout(call.b, b_reader_))),
         split_(split_work(kernels.machine, plan_, matrices_, call.k)),
         is_in_place_(!plan_.has_few_rows && !plan_.swapped && !plan_.packs_left && !plan_.packs_right &&
                      plan_.pass_depth == call.k && call.m * call.n <= tuning::group_elements &&
@@ -67,8 +69,8 @@ class Product {
  private:
   void run_part(Index matrix, Index row, Index column) const {
     const BatchOffsets offsets(call_, matrix);
-    const Matrix<T> a{static_cast<const T*>(call_.a.data) + offsets.a, call_.a.row_stride, call_.a.column_stride};
-    const Matrix<T> b{static_cast<const T*>(call_.b.data) + offsets.b, call_.b.row_stride, call_.b.column_stride};
+    const StoredMatrix<R> a = stored(call_.a, offsets.a, a_reader_);
+    const StoredMatrix<R> b = stored(call_.b, offsets.b, b_reader_);
     const Part<T, D> part{plan_.swapped ? b.transposed() : a,
                           plan_.swapped ? a.transposed() : b,
                           call_.k,
@@ -80,12 +82,23 @@ class Product {
                           matrix * call_.m};
     if constexpr (!Half<T>) {
       if (is_in_place_) return multiply_in_place(kernels_, part);
+      if (plan_.has_few_rows && plan_.rows > 1 && part.right.reader->multiply_several_rows != nullptr)
+        return part.right.reader->multiply_several_rows(kernels_, plan_, part);
     }
     if (plan_.has_few_rows) {
       multiply_few_rows(kernels_, plan_, part);
     } else {
       BlockedProduct<T, D>(kernels_, plan_, part).run();
     }
+  }
+
+  SINTER_HOST_FN static Layout layout(const Matrices& matrices, const Reader<R>& reader) {
+    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.multiply_several_rows != nullptr};
+  }
+
+  SINTER_HOST_FN static StoredMatrix<R> stored(const Matrices& matrices, Index offset, const Reader<R>& reader) {
+    return {static_cast<const char*>(matrices.data) + offset * reader.element_bytes, matrices.row_stride,
+            matrices.column_stride, &reader};
   }
 
   SINTER_HOST_FN Output<D> output(const BatchOffsets& offsets) const {
@@ -104,6 +117,8 @@ class Product {
   const GemmCall& call_;
   BlockHook hook_;
   Index matrices_;
+  const Reader<R>& a_reader_;
+  const Reader<R>& b_reader_;
   Plan plan_;
   Split split_;
   bool is_in_place_;

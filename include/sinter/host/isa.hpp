@@ -49,6 +49,12 @@ enum class Isa { baseline, avx2, avx512 };
 
 inline Isa supported_isa() {
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  // F16C comes with AVX2 unless a hypervisor hides it. Not every compiler's __builtin_cpu_supports knows it.
+  constexpr unsigned f16c_bit = 1U << 29U;
+  unsigned leaf = 1;
+  unsigned features = 0;
+  asm("cpuid" : "+a"(leaf), "+c"(features) : : "rbx", "rdx");
+  if ((features & f16c_bit) == 0) return Isa::baseline;
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
   const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&

@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "sinter/core/element.hpp"
 #include "sinter/host/isa.hpp"
 
 // Explicit vectors, for the few shared loops that a compiler would not find: transposes and the GEMM.
@@ -30,6 +31,15 @@ struct VectorOf<R, 1> {
   using Type = R;
 };
 
+/// Whether conversions name their instruction. g++ widens a vector in halves, with four shuffles where one would do,
+/// and knows no other way to reach the one that decodes float16. A converting load of 8 lanes may then stand only in a
+/// loop for AVX2 or AVX-512, and one of 16 only in the latter.
+#if defined(__x86_64__) && !defined(__clang__)
+inline constexpr bool spells_conversions = true;
+#else
+inline constexpr bool spells_conversions = false;
+#endif
+
 /// Vectors of any arithmetic R. They are only ever passed by reference: by value, the calling convention would depend
 /// on the instruction set.
 template <class R, int Lanes>
@@ -41,18 +51,17 @@ struct Simd {
     if constexpr (std::is_same_v<T, R>) {
       value = reinterpret_cast<const Unaligned*>(from)->value;
     } else if constexpr (Lanes == 1) {
-      value = *from;
+      value = static_cast<R>(*from);
+    } else if constexpr (Half<T> && std::is_same_v<R, float>) {
+      decode(value, from);
+    } else if constexpr (std::is_same_v<T, std::uint8_t>) {
+      typename Simd<std::int32_t, Lanes>::Vector words;
+      widen(words, from);
+      value = __builtin_convertvector(words, Vector);
     } else {
-      // Widened first: g++ would size the loop's vectors by its narrowest type, and fill only half of each.
-      typename Simd<std::uint16_t, Lanes>::Vector narrow;
-      Simd<std::uint16_t, Lanes>::load(narrow, reinterpret_cast<const std::uint16_t*>(from));
-      std::uint32_t bits[Lanes];
-      Simd<std::uint32_t, Lanes>::store(bits,
-                                        __builtin_convertvector(narrow, typename Simd<std::uint32_t, Lanes>::Vector));
-      R converted[Lanes];
-      SINTER_SIMD_LOOP
-      for (int lane = 0; lane < Lanes; ++lane) converted[lane] = T::from_bits(static_cast<std::uint16_t>(bits[lane]));
-      load(value, converted);
+      typename Simd<Computed<T>, Lanes>::Vector stored;
+      Simd<Computed<T>, Lanes>::load(stored, from);
+      value = __builtin_convertvector(stored, Vector);
     }
   }
 
@@ -72,6 +81,42 @@ struct Simd {
   struct __attribute__((packed, may_alias)) Unaligned {
     Vector value;
   };
+
+  /// Loads unsigned integers of 8 or 16 bits into lanes of 32.
+  template <class Words, class Narrow>
+  SINTER_HOST_FN static void widen(Words& words, const Narrow* from) {
+    typename Simd<Narrow, Lanes>::Vector narrow;
+    Simd<Narrow, Lanes>::load(narrow, from);
+    if constexpr (spells_conversions && Lanes >= 8 && sizeof(Narrow) == 2) {
+      asm("vpmovzxwd %1, %0" : "=v"(words) : "vm"(narrow));
+    } else if constexpr (spells_conversions && Lanes >= 8) {
+      asm("vpmovzxbd %1, %0" : "=v"(words) : "vm"(narrow));
+    } else {
+      // In two steps, because g++ would convert bytes to words one by one.
+      words =
+          __builtin_convertvector(__builtin_convertvector(narrow, typename Simd<std::uint16_t, Lanes>::Vector), Words);
+    }
+  }
+
+  template <Half T>
+  SINTER_HOST_FN static void decode(Vector& value, const T* from) {
+    const auto* narrow = reinterpret_cast<const std::uint16_t*>(from);
+    if constexpr (spells_conversions && Lanes >= 8 && std::is_same_v<T, float16>) {
+      typename Simd<std::uint16_t, Lanes>::Vector bits;
+      Simd<std::uint16_t, Lanes>::load(bits, narrow);
+      asm("vcvtph2ps %1, %0" : "=v"(value) : "vm"(bits));
+    } else {
+      // Widened first: g++ would size the loop's vectors by its narrowest type, and fill only half of each.
+      typename Simd<std::uint32_t, Lanes>::Vector words;
+      widen(words, narrow);
+      std::uint32_t bits[Lanes];
+      Simd<std::uint32_t, Lanes>::store(bits, words);
+      R converted[Lanes];
+      SINTER_SIMD_LOOP
+      for (int lane = 0; lane < Lanes; ++lane) converted[lane] = T::from_bits(static_cast<std::uint16_t>(bits[lane]));
+      load(value, converted);
+    }
+  }
 };
 
 /// Transposes a square of vectors of 16 or 32 bytes, with the shuffles that cost one instruction each.

@@ -16,7 +16,7 @@ struct Matrices {
 };
 
 /// d = activation(alpha * a @ b + beta * c + bias), for a of [m, k] and b of [k, n], all of one element type unless
-/// `has_float_result`.
+/// `has_float_result` or an operand is cast.
 ///
 /// The lowering promises a back end that:
 /// - m, n, k and every batch size are at least 1, and alpha is not 0;
@@ -46,6 +46,9 @@ struct GemmCall {
   bool may_round_operands = false;
   /// For a back end's own use, between preparing several calls at once and running them.
   const void* prepared = nullptr;
+  /// Where a or b is stored in another type, what the back end's `cast_reader` gave for it.
+  const void* a_cast = nullptr;
+  const void* b_cast = nullptr;
 
   Index result_size(Index operand_size) const { return has_float_result ? Index{sizeof(float)} : operand_size; }
   Index batch_count() const { return element_count({batch_shape, batch_rank}); }

@@ -46,6 +46,9 @@ class GemmStage {
 
   Operand a;
   Operand b;
+  /// See GemmCall.
+  const void* a_cast = nullptr;
+  const void* b_cast = nullptr;
   double alpha = 1;
   Term addend;
   Term bias;
@@ -84,7 +87,7 @@ class GemmStage {
            !overlap(b, target);
   }
   [[gnu::noinline]] GemmCall plain_call(const Operand& product, double factor) const {
-    GemmCall call = lay_out_gemm(a, b, product, product, k_);
+    GemmCall call = lay_out(product, product);
     call.c = {};
     call.alpha = factor;
     call.may_round_operands = may_round_operands;
@@ -116,7 +119,7 @@ class GemmStage {
 
   /// BLAS reads a factor of 0 as "ignore the operand", NaN and all.
   bool is_usable_factor(double factor) const {
-    return a.element_size == sizeof(double) ? factor != 0 : !(math::abs(factor) < smallest_float);
+    return typed_.operand_size == sizeof(double) ? factor != 0 : !(math::abs(factor) < smallest_float);
   }
 
   [[gnu::noinline]] bool is_packed_bias(const Term& term) const {
@@ -132,6 +135,7 @@ class GemmStage {
   /// A column-major target takes the transposed product, b.t() @ a.t().
   [[gnu::cold, gnu::noinline]] void transpose(Operand& target) {
     std::swap(a, b);
+    std::swap(a_cast, b_cast);
     std::swap(shape_[row_axis], shape_[last_axis]);
     for (Operand* operand : {&a, &b, &target}) swap_last_axes(*operand);
     if (addend.present) swap_last_axes(addend.operand);
@@ -149,8 +153,15 @@ class GemmStage {
     x = evaluation_.compacted(x, shape, "copy, as a GEMM needs a stride of 1");
   }
 
+  GemmCall lay_out(const Operand& c, const Operand& d) const {
+    GemmCall call = lay_out_gemm(a, b, c, d, k_);
+    call.a_cast = a_cast;
+    call.b_cast = b_cast;
+    return call;
+  }
+
   GemmCall full_call(const Operand& target) const {
-    GemmCall call = addend.present ? lay_out_gemm(a, b, addend.operand, target, k_) : plain_call(target, alpha);
+    GemmCall call = addend.present ? lay_out(addend.operand, target) : plain_call(target, alpha);
     call.alpha = alpha;
     call.beta = addend.present ? addend.factor : 0;
     call.bias = bias.present ? bias.operand.address() : nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sinter/lower/bind.hpp"
+#include "sinter/lower/cast_operand.hpp"
 #include "sinter/lower/gemm_stage.hpp"
 
 namespace sinter::detail {
@@ -25,8 +26,8 @@ Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage,
   Repeated* shared = Half<ValueOf<Product>> ? nullptr : evaluation.repeats().shared(&node);
   if (shared != nullptr && shared->is_done) return shared;
   double factors[] = {1, 1};
-  store(evaluation, unscaled_operand(at<0>(node.children), factors[0]), stage.a);
-  store(evaluation, unscaled_operand(at<1>(node.children), factors[1]), stage.b);
+  stage.a_cast = store_unscaled(evaluation, at<0>(node.children), factors[0], stage.a);
+  stage.b_cast = store_unscaled(evaluation, at<1>(node.children), factors[1], stage.b);
   if (factors[0] != 1) stage.scale(stage.a, factors[0]);
   if (factors[1] != 1) stage.scale(stage.b, factors[1]);
   if (ChildOf<1, Product>::rank == 1) insert_axes(stage.b, 1U << last_axis);

@@ -69,6 +69,11 @@ struct Stage {
 ///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)     reports any launch
 ///   check_indices(const char* operation, const Operand& indices, const Operand& source)     if that needs no wait
 ///
+/// One whose GEMM can read an operand through a cast has these:
+///
+///   bool reads_cast<From, To>                         a constant
+///   const void* cast_reader<From, To>()               for GemmCall; null where there is nothing to convert
+///
 /// One that `fuses_products` has these too:
 ///
 ///   FusionChoice choose_fusion(const Stage&)          which has no targets yet

@@ -71,8 +71,9 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, host::run_row_stage<Host>)                      \
   SINTER_FUNCTION(instance, host::run_scan<Host>)
 
-#define SINTER_HOST_STAGES(instance, T, Device) \
-  SINTER_STAGES(instance, T, Device)            \
+#define SINTER_HOST_STAGES(instance, T, Device)                          \
+  SINTER_STAGES(instance, T, Device)                                     \
+  SINTER_FUNCTION(instance, Stages<Device>::cast_reader<T, Computed<T>>) \
   SINTER_FUNCTION(instance, host::attend<T, Device>)
 
 #define SINTER_CUDA_PLANNING(instance)                                      \

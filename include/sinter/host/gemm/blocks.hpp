@@ -33,8 +33,8 @@ void multiply_in_place(const Kernels<T>& kernels, const Part<T, T>& part) {
   for (Index column = block.column; column < block.column + block.columns; column += width) {
     const Index columns = smaller(width, block.column + block.columns - column);
     multiply(kernels.tiles[(columns >> __builtin_ctzll(kernels.machine.lanes)) - 1], block.rows,
-             {part.left.from(block.row, 0),
-              {part.right.data + column, part.right.row_stride, 0},
+             {part.left.template as<T>().from(block.row, 0),
+              {part.right.template as<T>().data + column, part.right.row_stride, 0},
               part.depth,
               columns,
               &part.out,
@@ -125,9 +125,9 @@ class BlockedProduct {
 
   SINTER_HOST_FN Matrix<R> left_operand(const Block& block, Index done, Index depth) const {
     if constexpr (!Half<T>) {
-      if (!plan_.packs_left) return part_.left.from(block.row, done);
+      if (!plan_.packs_left) return part_.left.template as<R>().from(block.row, done);
     }
-    kernels_.pack(part_.left.from(block.row, done), block.rows, depth, left_stride_, packed_left_);
+    part_.left.from(block.row, done).pack(block.rows, depth, left_stride_, packed_left_);
     return {packed_left_, left_stride_, 1};
   }
 
@@ -144,17 +144,17 @@ class BlockedProduct {
     const Index edge_columns = slab.columns - edge_column;
     const Index padded_edge = pad_to(edge_columns, lanes_);
 
-    const Matrix<T> right = part_.right.from(pass.done, slab.column);
+    const StoredMatrix<R> right = part_.right.from(pass.done, slab.column);
     Panels<R> panels{packed_right_, panel_width_, pass.depth * panel_width_};
     if (plan_.packs_right) {
-      kernels_.pack(right, pass.depth, slab.columns, panel_width_, packed_right_);
+      right.pack(pass.depth, slab.columns, panel_width_, packed_right_);
     } else if constexpr (!Half<T>) {
-      panels = {right.data, right.row_stride, panel_width_};
+      panels = {right.template as<R>().data, right.row_stride, panel_width_};
     }
     Panels<R> edge{panels.data + whole_panels * panels.panel_stride, panels.row_stride, 0};
     if (!plan_.packs_right && edge_columns != padded_edge) {
       edge = {packed_right_, padded_edge, 0};
-      kernels_.pack(right.from(0, edge_column), pass.depth, edge_columns, padded_edge, packed_right_);
+      right.from(0, edge_column).pack(pass.depth, edge_columns, padded_edge, packed_right_);
     }
 
     for (Index offset = 0; offset < slab.rows; offset += group_rows_) {
@@ -195,7 +195,8 @@ class BlockedProduct {
       part_.report(group);
     } else if constexpr (!Half<T>) {
       const Index stride = pad_to(group.rows, line_elements);
-      kernels_.pack({sums, 1, sums_stride_}, pad_to(group.columns, lanes_), group.rows, stride, transposed_);
+      const StoredMatrix<R> columns{reinterpret_cast<const char*>(sums), 1, sums_stride_, &kernels_.reader};
+      columns.pack(pad_to(group.columns, lanes_), group.rows, stride, transposed_);
       kernels_.write_block(transposed_, stride, part_.out, group.transposed());
       part_.report(group.transposed());
     }

@@ -13,12 +13,15 @@ inline namespace SINTER_HOST_LOOPS {
 
 /// Returns the first `count` elements of a row, contiguous and in the type of the sums. They are copied to `row_buffer`
 /// unless they are so already.
-template <class T>
-const Computed<T>* contiguous_row(const Matrix<T>& row, Index count, Computed<T>* row_buffer) {
-  if constexpr (!Half<T>) {
-    if (row.column_stride == 1) return row.data;
+template <class R>
+const R* contiguous_row(const StoredMatrix<R>& row, Index count, R* row_buffer) {
+  if (row.reader->converts) {
+    row.pack(1, count, tuning::few_rows_buffer_elements, row_buffer);
+    return row_buffer;
   }
-  for (Index i = 0; i < count; ++i) row_buffer[i] = row.data[i * row.column_stride];
+  const Matrix<R> source = row.template as<R>();
+  if (source.column_stride == 1) return source.data;
+  for (Index i = 0; i < count; ++i) row_buffer[i] = source.data[i * source.column_stride];
   return row_buffer;
 }
 
@@ -31,14 +34,14 @@ void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T
   alignas(cache_line_bytes) R sums[buffer_elements];
   alignas(cache_line_bytes) R row_buffer[buffer_elements];
   alignas(cache_line_bytes) R pass_sums[buffer_elements];
-  const bool by_columns = part.right.column_stride != 1 || (part.right.row_stride == 1 && part.depth > 1);
-  const auto add_product = by_columns ? kernels.dot_columns : kernels.add_rows;
+  const bool by_columns = part.right.is_by_columns(part.depth);
+  const auto add_product = by_columns ? part.right.reader->dot_columns : part.right.reader->add_rows;
   // A contiguous column of the result can be written as if it were a row, in whole vectors.
   const bool is_packed_column = plan.swapped && part.out.d_stride == 1 && part.out.bias == nullptr &&
                                 (part.out.c == nullptr || part.out.c_stride == 1);
   const Index rows = part.block.rows;
-  const Index pass = by_columns && rows == 1 && !Half<T> && part.left.column_stride == 1 ? tuning::in_place_dot_depth
-                                                                                         : buffer_elements;
+  const bool reads_row_in_place = !part.left.reader->converts && part.left.column_stride == 1;
+  const Index pass = by_columns && rows == 1 && reads_row_in_place ? tuning::in_place_dot_depth : buffer_elements;
   const Index block_columns = rows == 1 ? buffer_elements : buffer_elements / tuning::max_few_rows;
   // Several rows take the columns in small groups, so that what the first row reads is still in L1 for the others.
   const Index group_columns =

@@ -2,7 +2,7 @@
 
 // The two matrix-vector kernels: one for a column-major matrix, and one for a row-major matrix.
 
-#include "sinter/host/gemm/simd.hpp"
+#include "sinter/host/gemm/stored.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
@@ -17,11 +17,10 @@ inline constexpr int rows_together = 8;
 inline namespace SINTER_HOST_LOOPS {
 
 /// sums += x @ matrix, where each column of the matrix is contiguous: several dot products at once.
-template <class T, int Lanes>
+template <class T, class R, int Lanes>
 struct DotColumns {
-  using R = Computed<T>;
-
-  SINTER_HOST_FN static void run(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums) {
+  SINTER_HOST_FN static void run(const R* x, const StoredMatrix<R>& stored, Index depth, Index columns, R* sums) {
+    const Matrix<T> matrix = stored.template as<T>();
     using Lane = Simd<R, Lanes>;
     // Each dot product stays within its own share of the columns, and so reads one long run, which prefetchers follow.
     const Index gap = divide_up(columns, dots_together);
@@ -87,11 +86,10 @@ struct DotColumns {
 };
 
 /// sums += x @ matrix, where each row of the matrix is contiguous: a few scaled rows at once.
-template <class T, int Lanes>
+template <class T, class R, int Lanes>
 struct AddRows {
-  using R = Computed<T>;
-
-  SINTER_HOST_FN static void run(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums) {
+  SINTER_HOST_FN static void run(const R* x, const StoredMatrix<R>& stored, Index depth, Index columns, R* sums) {
+    const Matrix<T> matrix = stored.template as<T>();
     Index done = 0;
     for (; done + rows_together <= depth; done += rows_together) {
       Band<rows_together>::add(x + done, matrix.from(done, 0), columns, sums);

@@ -5,6 +5,7 @@
 #include "sinter/host/gemm/gemv.hpp"
 #include "sinter/host/gemm/output.hpp"
 #include "sinter/host/gemm/pack.hpp"
+#include "sinter/host/gemm/stored.hpp"
 #include "sinter/host/gemm/tiles.hpp"
 #include "sinter/host/isa.hpp"
 
@@ -37,8 +38,8 @@ struct Machine {
   Index tile_columns;
   /// The size of one sum, which is a float for 16-bit elements.
   Index element_bytes;
-  /// Whether the elements are 16-bit, so that the kernels must convert them and cannot work on them in place.
-  bool converts;
+  /// Whether the product is one of 16-bit elements, which is never computed as its transpose in tiles.
+  bool is_16_bit;
 };
 
 /// The micro-kernels of one width.
@@ -52,11 +53,16 @@ struct TileKernels {
   int tall_rows = 0;
 };
 
+/// What `GemmCall::a_cast` and `b_cast` point to.
+template <class R>
+struct CastReaders {
+  Reader<R> for_isa[3];
+};
+
 /// The kernels that depend on the instruction set. The loops that call them are compiled only once.
 template <class T>
 struct Kernels {
   using R = Computed<T>;
-  using VectorProduct = void (*)(const R* x, const Matrix<T>& matrix, Index depth, Index columns, R* sums);
 
   template <class D>
   BlockWriter<D> writer_of() const {
@@ -67,15 +73,19 @@ struct Kernels {
     }
   }
 
+  /// The reader of an operand that is stored as T, or else has this cast.
+  const Reader<R>& reader_for(const void* cast) const {
+    return cast == nullptr ? reader : static_cast<const CastReaders<R>*>(cast)->for_isa[static_cast<int>(target)];
+  }
+
+  Isa target;
   Geometry geometry;
   Machine machine;
   /// `tiles[n - 1]` holds the kernels for tiles that are n vectors wide.
   TileKernels<R> tiles[max_tile_vectors];
-  void (*pack)(const Matrix<T>& matrix, Index rows, Index columns, Index width, R* panels);
+  Reader<R> reader;
   BlockWriter<T> write_block;
   BlockWriter<R> write_sums;
-  VectorProduct dot_columns;
-  VectorProduct add_rows;
 };
 
 inline namespace SINTER_HOST_LOOPS {
@@ -102,18 +112,28 @@ constexpr void compile_tiles(TileKernels<R> (&tiles)[max_tile_vectors]) {
   }
 }
 
+template <class T, class R, Isa Target, int Lanes>
+constexpr Reader<R> compile_reader() {
+  Reader<R> reader{};
+  reader.element_bytes = sizeof(T);
+  reader.converts = !std::same_as<T, R>;
+  compile_into<Target, PackPanels<T, R, Lanes>>(reader.pack);
+  compile_into<Target, DotColumns<T, R, Lanes>>(reader.dot_columns);
+  compile_into<Target, AddRows<T, R, Lanes>>(reader.add_rows);
+  return reader;
+}
+
 template <class T, Isa Target, const Geometry& Tile>
 constexpr Kernels<T> compile_kernels() {
   constexpr int lanes = Tile.vector_bytes / sizeof(Computed<T>);
   Kernels<T> kernels{};
+  kernels.target = Target;
   kernels.geometry = Tile;
   kernels.machine = {lanes, Index{lanes} * Tile.vectors, sizeof(Computed<T>), Half<T>};
   compile_tiles<Target, lanes, Tile.rows, Tile.vectors>(kernels.tiles);
-  compile_into<Target, PackPanels<T, lanes>>(kernels.pack);
+  kernels.reader = compile_reader<T, Computed<T>, Target, lanes>();
   compile_into<Target, WriteBlock<T, lanes>>(kernels.write_block);
   compile_into<Target, WriteBlock<Computed<T>, lanes>>(kernels.write_sums);
-  compile_into<Target, DotColumns<T, lanes>>(kernels.dot_columns);
-  compile_into<Target, AddRows<T, lanes>>(kernels.add_rows);
   return kernels;
 }
 

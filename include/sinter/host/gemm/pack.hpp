@@ -2,7 +2,7 @@
 
 // Packing: copying an operand into the layout that the micro-kernels read.
 
-#include "sinter/host/gemm/simd.hpp"
+#include "sinter/host/gemm/stored.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
@@ -10,12 +10,10 @@ inline namespace SINTER_HOST_LOOPS {
 
 /// Copies and converts a matrix into panels of `width` columns, a multiple of Lanes. Each panel is row-major and
 /// follows the last. Rows are padded to whole vectors with harmless values.
-template <class T, int Lanes>
+template <class T, class R, int Lanes>
 struct PackPanels {
-  using R = Computed<T>;
-
-  SINTER_HOST_FN static void run(const Matrix<T>& matrix, Index rows, Index columns, Index width, R* panels) {
-    const Matrix<T> source = matrix;
+  SINTER_HOST_FN static void run(const StoredMatrix<R>& matrix, Index rows, Index columns, Index width, R* panels) {
+    const Matrix<T> source = matrix.template as<T>();
     if (source.column_stride == 1) {
       copy(source, rows, columns, width, panels);
       return;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sinter/host/gemm/output.hpp"
-#include "sinter/host/gemm/simd.hpp"
+#include "sinter/host/gemm/stored.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
@@ -16,11 +16,11 @@ struct BlockHook {
 namespace dense {
 
 /// One task's share of one matrix: a block of left @ right, which is `out` or, where the plan is swapped, its
-/// transpose. Its operands have elements of type T, and its result of type D.
+/// transpose. Its operands count as elements of type T, however they are stored, and its result has type D.
 template <class T, class D>
 struct Part {
-  Matrix<T> left;
-  Matrix<T> right;
+  StoredMatrix<Computed<T>> left;
+  StoredMatrix<Computed<T>> right;
   Index depth;
   Block block;
   Output<D> out;

@@ -26,6 +26,17 @@ struct Plan {
   bool has_few_rows = false;
 };
 
+/// How an operand is stored.
+struct Layout {
+  Index row;
+  Index column;
+  /// What its Reader says: whether it converts, and whether it has kernels for several rows.
+  bool converts;
+  bool takes_several_rows;
+
+  Layout transposed() const { return {column, row, converts, takes_several_rows}; }
+};
+
 /// How the work is cut into tasks: runs of matrices, each in a grid of parts.
 struct Split {
   Index matrices_per_task;
@@ -44,22 +55,18 @@ inline Index even_part(Index total, Index limit, Index granule) {
   return total <= limit ? total : round_up(divide_up(total, divide_up(total, limit)), granule);
 }
 
-struct Strides {
-  Index row;
-  Index column;
-};
-
-inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index columns, Strides left, Strides right) {
+inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index columns, const Layout& left,
+                        const Layout& right) {
   const Index bytes = machine.element_bytes;
   Index slab_bytes = tuning::slab_bytes;
   Index pass_depth = even_part(depth, tuning::pass_depth, tuning::depth_granule);
   bool packs_right = true;
 
-  if (!machine.converts && right.column == 1) {
-    if (pass_depth * right.row * bytes <= tuning::l1_bytes) {
+  if (!machine.is_16_bit && right.column == 1) {
+    if (!right.converts && pass_depth * right.row * bytes <= tuning::l1_bytes) {
       // The right operand fits in L1, so packing helps only where its vectors straddle cache lines.
       packs_right = (right.row & (machine.lanes - 1)) != 0 && rows >= tuning::min_rows_to_realign;
-    } else if (rows <= tuning::max_rows_unpacked) {
+    } else if (!right.converts && rows <= tuning::max_rows_unpacked) {
       // The right operand is read in place, as many rows at once as the hardware prefetcher can follow.
       packs_right = false;
       pass_depth = even_part(depth, tuning::unpacked_pass_depth, 1);
@@ -77,44 +84,54 @@ inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index c
           .columns = columns,
           .pass_depth = pass_depth,
           .slab_columns = fits ? columns : even_part(columns, slab_bytes / (pass_depth * bytes), machine.tile_columns),
-          .packs_left = machine.converts || (left.column != 1 && strip_footprint > tuning::l1_bytes),
+          .packs_left = left.converts || (left.column != 1 && strip_footprint > tuning::l1_bytes),
           .packs_right = packs_right};
 }
 
 /// Estimates the time that a plan takes, in tenths of a cycle.
-inline Index cost(const Machine& machine, const Plan& plan, Index depth, Strides right) {
+inline Index cost(const Machine& machine, const Plan& plan, Index depth, const Layout& left, const Layout& right) {
   const Index vectors = pad_to(plan.columns, machine.lanes) >> __builtin_ctzll(machine.lanes);
   Index step = tuning::multiply_add_cost * larger(pad_to(plan.rows, 2), short_tile_rows) * vectors;
   if (plan.packs_right)
     step += right.column == 1 ? tuning::pack_vector_cost * vectors : tuning::pack_element_cost * plan.columns;
-  if (plan.packs_left) step += tuning::pack_element_cost * plan.rows;
+  if (plan.packs_left) {
+    step += left.column == 1 ? tuning::pack_vector_cost * plan.rows >> __builtin_ctzll(machine.lanes)
+                             : tuning::pack_element_cost * plan.rows;
+  }
   return step * depth;
+}
+
+/// Whether so few rows should go to a reader's kernels for several rows, if it has those.
+inline bool suits_several_rows(Index rows, Index depth, Index columns) {
+  return rows <= tuning::max_few_rows && depth >= tuning::min_dot_depth_per_row * rows &&
+         columns >= tuning::min_columns_for_several_rows;
 }
 
 /// Plans one matrix of a call. Computing the transpose pays where it avoids transposing a large b, as in a linear
 /// layer, or where it fills the vectors better.
-inline Plan plan_product(const Machine& machine, const GemmCall& call) {
-  const Strides a{call.a.row_stride, call.a.column_stride};
-  const Strides b{call.b.row_stride, call.b.column_stride};
+inline Plan plan_product(const Machine& machine, const GemmCall& call, const Layout& a, const Layout& b) {
   const bool few_long_dots =
       2 * call.m <= machine.lanes && a.column == 1 && b.row == 1 && call.k >= tuning::min_dot_depth_per_row * call.m;
-  if (call.m == 1 || (few_long_dots && !machine.converts)) {
+  if (call.m == 1 || (few_long_dots && !machine.is_16_bit) ||
+      (b.takes_several_rows && suits_several_rows(call.m, call.k, call.n))) {
     return {.rows = call.m, .columns = call.n, .has_few_rows = true};
   }
-  if (call.n == 1) return {.swapped = true, .rows = 1, .columns = call.m, .has_few_rows = true};
+  if (call.n == 1 || (a.takes_several_rows && suits_several_rows(call.n, call.k, call.m))) {
+    return {.swapped = true, .rows = call.n, .columns = call.m, .has_few_rows = true};
+  }
   if (call.m * call.n * call.k < tuning::min_work_to_compare_plans)
     return plan_blocks(machine, call.m, call.k, call.n, a, b);
 
   Plan straight = plan_blocks(machine, call.m, call.k, call.n, a, b);
   const Index output_bytes = call.batch_count() * call.m * call.n * machine.element_bytes;
   straight.prefetches_output = output_bytes > tuning::cached_output_bytes;
-  if (machine.converts) return straight;
+  if (machine.is_16_bit) return straight;
 
-  const Strides a_transposed{a.column, a.row};
-  Plan swapped = plan_blocks(machine, call.n, call.k, call.m, {b.column, b.row}, a_transposed);
+  Plan swapped = plan_blocks(machine, call.n, call.k, call.m, b.transposed(), a.transposed());
   swapped.swapped = true;
   const Index transposing_d = tuning::transpose_element_cost * call.m * call.n + tuning::transpose_setup_cost;
-  const bool pays = cost(machine, swapped, call.k, a_transposed) + transposing_d < cost(machine, straight, call.k, b);
+  const bool pays = cost(machine, swapped, call.k, b.transposed(), a.transposed()) + transposing_d <
+                    cost(machine, straight, call.k, a, b);
   return pays ? swapped : straight;
 }
 

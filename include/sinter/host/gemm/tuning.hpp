@@ -56,7 +56,8 @@ inline constexpr Index transpose_setup_cost = 1000;
 
 // Products of few rows.
 
-/// Such a product has at most half as many rows as a vector has lanes.
+/// Such a product has at most half as many rows as a vector has lanes: as the widest has, if its matrix is cast from 16
+/// bits.
 inline constexpr Index widest_vector_lanes = 16;
 inline constexpr Index max_few_rows = widest_vector_lanes / 2;
 /// Several rows run as dot products only with this much of k for each row, which repays adding up the lanes at the end.
@@ -67,6 +68,10 @@ inline constexpr Index few_rows_buffer_elements = 2048;
 inline constexpr Index in_place_dot_depth = 8 * few_rows_buffer_elements;
 /// Short columns are grouped until each dot-product slot has this many elements to read, which repays the call.
 inline constexpr Index shared_dot_depth = 256;
+/// Several rows take this many columns of a cast operand at once: long runs of its rows, with sums that stay in cache.
+inline constexpr Index several_rows_block_columns = 2048;
+/// They need at least this many columns. With fewer, too much of the work is at the ragged edge, and tiles are quicker.
+inline constexpr Index min_columns_for_several_rows = 64;
 
 // Splitting among threads.
 

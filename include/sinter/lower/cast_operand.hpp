@@ -1,0 +1,62 @@
+#pragma once
+
+// An operand of a product that is a cast of a tensor, on a device whose GEMM converts elements as it reads them.
+
+#include "sinter/lower/bind.hpp"
+#include "sinter/lower/gemm_stage.hpp"
+
+namespace sinter::detail {
+
+template <class N>
+struct UnderViews {
+  using type = N;
+};
+template <class N>
+  requires(N::kind == Kind::view)
+struct UnderViews<N> : UnderViews<ChildOf<0, N>> {};
+template <class N>
+using Unviewed = typename UnderViews<N>::type;
+
+/// What the cast in N converts, leaving out the views above and below that cast.
+template <class N>
+using CastSource = Unviewed<ChildOf<0, Unviewed<N>>>;
+
+/// Whether N is a cast of a tensor, under and over any views, that the device's GEMM reads in place.
+template <class N, class Device>
+concept ReadsCastInPlace =
+    std::derived_from<typename Unviewed<N>::op_type, Cast<ValueOf<N>>> && (CastSource<N>::kind == Kind::leaf) &&
+    requires { requires Stages<Device>::template reads_cast<ValueOf<CastSource<N>>, ValueOf<N>>; };
+
+/// Sets an operand to the elements of such a node as they are stored.
+template <class Device, class N>
+void store_uncast(Evaluation<Device>& evaluation, const N& node, Operand& operand) {
+  if constexpr (N::kind == Kind::view) {
+    store_uncast(evaluation, at<0>(node.children), operand);
+    view_operands(evaluation, {&operand, 1}, node);
+  } else {
+    store(evaluation, at<0>(node.children), operand);
+  }
+}
+
+/// Puts an operand in memory, without its scale factor. Returns the reader of a cast that the GEMM reads in place.
+template <class Device, class N>
+const void* store_unscaled(Evaluation<Device>& evaluation, const N& node, double& factor, Operand& operand) {
+  const auto& bare = unscaled_operand(node, factor);
+  using Bare = std::remove_cvref_t<decltype(bare)>;
+  if constexpr (ReadsCastInPlace<Bare, Device>) {
+    // An extreme factor is applied to a copy, which must be of the product's type.
+    if constexpr (!std::same_as<Bare, N>) {
+      if (is_extreme_factor(factor)) {
+        store(evaluation, bare, operand);
+        return nullptr;
+      }
+    }
+    store_uncast(evaluation, bare, operand);
+    return Stages<Device>::template cast_reader<ValueOf<CastSource<Bare>>, ValueOf<Bare>>();
+  } else {
+    store(evaluation, bare, operand);
+    return nullptr;
+  }
+}
+
+}  // namespace sinter::detail
