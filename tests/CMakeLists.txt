@@ -125,4 +125,18 @@ foreach(name IN LISTS joined)
   sinter_add_test(${name} "${source}" ${device} ${options_of_${name}} LIBRARIES ${libraries_of_${name}})
 endforeach()
 
+# On Cuda, what holds products runs again on each side. Without a side, sizes decide.
+set(programs lower.product_property lower.fused_product_property autograd.product_gradients autograd.sixteen_bit nn.pytorch)
+if(SINTER_JOIN_TESTS)
+  set(programs kernels training training.unoptimised)
+endif()
+foreach(program IN LISTS programs)
+  foreach(side IN ITEMS cublas fused)
+    if(TARGET ${program}.cuda)
+      sinter_add_run(${program}.${side}.cuda cuda ENVIRONMENT SINTER_PRODUCTS=${side}
+        COMMAND ${program}.cuda --source-file=*product_*,*sixteen_bit*,*pytorch*)
+    endif()
+  endforeach()
+endforeach()
+
 include("${PROJECT_SOURCE_DIR}/cmake/compiler_tests.cmake")

@@ -8,10 +8,10 @@ from typing import Any
 
 from cases import SINTER, Case, Run, parse_case
 from report_file import Report, Section
-from time_tables import PYTORCH, rehearsal_report, timed_report
+from time_tables import COMPILED, PYTORCH, rehearsal_report, timed_report
 
 START_SECONDS = 60
-PYTORCH_SECONDS = 120
+PYTORCH_SECONDS = 180
 
 
 def split_output(output: str) -> tuple[list[dict[str, Any]], str]:
@@ -98,7 +98,10 @@ class Measurements:
             return section.fail(f"PyTorch {outcome.problem}.", outcome.output)
         answer = split_output(outcome.output)[0][-1]
         section.say(f"PyTorch {answer['version']} ran on `{device}`.")
-        pairs = zip(self.cases, answer["runs"], strict=True)
-        self.tabulate(
-            section, [replace(case, runs={SINTER: case.runs[SINTER], PYTORCH: Run(**run)}) for case, run in pairs]
-        )
+        cases = []
+        for case, eager, compiled in zip(self.cases, answer["runs"], answer["compiled"], strict=True):
+            runs = {SINTER: case.runs[SINTER], PYTORCH: Run(**eager)}
+            cases.append(replace(case, runs=runs | ({COMPILED: Run(**compiled)} if compiled else {})))
+        if answer["not_compiled"]:
+            section.say(f"Some cases lack {COMPILED}: {answer['not_compiled']}")
+        self.tabulate(section, cases)

@@ -19,6 +19,8 @@ struct Contender {
   std::string name;
   Work work;
   bool gives_result = true;
+  /// How often its work computes the case.
+  int calls = 1;
 };
 
 struct Case {

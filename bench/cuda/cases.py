@@ -10,6 +10,11 @@ SINTER = "Sinter"
 STEPWISE = "one at a time"
 BY_HAND = "by hand"
 COPY = "copy"
+READ = "read"
+# The two sides of a product.
+OURS = "our kernel"
+THEIRS = "cuBLAS and stages"
+CAPTURED = ", captured"
 
 
 @dataclass

@@ -18,7 +18,7 @@ from machine_code import disassemble, loads_in_flight
 
 ARCHITECTURES = (75, 90, 120)
 # Of any one kernel of each kind. Other kinds have 32.
-MOST_REGISTERS = {"map": 64, "reduce": 128, "row_in_passes": 64, "row_in_registers": 64, "update": 80}
+MOST_REGISTERS = {"fused": 192, "map": 64, "reduce": 128, "row_in_passes": 64, "row_in_registers": 64, "update": 80}
 VECTOR = "LDG.E.128"
 # What a kernel is, a pattern for its mangled name, a load, and the fewest of those that it has in flight on sm_90.
 FEWEST_LOADS = [
@@ -29,6 +29,7 @@ FEWEST_LOADS = [
     ("`a * b + c` in float16", r"map_kernel.*8Multiply.*7float16", VECTOR, 3),
     ("`a * b + c` in float16, unaligned", r"map_kernel.*8Multiply.*7float16", "LDG.E.U16", 24),
     ("`sum(a)`, of any axes", r"reduce_kernelINS0_4StepILNS0_4RoleE0ENS0_5InputIfEENS0_3SumIf", VECTOR, 4),
+    ("A product's sums, in float", r"fused_kernel.*FinishProductIf", "LD.E.128", 8),
     ("The gradient norm", r"norm_kernel", VECTOR, 4),
 ]
 

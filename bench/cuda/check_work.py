@@ -1,24 +1,18 @@
 #!/usr/bin/env python3
 """Prints the work of each case as tables, and fails where a case is over its budget.
 
-Usage: check_work.py LAUNCHER PROGRAM, where LAUNCHER runs sinter-gpu-cases on a simulator that writes a trace.
+Usage: check_work.py [--record] LAUNCHER PROGRAM, where LAUNCHER runs sinter-gpu-cases on a simulator that writes a
+trace. With --record it first writes modelled.json again.
 """
 
-import json
-import os
 import sys
-import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cases import BY_HAND, COPY, SINTER, STEPWISE, Case, markdown_table, run_cases
-
-Event = dict[str, Any]
-SECTOR = 32
-WARP = 32
-MULTIPROCESSORS = 132
-LAUNCHES = ("kernel", "gemm", "graph")
+import modelled
+import product_budgets
+from cases import BY_HAND, CAPTURED, COPY, SINTER, STEPWISE, THEIRS, Case, markdown_table
+from work import LAUNCHES, MULTIPROCESSORS, Work, count
 
 
 @dataclass(frozen=True)
@@ -103,41 +97,6 @@ def budget_of(case: Case) -> Budget:
     return budget
 
 
-@dataclass
-class Work:
-    """What the simulator saw while one contender ran once."""
-
-    events: list[Event]
-
-    def total(self, *fields: str) -> int:
-        return sum(event[field] for event in self.events if event["event"] == "kernel" for field in fields)
-
-    def launches(self) -> int:
-        kinds = [event["event"] for event in self.events]
-        return kinds.count("graph") or sum(kind in LAUNCHES for kind in kinds)
-
-    def distinct_bytes(self) -> int:
-        return SECTOR * self.total("distinct_load_sectors", "distinct_store_sectors")
-
-    def requested_bytes(self) -> int:
-        return SECTOR * self.total("load_sectors", "store_sectors")
-
-
-def regions(events: list[Event]) -> Iterator[Work]:
-    starts = [i for i, event in enumerate(events) if event["event"] == "start"]
-    stops = [i for i, event in enumerate(events) if event["event"] == "stop"]
-    return (Work(events[start + 1 : stop]) for start, stop in zip(starts, stops, strict=True))
-
-
-def count(command: list[str]) -> list[tuple[Case, dict[str, Work]]]:
-    with tempfile.NamedTemporaryFile("r") as trace:
-        # In reverse order the simulator runs work at once, and so inside its region.
-        settings = {"GPUSIM_SMS": str(MULTIPROCESSORS), "GPUSIM_ORDER": "reverse", "GPUSIM_TRACE": trace.name}
-        _, cases = run_cases([*command, "count"], {**os.environ, **settings, "GPUSIM_LT": "on"})
-        found = regions([json.loads(line) for line in trace])
-    return [(case, {name: next(found) for name in case.runs}) for case in cases]
-
-
 def launch_faults(case: Case, work: Work) -> list[str]:
     faults = [f"an event of the kind {event['event']}" for event in work.events if event["event"] not in LAUNCHES]
     if not 1 <= work.launches() <= case.most_launches:
@@ -153,7 +112,7 @@ def judge_traffic(case: Case, works: dict[str, Work]) -> tuple[list[str], list[s
     blocks = work.total("blocks")
     moved = work.distinct_bytes() / case.least_bytes
     requested = work.requested_bytes() / case.least_bytes
-    width = work.total("load_bytes") / (WARP * work.total("loads"))
+    width = work.load_width()
     useful = min(work.total("load_bytes", "store_bytes") / work.requested_bytes(), 1)
     instructions = work.total("instructions") / works.get(BY_HAND, work).total("instructions")
     time = work.total("estimate_ns") / works[COPY].total("estimate_ns")
@@ -174,15 +133,30 @@ def judge_traffic(case: Case, works: dict[str, Work]) -> tuple[list[str], list[s
     return cells, [fault for fault, is_broken in limits.items() if is_broken]
 
 
+def has_products(case: Case) -> bool:
+    return case.least_bytes == 0 and not case.name.endswith(CAPTURED)
+
+
 def main() -> int:
-    stages, others, problems = [], [], []
-    for case, works in count(sys.argv[1:]):
+    records = sys.argv[1] == "--record"
+    counted = count(sys.argv[2 if records else 1 :])
+    if records:
+        found = ((case, works) for case, works in counted if has_products(case))
+        modelled.write_all({modelled.key_of(case): product_budgets.figures_of(works) for case, works in found})
+    stages, sides, others, problems = [], [], [], []
+    for case, works in counted:
         row = [f"`{case.name}`", case.shape(), str(works[SINTER].launches())]
         faults = launch_faults(case, works[SINTER])
+        figures = product_budgets.figures_of(works)
+        if has_products(case):
+            faults += product_budgets.drift_faults(figures, modelled.modelled(case))
+            faults += product_budgets.side_faults(works)
         if case.least_bytes > 0:
             cells, more_faults = judge_traffic(case, works)
             faults += more_faults
             stages.append(row + cells)
+        elif THEIRS in works:
+            sides.append(row[:2] + product_budgets.cells_of(figures))
         else:
             others.append([*row, str(works[STEPWISE].launches()) if STEPWISE in works else ""])
         problems += [f"{case.name}, {case.shape()}: {fault}" for fault in faults] + case.disagreements()
@@ -191,10 +165,11 @@ def main() -> int:
     traffic = ["Blocks", "Bytes", "Requests", "Load", "Useful", "Modelled time", "Instructions"]
     stages.sort(key=lambda row: row[0].strip("`"))
     print(markdown_table([*titles, *traffic, "One at a time"], stages), end="\n\n")
+    print(markdown_table([*titles[:2], "Runs on", "Our kernel", "cuBLAS and stages", "Read"], sides), end="\n\n")
     print(markdown_table([*titles, "One at a time"], others))
     for problem in problems:
         print(problem, file=sys.stderr)
-    return 1 if problems or not stages or not others else 0
+    return 1 if problems or not stages or not sides or not others else 0
 
 
 if __name__ == "__main__":

@@ -42,7 +42,15 @@ __device__ inline float warp_sum(float value) {
   return over_warp(value, [](float a, float b) { return a + b; });
 }
 
-__device__ inline float squared_length(float4 v) { return v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w; }
+/// A product that no later addition is contracted with, as in Sinter's expressions.
+__device__ inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
+
+/// RoundsSquares: as where a user writes `mean(square(x))`.
+template <bool RoundsSquares>
+__device__ float squared_length(float4 v) {
+  const auto square = [](float x) { return RoundsSquares ? rounded_product(x, x) : x * x; };
+  return square(v.x) + square(v.y) + square(v.z) + square(v.w);
+}
 
 static __global__ void softmax_by_hand(const float* x, float* y, int rows, int columns) {
   if (static_cast<int>(blockIdx.x * blockDim.y + threadIdx.y) >= rows) return;
@@ -61,8 +69,9 @@ static __global__ void softmax_by_hand(const float* x, float* y, int rows, int c
   });
 }
 
-static __global__ void layer_norm_by_hand(const float* x, const float4* weight, const float4* bias, float* y, int rows,
-                                          int columns, float eps) {
+template <bool RoundsSquares>
+__global__ void layer_norm_by_hand(const float* x, const float4* weight, const float4* bias, float* y, int rows,
+                                   int columns, float eps) {
   if (static_cast<int>(blockIdx.x * blockDim.y + threadIdx.y) >= rows) return;
   HeldRow row(x, columns);
   float total = 0;
@@ -71,23 +80,24 @@ static __global__ void layer_norm_by_hand(const float* x, const float4* weight, 
   float squares = 0;
   row.each([&](float4& v, int) {
     v = {v.x - mean, v.y - mean, v.z - mean, v.w - mean};
-    squares += squared_length(v);
+    squares += squared_length<RoundsSquares>(v);
   });
   const float scale = rsqrtf(warp_sum(squares) / static_cast<float>(columns) + eps);
   row.each([&](float4& v, int i) {
     const float4 w = weight[i];
     const float4 b = bias[i];
-    reinterpret_cast<float4*>(y + row.start)[i] = {v.x * scale * w.x + b.x, v.y * scale * w.y + b.y,
-                                                   v.z * scale * w.z + b.z, v.w * scale * w.w + b.w};
+    reinterpret_cast<float4*>(y + row.start)[i] = {
+        rounded_product(v.x * scale, w.x) + b.x, rounded_product(v.y * scale, w.y) + b.y,
+        rounded_product(v.z * scale, w.z) + b.z, rounded_product(v.w * scale, w.w) + b.w};
   });
 }
 
-static __global__ void rms_norm_by_hand(const float* x, const float4* weight, float* y, int rows, int columns,
-                                        float eps) {
+template <bool RoundsSquares>
+__global__ void rms_norm_by_hand(const float* x, const float4* weight, float* y, int rows, int columns, float eps) {
   if (static_cast<int>(blockIdx.x * blockDim.y + threadIdx.y) >= rows) return;
   HeldRow row(x, columns);
   float squares = 0;
-  row.each([&](float4& v, int) { squares += squared_length(v); });
+  row.each([&](float4& v, int) { squares += squared_length<RoundsSquares>(v); });
   const float scale = rsqrtf(warp_sum(squares) / static_cast<float>(columns) + eps);
   row.each([&](float4& v, int i) {
     const float4 w = weight[i];

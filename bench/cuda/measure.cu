@@ -55,7 +55,8 @@ std::vector<double> median_seconds(const std::vector<Contender>& contenders) {
   }
   std::vector<std::vector<double>> batches(contenders.size());
   for (int round = 0; round < (is_real ? 7 : 1); ++round) {
-    for (size_t i = 0; i < contenders.size(); ++i) batches[i].push_back(seconds_each(contenders[i].work, calls[i]));
+    for (size_t i = 0; i < contenders.size(); ++i)
+      batches[i].push_back(seconds_each(contenders[i].work, calls[i]) / contenders[i].calls);
   }
   std::vector<double> medians;
   for (std::vector<double>& seconds : batches) {

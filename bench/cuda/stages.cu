@@ -1,4 +1,4 @@
-// The cases that are one expression.
+// The cases that are one map, reduce or row stage.
 
 #include <optional>
 #include <sinter/cuda/list.hpp>
@@ -71,7 +71,7 @@ class Matrices {
     };
     const auto by_hand = [&] { softmax_by_hand<<<blocks(), hand_block>>>(a.data(), out.data(), rows_, columns_); };
     const auto e = exp(a - max<-1>(a, keepdims));
-    run_rows("softmax", 0, softmax(a), e / sum<-1>(e, keepdims), in_steps, by_hand);
+    run_rows("softmax", 0, softmax(a), e / sum<-1>(e, keepdims), in_steps, by_hand, by_hand);
   }
 
   void measure_norms() const {
@@ -81,18 +81,24 @@ class Matrices {
     };
     const auto* weights = reinterpret_cast<const float4*>(weight.data());
     const auto* biases = reinterpret_cast<const float4*>(bias.data());
+    const auto layer_norm_with = [&](auto* kernel) -> Work {
+      return [&, kernel] {
+        kernel<<<blocks(), hand_block>>>(a.data(), weights, biases, out.data(), rows_, columns_, eps);
+      };
+    };
+    const auto rms_norm_with = [&](auto* kernel) -> Work {
+      return [&, kernel] { kernel<<<blocks(), hand_block>>>(a.data(), weights, out.data(), rows_, columns_, eps); };
+    };
     const auto centred = a - mean<-1>(a, keepdims);
     run_rows(
         "layer_norm", 2, layer_norm(a, weight, bias, eps),
         centred * rsqrt(mean<-1>(square(centred), keepdims) + eps) * weight + bias,
         [&] { out.assign(eval(scaled_in_steps(a - eval(mean<-1>(a, keepdims)))) + bias); },
-        [&] {
-          layer_norm_by_hand<<<blocks(), hand_block>>>(a.data(), weights, biases, out.data(), rows_, columns_, eps);
-        });
+        layer_norm_with(&layer_norm_by_hand<false>), layer_norm_with(&layer_norm_by_hand<true>));
     run_rows(
         "rms_norm", 1, rms_norm(a, weight, eps), a * rsqrt(mean<-1>(square(a), keepdims) + eps) * weight,
-        [&] { out.assign(scaled_in_steps(a)); },
-        [&] { rms_norm_by_hand<<<blocks(), hand_block>>>(a.data(), weights, out.data(), rows_, columns_, eps); });
+        [&] { out.assign(scaled_in_steps(a)); }, rms_norm_with(&rms_norm_by_hand<false>),
+        rms_norm_with(&rms_norm_by_hand<true>));
     if (has_hand_written())
       run("layer_norm(a + b)", 2 * a.numel() + 2 * columns_, out, layer_norm(a + b, weight, bias, eps));
   }
@@ -149,11 +155,11 @@ class Matrices {
   /// A row operation by its name, and as a user would write it out.
   template <class Named, class Written>
   void run_rows(const std::string& name, Index vectors_read, const Named& named, const Written& written,
-                const Work& in_steps, const Work& by_hand) const {
+                const Work& in_steps, const Work& by_hand, const Work& rounding_each) const {
     const Index elements_read = a.numel() + vectors_read * columns_;
     if (!has_hand_written()) return run(name, elements_read, out, named, {{stepwise_name, in_steps}});
     run(name, elements_read, out, named, {{stepwise_name, in_steps}, {"by hand", by_hand}});
-    run(name + " written out", elements_read, out, written, {{"by hand", by_hand}});
+    run(name + " written out", elements_read, out, written, {{"by hand", rounding_each}});
   }
 
   Scale scale_;
@@ -172,53 +178,6 @@ std::vector<Sizes> matrix_sizes(Scale scale) {
   if (scale == Scale::tiny) return {{4, 1024}, {33, 35}};
   if (scale == Scale::counted) return {{1024, 1024}, {65536, 16}, {16, 65536}, {1001, 1003}};
   return {{8192, 8192}, {4194304, 16}, {16, 4194304}, {8191, 8189}, {65536, 1024}};
-}
-
-/// Batches, rows, inputs and outputs: square, skinny, a single row, and batched.
-std::vector<Sizes> product_sizes(Scale scale) {
-  if (scale == Scale::timed)
-    return {{1, 4096, 4096, 4096}, {1, 65536, 1024, 16}, {1, 1, 8192, 8192}, {384, 128, 64, 128}};
-  return {{1, 64, 64, 64}, {1, 640, 100, 16}, {1, 1, 64, 64}, {12, 32, 16, 32}};
-}
-
-void measure_product(const Sizes& sizes) {
-  if (!begin_part("products", sizes)) return;
-  const Index batches = sizes[0];
-  // A matrix of weights meets its rows as a tensor of rank 3, as in a transformer.
-  const Index sequences = batches == 1 && sizes[1] % 2 == 0 ? 2 : batches;
-  const Floats<3> x = input(1, sequences, batches * sizes[1] / sequences, sizes[2]);
-  const Floats<3> weights = input(2, batches, sizes[3], sizes[2]);
-  const Floats<3> y = empty<float>({sequences, x.shape()[1], sizes[3]}, gpu);
-  Contender bare = bare_cublas(x.data(), weights.data(), y.data(), sizes);
-  const auto run = [&](const char* name, int launches, const std::vector<Contender>& contenders) {
-    measure({name, Sizes(sizes.begin() + (batches > 1 ? 0 : 1), sizes.end()), launches, 0, y.data(), y.numel(),
-             contenders});
-  };
-  if (batches > 1)
-    return run("batched matmul", 1, {assigning(fused_name, y, matmul(x, transpose<1, 2>(weights))), bare});
-
-  const Floats<2> w = select<0>(weights, 0);
-  const Floats<1> b = input(3, sizes[3]);
-  run("linear(x, w)", 1, {assigning(fused_name, y, linear(x, w)), bare});
-  bare.gives_result = false;
-  const auto in_steps = [&] { y.assign(relu(eval(eval(linear(x, w)) + b))); };
-  // cuBLASLt need not have an epilogue for a single row.
-  run("relu(linear(x, w, b))", sizes[1] == 1 ? 2 : 1,
-      {assigning(fused_name, y, relu(linear(x, w, b))), {stepwise_name, in_steps}, bare});
-}
-
-void measure_attention(Index batch, Index heads, Index length, Index width) {
-  if (!begin_part("attention", {batch, heads, length, width})) return;
-  const Floats<4> permuted = permute<0, 2, 1, 3>(input(1, batch, length, heads, width));
-  const Floats<4> packed = clone(permuted);
-  const Floats<4> y = empty<float>(packed.shape(), gpu);
-  const Tensor mask = input(2, batch, 1, 1, length) > -0.6;
-  const auto run = [&](const char* name, int launches, const Floats<4>& x) {
-    const Contender contender = assigning(fused_name, y, attention(x, x, x, mask));
-    measure({name, {batch, heads, length, width}, launches, 0, y.data(), y.numel(), {contender}});
-  };
-  run("masked attention", 3, packed);
-  run("masked attention, permuted heads", 4, permuted);
 }
 
 void measure_matrices(Scale scale, const Sizes& sizes) {
@@ -247,9 +206,6 @@ void measure_single_sizes(Scale scale) {
 void measure_stages(Scale scale) {
   for (const Sizes& sizes : matrix_sizes(scale)) measure_matrices(scale, sizes);
   measure_single_sizes(scale);
-  for (const Sizes& sizes : product_sizes(scale)) measure_product(sizes);
-  if (scale == Scale::timed) return measure_attention(32, 12, 128, 32);
-  measure_attention(2, 4, 32, 16);
 }
 
 const Suite stages(measure_stages);

@@ -22,7 +22,7 @@ void measure_two_layers(const Sizes& sizes) {
   const std::string name = "two-layer step";
   if (!begin_part(name, sizes)) return;
   const TwoLayers network(sizes, gpu);
-  measure_step(name, sizes, 7, [&] { network.step(fused); }, [&] { network.step(stepwise); });
+  measure_step(name, sizes, 6, [&] { network.step(fused); }, [&] { network.step(stepwise); });
 }
 
 template <class Make>
@@ -43,9 +43,9 @@ void measure_minilm(int depth, Index sentences, Index tokens) {
 void measure_steps(Scale scale) {
   const Index shrink = scale == Scale::tiny ? 4 : 1;
   measure_two_layers({64 / shrink, 1000 / shrink, 100 / shrink, 10});
-  measure_training("encoder step", {64 / shrink, 2048 / shrink, 256 / shrink, 64 / shrink}, 16,
+  measure_training("encoder step", {64 / shrink, 2048 / shrink, 256 / shrink, 64 / shrink}, 12,
                    [](const Sizes& sizes) { return encoder(sizes, 0.5, gpu); });
-  measure_training("tiny MLP step", {32, 16, 32, 4}, 11, [](const Sizes& sizes) { return tiny_mlp(sizes, gpu); });
+  measure_training("tiny MLP step", {32, 16, 32, 4}, 7, [](const Sizes& sizes) { return tiny_mlp(sizes, gpu); });
   measure_minilm(scale == Scale::tiny ? 1 : 6, 1, 32 / shrink);
   if (scale == Scale::timed) measure_minilm(6, 32, 128);
 }

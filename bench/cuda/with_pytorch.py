@@ -1,4 +1,4 @@
-"""Times the cases in eager PyTorch.
+"""Times the cases in eager PyTorch, and those with products under torch.compile too.
 
 Usage: with_pytorch.py cuda|cpu. It reads a JSON list of [name, sizes], and prints PyTorch's version and a run for each,
 as sinter-gpu-cases does. On the CPU it only computes the results.
@@ -8,6 +8,7 @@ import json
 import math
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Work = Callable[[], Tensor | None]
+
+CAPTURED = ", captured"
+# No case is compiled after this many seconds.
+COMPILING_SECONDS = 90
 
 
 def values(seed: int, *sizes: int) -> Tensor:
@@ -55,10 +60,27 @@ def sixteen_bit_work(name: str, rows: int, columns: int) -> Work:
 
 
 def linear_work(name: str, rows: int, inputs: int, outputs: int) -> Work:
-    x, w, b = values(1, rows, inputs), values(2, outputs, inputs), values(3, outputs)
-    if name == "linear(x, w)":
-        return lambda: functional.linear(x, w)
-    return lambda: functional.linear(x, w, b).relu_()
+    name, _, element = name.partition(" in ")
+    x, w, b = values(1, rows, inputs), values(2, outputs, inputs) / 8, values(3, outputs)
+    if element:
+        x, w, b = (operand.to(getattr(torch, element)) for operand in (x, w, b))
+    h, g, narrow = values(4, rows, outputs), values(4, inputs), w.bfloat16()
+    gate = values(4, outputs, inputs) / 8
+    v, u = (values(seed, outputs, outputs if name == "three layers" else 1) / 8 for seed in (4, 5))
+    linear = functional.linear
+    works: dict[str, Work] = {
+        "linear(x, w)": lambda: linear(x, w),
+        "relu(linear(x, w, b))": lambda: linear(x, w, b).relu_(),
+        "gelu(linear(x, w, b))": lambda: functional.gelu(linear(x, w, b)),
+        "where(h > 0, linear(x, w), 0)": lambda: torch.where(h > 0, linear(x, w), 0),
+        "silu(linear(x, w)) * linear(x, v)": lambda: functional.silu(linear(x, w)) * linear(x, gate),
+        "linear(x, cast<float>(w))": lambda: linear(x, narrow.float()),
+        "linear(rms_norm(x, g), w)": lambda: linear(functional.rms_norm(x, (inputs,), g, 1e-5), w),
+        "log_softmax(linear(x, w, b))": lambda: linear(x, w, b).log_softmax(-1),
+        "mean(square(linear(x, w) - y))": lambda: functional.mse_loss(linear(x, w), h),
+        "three layers": lambda: linear(linear(linear(x, w, b).relu_(), v, b).tanh_(), u, b),
+    }
+    return works[name]
 
 
 def batched_work(batches: int, rows: int, inputs: int, outputs: int) -> Work:
@@ -119,6 +141,10 @@ def minilm_work(depth: int, sentences: int, tokens: int) -> Work:
     return encode
 
 
+def is_layer(name: str) -> bool:
+    return "linear" in name or name == "three layers"
+
+
 def work_of(name: str, sizes: list[int]) -> Work:
     if name.startswith("MiniLM"):
         return minilm_work(*sizes)
@@ -128,11 +154,11 @@ def work_of(name: str, sizes: list[int]) -> Work:
         return training_work(name, *sizes)
     if name.startswith("masked attention"):
         return attention_work(name, *sizes)
-    if "float16" in name:
-        return sixteen_bit_work(name, *sizes)
     if name == "batched matmul":
         return batched_work(*sizes)
-    return linear_work(name, *sizes) if "linear" in name else matrix_work(name, *sizes)
+    if is_layer(name):
+        return linear_work(name, *sizes)
+    return sixteen_bit_work(name, *sizes) if "float16" in name else matrix_work(name, *sizes)
 
 
 def fingerprint(result: Tensor | None) -> float | None:
@@ -161,14 +187,35 @@ def run(work: Work, is_timed: bool) -> dict[str, Any]:
     return {"fingerprint": fingerprint(work()), "seconds": median_seconds(work) if is_timed else 0}
 
 
+def make_work(device: str, name: str, sizes: list[int]) -> Work:
+    with torch.device(device):  # Only while making tensors: it slows every call.
+        return work_of(name.removesuffix(CAPTURED), sizes)
+
+
+def run_compiled(device: str, cases: list[tuple[str, list[int]]]) -> tuple[list[dict[str, Any] | None], str]:
+    """A run for each case that was compiled, and why any others with products were not."""
+    runs: list[dict[str, Any] | None] = [None] * len(cases)
+    wanted = [i for i, (name, _) in enumerate(cases) if is_layer(name) or "step" in name or "matmul" in name]
+    wanted = [i for i in wanted if not cases[i][0].endswith(CAPTURED)]
+    is_timed, end = device == "cuda", time.monotonic() + COMPILING_SECONDS
+    # Where nothing is timed, tracing the first cases is enough.
+    for i in wanted if is_timed else wanted[:2]:
+        if time.monotonic() > end:
+            return runs, f"it is given {COMPILING_SECONDS} s."
+        torch.compiler.reset()
+        try:
+            work = torch.compile(make_work(device, *cases[i]), backend="inductor" if is_timed else "eager")
+            runs[i] = run(work, is_timed)
+        except Exception as error:  # Such as a missing Triton or C compiler.
+            return runs, f"{type(error).__name__}: {str(error).strip().splitlines()[:1]}"
+    return runs, ""
+
+
 def main() -> None:
-    device = sys.argv[1]
-    runs = []
-    for name, sizes in json.load(sys.stdin):
-        with torch.device(device):  # Only while making tensors: it slows every call.
-            work = work_of(name, sizes)
-        runs.append(run(work, device == "cuda"))
-    print(json.dumps({"version": torch.__version__, "runs": runs}))
+    device, cases = sys.argv[1], json.load(sys.stdin)
+    runs = [run(make_work(device, name, sizes), device == "cuda") for name, sizes in cases]
+    compiled, reason = run_compiled(device, cases)
+    print(json.dumps({"version": torch.__version__, "runs": runs, "compiled": compiled, "not_compiled": reason}))
 
 
 if __name__ == "__main__":

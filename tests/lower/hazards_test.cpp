@@ -256,7 +256,12 @@ TEST_CASE_FIXTURE(Operands, "attention is three stages, and four where a GPU wal
   check_plan<3>(attention(permuted, permuted, permuted, keep), "masked_softmax", on_cuda ? 4 : 3);
 }
 
-TEST_CASE_FIXTURE(Operands, "equal stages run once") {
+TEST_CASE("equal stages run once") {
+  // They are too large for a GPU to take the products into other stages.
+  const Tensor x = empty<float>({1024, 1024}, device);
+  const Tensor y = empty<float>({1024, 1024}, device);
+  const Tensor w = empty<float>({1024, 1024}, device);
+  const Tensor b = empty<float>({1024}, device);
   const auto products = [](const std::string& plan) { return mentions(plan, ". gemm"); };
   const auto z = matmul(x, w);
   CHECK_EQ(products(explain(z * sigmoid(z))), 1);
@@ -266,6 +271,16 @@ TEST_CASE_FIXTURE(Operands, "equal stages run once") {
   const auto weights = exp(z - max<-1>(z, keepdims));
   CHECK_EQ(stages(explain(weights / sum<-1>(weights, keepdims))), 2);
   CHECK_EQ(stages(explain(matmul(h.t(), h))), 2);
+}
+
+TEST_CASE("a product never differs from itself") {
+  manual_seed(3);
+  const Tensor x = randn<float>({37, 300}, device);
+  const Tensor w = randn<float>({300, 21}, device);
+  const auto z = matmul(x, w);
+  CHECK_EQ(sum(z == max<0>(z)).item(), 21);
+  CHECK_EQ(sum(z == max<1>(z, keepdims)).item(), 37);
+  CHECK_EQ(sum(z == max(z)).item(), 1);
 }
 
 TEST_CASE_FIXTURE(Operands, "only an overlap out of step costs a temporary") {

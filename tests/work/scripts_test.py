@@ -5,8 +5,11 @@ import unittest
 import check_kernels
 import check_work
 import machine_code
+import product_budgets
 import time_tables
-from cases import COPY, SINTER, Case, Run
+from cases import COPY, OURS, READ, SINTER, THEIRS, Case, Run
+from modelled import Modelled, modelled
+from work import Work
 
 
 def timed(name, **seconds):
@@ -18,10 +21,23 @@ class Report(unittest.TestCase):
         for name, peer, meeting, missing in [
             ("softmax", "copy", 0.91, 0.89),
             ("linear(x, w)", "cuBLAS", 0.98, 0.96),
-            ("two-layer step, captured", "PyTorch", 5.1, 4.9),
+            ("two-layer step, captured", "PyTorch", 10.1, 9.9),
         ]:
             self.assertEqual(time_tables.judge(timed(name, Sinter=1, **{peer: meeting}))[-1], "met")
             self.assertEqual(time_tables.judge(timed(name, Sinter=1, **{peer: missing}))[-1], "**missed**")
+
+    def test_a_fused_case_is_held_against_the_other_side_and_shows_its_model(self):
+        def fused(seconds):
+            runs = {SINTER: Run(None, 1e-6), OURS: Run(None, 1e-6), THEIRS: Run(None, seconds)}
+            return Case("gelu(linear(x, w, b)), captured", [64, 64, 64], 1, 0, runs)
+
+        self.assertEqual([time_tables.judge(fused(time))[-1] for time in (1.6e-6, 1.4e-6)], ["met", "**missed**"])
+        model = modelled(fused(1))[SINTER].microseconds
+        self.assertIn(f"| 1.0 ({model:.1f}) |", time_tables.timed_report("A GPU", [fused(1)]))
+
+    def test_the_worse_side_of_a_crossover_is_a_miss(self):
+        case = timed("linear(x, w)", Sinter=1, **{OURS: 0.9, THEIRS: 1})
+        self.assertEqual(time_tables.judge(case)[-1], "**missed**")
 
     def test_a_target_without_its_peer_is_not_met(self):
         self.assertEqual(time_tables.judge(timed("two-layer step, captured", Sinter=1))[-1], "not measured")
@@ -45,8 +61,8 @@ class Budgets(unittest.TestCase):
     ideal |= dict(estimate_ns=1000)
 
     def faults(self, *events, case=case):
-        work = check_work.Work(list(events))
-        works = {SINTER: work, COPY: check_work.Work([self.ideal])}
+        work = Work(list(events))
+        works = {SINTER: work, COPY: Work([self.ideal])}
         return check_work.launch_faults(case, work) + check_work.judge_traffic(case, works)[1]
 
     def test_each_count_can_fail(self):
@@ -74,6 +90,28 @@ class Budgets(unittest.TestCase):
         self.assertEqual(check_kernels.dividing_functions(ptx), ["b"])
         log = "Function properties for {}\n    8 bytes stack frame, {} bytes spill stores\n"
         self.assertEqual(check_kernels.SPILL.findall(log.format("a", 0) + log.format("b", 40)), [("b", "40")])
+
+
+class ProductBudgets(unittest.TestCase):
+    def kernel(self, nanoseconds, **changes):
+        return Work([Budgets.ideal | dict(estimate_ns=nanoseconds, distinct_load_sectors=1 << 15) | changes])
+
+    def test_our_kernel_is_held_to_what_it_replaces(self):
+        theirs = Work([dict(event="gemm"), *self.kernel(1500).events])
+        for nanoseconds, faults in [(4400, 0), (4600, 1)]:
+            works = {SINTER: self.kernel(nanoseconds), THEIRS: theirs}
+            self.assertEqual(len(product_budgets.side_faults(works)), faults)
+
+    def test_few_rows_are_held_to_a_read(self):
+        peers = {THEIRS: Work([dict(event="gemm")]), READ: self.kernel(10000)}
+        for work, faults in [(self.kernel(12900), 0), (self.kernel(13100), 1), (self.kernel(10000, loads=2), 1)]:
+            self.assertEqual(len(product_budgets.side_faults({SINTER: work} | peers)), faults)
+
+    def test_a_figure_may_not_move_from_its_record(self):
+        recorded = {SINTER: Modelled(1, 2)}
+        self.assertEqual(product_budgets.drift_faults({SINTER: Modelled(1, 2.05)}, recorded), [])
+        for found in [{SINTER: Modelled(2, 2)}, {SINTER: Modelled(1, 2.1)}, {OURS: Modelled(1, 2)}]:
+            self.assertEqual(len(product_budgets.drift_faults(found, recorded)), 1)
 
 
 class LoadsInFlight(unittest.TestCase):

@@ -163,7 +163,8 @@ class Recording {
   template <class T, int Rank>
   [[gnu::noinline]] Leaf<T, Rank, Device> compute(const Job<T, Rank, Device>& job, const Shape<Rank>& shape) {
     const Leaf<T, Rank, Device> result = allocate<T>("eval", shape);
-    job.write_new(result);
+    // A product that stands twice may be stored for one user, and computed again for the other.
+    job.write_new(result, Abilities<Device>::fuses_products && repeats_.has_any());
     return result;
   }
 

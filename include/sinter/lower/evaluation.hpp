@@ -27,6 +27,10 @@ class Evaluation {
   bool is_survey() const { return is_survey_; }
   Repeats& repeats() { return repeats_; }
 
+  /// For where another evaluation computes an equal product, and both must add its terms in one order.
+  void keep_products_apart() { may_fuse_products_ = false; }
+  bool may_fuse_products() const { return may_fuse_products_; }
+
   /// An operand in memory, as a leaf of elements of type T.
   template <class T>
   Wide<T, Device> wide(const Operand& operand) const {
@@ -65,6 +69,17 @@ class Evaluation {
   bool is_reporting() const { return is_dry_run() || is_tracing(); }
   Reporting reporting(std::string& note) const { return {is_reporting() ? &note : nullptr, is_dry_run()}; }
 
+  /// Keeps, for the report of a product, why the stage around it did not take it in.
+  void note_refusal(const void* product, const char* reason) {
+    if (is_reporting()) refusals_.push_back({product, reason});
+  }
+  /// Null where none was asked to.
+  const char* refusal_of(const void* product) const {
+    const char* reason = nullptr;
+    for (const Refusal& refusal : refusals_) reason = refusal.product == product ? refusal.reason : reason;
+    return reason;
+  }
+
   /// Adds a piece of work to the plan, or to the trace.
   [[gnu::cold, gnu::noinline]] void report(const std::string& work, const std::string& note, Index read,
                                            Index written) {
@@ -77,6 +92,10 @@ class Evaluation {
   }
 
  private:
+  struct Refusal {
+    const void* product;
+    const char* reason;
+  };
   static bool needs_detour(const Stage<Device>& stage, const Operand& target) {
     bool detour = false;
     for (const Operand& operand : stage.operands) detour = detour || overlap_out_of_step(operand, target);
@@ -118,9 +137,11 @@ class Evaluation {
   std::string* plan_;
   int lines_ = 0;
   bool is_survey_ = false;
+  bool may_fuse_products_ = true;
   const Storage* protected_ = nullptr;
   References temporaries_;
   Repeats repeats_;
+  SmallVector<Refusal, 1> refusals_;
 };
 
 template <class Device>

@@ -75,10 +75,11 @@ struct Job {
   }
 
   /// Writes a new row-major tensor.
-  [[gnu::noinline]] void write_new(const Target& target) const {
+  [[gnu::noinline]] void write_new(const Target& target, bool keeps_products_apart = false) const {
     if (try_without_plan != nullptr && try_without_plan(target, node)) return;
     Operand operand = operand_of(target);
     Evaluation<Device> evaluation(target.place);
+    if (keeps_products_apart) evaluation.keep_products_apart();
     run(evaluation, {&operand, 1}, node);
   }
 

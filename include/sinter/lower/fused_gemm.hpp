@@ -109,6 +109,7 @@ class FusedGemm {
 template <class T, class R, class Device>
 [[gnu::noinline]] FusionChoice try_fused_gemm(Evaluation<Device>& evaluation, const PlainProduct& product,
                                               int saved_launches, bool only_asks) {
+  if (!evaluation.may_fuse_products()) return refusal_for_equal_product;
   FusedGemm<T, R, Device> gemm(product);
   const FusionChoice choice = gemm.choose(evaluation.device(), saved_launches);
   if (choice && !only_asks) evaluation.run(gemm.stage());

@@ -67,15 +67,47 @@ template <class Form, class Device, class E>
 using FusedTreeOf =
     decltype(Form::bind(std::declval<Binder<OnTiles<Device, Form::rank>>&>(), std::declval<const E&>()));
 
+/// A larger tree would take long to compile, and might not fit the parameters of a kernel.
+inline constexpr int most_fused_products = 12;
+inline constexpr int most_fused_slots = 96;
+
 /// Whether a tree has products to take in, and all of them where its tile is at hand.
 template <class Tree, Ending How>
 constexpr bool can_fuse() {
-  if constexpr (How == Ending::total || How == Ending::per_column) {
+  if constexpr (count_products<Tree>() > most_fused_products || Tree::slots > most_fused_slots) {
+    return false;
+  } else if constexpr (How == Ending::total || How == Ending::per_column) {
     constexpr int folded = count_products<NodeAt<fold_slot<Tree>, Tree>>();
     return folded > 0 && folded == count_products<Tree>();
   } else {
     return count_products<Tree>() > 0;
   }
+}
+
+/// Asks the device about a stage that has been surveyed. A product that another stage needs too stays out of it:
+/// kernels add in different orders, and a value must not differ from itself.
+template <class Device>
+[[gnu::noinline]] bool choose_surveyed(Evaluation<Device>& evaluation, Stage<Device>& stage) {
+  Fusion<Device>& fusion = *stage.fusion;
+  const auto is_in_stage = [&fusion](const void* node) {
+    bool found = false;
+    for (const ProductSlots& product : fusion.products) found |= product.node == node;
+    return found;
+  };
+  for (const ProductSlots& product : fusion.products) {
+    if (product.level <= fusion.most_held_levels && !evaluation.repeats().all_equal_ones(product.node, is_in_stage)) {
+      fusion.most_held_levels = product.level - 1;
+    }
+  }
+  stage.device = evaluation.device();
+  stage.targets = {};
+  const bool may_fuse = fusion.most_held_levels >= 0 && evaluation.may_fuse_products();
+  fusion.choice = may_fuse ? Stages<Device>::choose_fusion(stage) : refusal_for_equal_product;
+  for (const ProductSlots& product : fusion.products) {
+    if (!fusion.choice && product.level == 0) evaluation.note_refusal(product.node, fusion.choice.reason);
+  }
+  fusion.products.clear();
+  return static_cast<bool>(fusion.choice);
 }
 
 /// Runs a stage fused and returns true, or does nothing. Riders are plain products with elements of type Rider.
@@ -101,15 +133,11 @@ bool try_fused([[maybe_unused]] Evaluation<Device>& evaluation, [[maybe_unused]]
         Form::run(evaluation, stage, root);
         return true;
       }
-      stage.device = evaluation.device();
       stage.shape = Form::shape(targets, root);
-      stage.targets = {};
       fusion.ending = Form::ending;
       fusion.work = work_of<Tree>();
       fusion.other_launches = std::same_as<StageOf<E>, AsGemm> ? 0 : 1;
-      fusion.choice = Stages<Device>::choose_fusion(stage);
-      if (!fusion.choice) return false;
-      fusion.products.clear();
+      if (!choose_surveyed(evaluation, stage)) return false;
     }
   } else {
     return false;

@@ -150,6 +150,8 @@ struct FusionChoice {
   explicit operator bool() const { return held_levels >= 0; }
 };
 
+inline constexpr FusionChoice refusal_for_equal_product{.reason = "another stage needs this product too"};
+
 inline constexpr int most_riders = 2;
 
 template <class Device>
@@ -171,6 +173,8 @@ struct Fusion {
   /// The launches that would follow the products if they ran by themselves, or surround them.
   int other_launches = 0;
   bool has_extreme_factor = false;
+  /// No more may be chosen.
+  int most_held_levels = max_nodes;
   FusionChoice choice;
   /// It would be a rider, and so have no launch of its own.
   bool rides = false;

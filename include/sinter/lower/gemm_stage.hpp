@@ -54,6 +54,8 @@ class GemmStage {
   Term bias;
   Activation activation;
   bool may_round_operands = false;
+  /// Why the stage around the product did not take it in, if it could have.
+  const char* refusal = nullptr;
 
   /// Runs `factor` times the product, with the terms, whose axes are still the expression's as the target's are.
   /// An equal product may have run already, or may want this one's result.
@@ -72,7 +74,10 @@ class GemmStage {
   [[gnu::noinline]] FusionChoice try_fused(const Operand& target, int saved_launches, bool only_asks = false) {
     const Fuse fuse = is_rounded(target) ? typed_.fuse : typed_.fuse_unrounded;
     if (fuse == nullptr) return {};
-    return fuse(evaluation_, {a, b, k_, alpha, target, addend, bias, activation}, saved_launches, only_asks);
+    const FusionChoice choice =
+        fuse(evaluation_, {a, b, k_, alpha, target, addend, bias, activation}, saved_launches, only_asks);
+    if (!choice && !only_asks) own_refusal_ = choice.reason;
+    return choice;
   }
 
   // For a caller that prepares several products together. The sizes are not 0, and alpha is usable.
@@ -197,12 +202,6 @@ class GemmStage {
     return product;
   }
 
-  [[gnu::cold]] std::string why_not_fused(const Operand& product) {
-    if (typed_.fuse == nullptr) return {};
-    const FusionChoice choice = try_fused(product, 1, true);
-    return text({" (", choice ? "our kernel would save no launch" : choice.reason, ")"});
-  }
-
   [[gnu::cold, gnu::noinline]] void report(const GemmCall& call, GemmRemainder left, const std::string& note,
                                            OperandList read, Operand product, const Stage<Device>* epilogue) {
     std::string work = "gemm ";
@@ -221,7 +220,8 @@ class GemmStage {
       bytes += bytes_moved(epilogue->operands) - bytes_moved(written);
       written = epilogue->targets;
     }
-    evaluation_.report(work, note + why_not_fused(product), bytes, bytes_moved(written));
+    const char* const reason = refusal != nullptr ? refusal : own_refusal_;
+    evaluation_.report(work, reason != nullptr ? text({note, "; ", reason}) : note, bytes, bytes_moved(written));
   }
 
   Evaluation<Device>& evaluation_;
@@ -229,6 +229,7 @@ class GemmStage {
   FullShape shape_;
   unsigned missing_;
   Index k_;
+  const char* own_refusal_ = nullptr;
 };
 
 template <class Device>

@@ -25,6 +25,7 @@ Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage,
   // A shared product is kept unrounded, which one that is typed in 16 bits is not.
   Repeated* shared = Half<ValueOf<Product>> ? nullptr : evaluation.repeats().shared(&node);
   if (shared != nullptr && shared->is_done) return shared;
+  if constexpr (Abilities<Device>::fuses_products) stage.refusal = evaluation.refusal_of(&node);
   double factors[] = {1, 1};
   stage.a_cast = store_unscaled(evaluation, at<0>(node.children), factors[0], stage.a);
   stage.b_cast = store_unscaled(evaluation, at<1>(node.children), factors[1], stage.b);

@@ -108,6 +108,21 @@ class Repeats {
     return nullptr;
   }
 
+  /// Whether `test` holds for every listed node that equals this one.
+  template <class Test>
+  bool all_equal_ones(const void* node, const Test& test) const {
+    const Repeated* first = shared(node);
+    bool holds = true;
+    for (const Repeated& entry : entries_) holds = holds && (&entries_[entry.first] != first || test(entry.node));
+    return holds;
+  }
+
+  bool has_any() const {
+    bool found = false;
+    for (const Repeated& entry : entries_) found |= entry.is_shared;
+    return found;
+  }
+
   void clear() { entries_.clear(); }
 
  private:

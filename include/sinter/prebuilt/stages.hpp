@@ -92,6 +92,7 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, cuda::launch_tiled<Cuda>)                       \
   SINTER_FUNCTION(instance, cuda::launch_reduction<Cuda>)                   \
   SINTER_FUNCTION(instance, cuda::launch_rows<Cuda>)                        \
+  SINTER_FUNCTION(instance, choose_surveyed<Cuda>)                          \
   SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)                      \
   SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)                       \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)

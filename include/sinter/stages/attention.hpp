@@ -117,7 +117,7 @@ template <class T, class Device>
   GemmStage<Device> scoring = call.scoring<T>(evaluation);
   GemmStage<Device> mixing = call.mixing<T>(evaluation, weights);
   const bool is_plain = scores.shape.count() > 0 && scoring.a.shape.count() > 0 && mixing.can_hold_product(target);
-  if (!is_plain) {
+  if (!is_plain || (scoring.try_fused(scores, 0, true) && mixing.try_fused(target, 0, true))) {
     scoring.run(scores);
     weigh_scores(evaluation, weighing, scores, weights, call.is_causal, &call.mask());
     return mixing.run(target);

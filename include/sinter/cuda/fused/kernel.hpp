@@ -147,8 +147,15 @@ SINTER_DEVICE_FN Corner corner_of(const TileGrid& grid, Index block) {
   return {block << grid.matrix_bits, row, column};
 }
 
+/// The blocks that a multiprocessor must hold at once. Left to choose, ptxas spills a few registers to fit a third.
+template <class Elements>
+inline constexpr int fused_blocks_at_once = 1;
+template <class... Elements>
+inline constexpr int fused_blocks_at_once<Pack<Elements...>> =
+    (std::same_as<Elements, ElementsOf<float, float>> && ...) ? 2 : 1;
+
 template <class Tree, class Outputs, Ending How, class Rider, int Count = Tree::slots + Outputs::size>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, fused_blocks_at_once<typename ProductElements<Pack<>, Tree>::type>)
     fused_kernel(const __grid_constant__ FusedParameters<Tree, Count, Rider> given) {
   constexpr int own_products = FusedParameters<Tree, Count, Rider>::own_products;
   unsigned block = blockIdx.x;

@@ -125,7 +125,7 @@ inline double cycles_saved(const FusedProblem& problem, const Replaced& replaced
   return allowed - launch - longer(estimate * estimate_margin, reading);
 }
 
-/// Of the numbers of held levels that fit, it takes the one that saves the most time. Forced, it takes the most.
+/// It takes in as many levels of held operands as fit, and as cost no more time than the stages that they replace.
 template <class Device>
 [[gnu::noinline]] FusionChoice choose_fusion(const Stage<Device>& stage) {
   const ProductSide side = product_side();
@@ -149,10 +149,10 @@ template <class Device>
   }
   Workload beside;
   for (const Stage<Cuda>* rider : fusion.riders) beside = beside + notes_of(rider->fusion->choice).workload;
-  FusionChoice choice{.reason = "our kernel would save no launch"};
-  double most_saved = 0;
+  const char* refusal = "our kernel would save no launch";
+
   const int architecture = gpu_of(stage.device).architecture;
-  for (int levels = deepest; levels >= 0; --levels) {
+  for (auto levels = static_cast<int>(smaller(deepest, fusion.most_held_levels)); levels >= 0; --levels) {
     TileGrid grid{};
     Tiler tiler(problem, levels, architecture, grid, plans.begin(), beside);
     const Replaced replaced = replaced_by(problem, tiler);
@@ -160,20 +160,17 @@ template <class Device>
                                : replaced.launches > 1 || shares_launch ? "it saves a launch"
                                                                         : own_reason;
     if (reason == nullptr) break;
-    if (!choice) choice.reason = "too large for our kernel";
-    if (!is_forced && cycles_saved(problem, replaced, least_cycles_of(replaced.multiplications)) <= most_saved)
-      continue;
+    refusal = "too large for our kernel";
+    const auto pays = [&](double estimate) { return is_forced || cycles_saved(problem, replaced, estimate) > 0; };
+    if (!pays(least_cycles_of(replaced.multiplications))) continue;
     const TileShape tile = tiler.best_tile();
-    if (!tiler.fits()) continue;
-    const double saved = cycles_saved(problem, replaced, tiler.cycles());
-    if (!is_forced && saved <= most_saved) continue;
-    most_saved = saved;
-    choice = {levels, reason};
+    if (!tiler.fits() || !pays(tiler.cycles())) continue;
+    FusionChoice choice{levels, reason};
     const ChoiceNotes notes{tile, problem.rows, tiler.workload(), replaced.cycles};
     std::memcpy(choice.notes, &notes, sizeof notes);
-    if (is_forced) break;
+    return choice;
   }
-  return choice;
+  return {.reason = refusal};
 }
 
 }  // namespace sinter::detail::cuda
