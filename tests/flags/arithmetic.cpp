@@ -50,6 +50,11 @@ void check_that_operations_round_by_themselves() {
   expect("a row's product and its maximum", sqrt(max<-1>(a * a, keepdims) - a * a), 0, 0);
   const Tensor signs = from_vector<float>({0.3F, -0.3F}, {2, 1, 1}, device);
   expect("a sum of products", sum<0>(signs * a), 0, 0);
+#ifndef __CUDACC__  // cuBLAS may fuse its addend's factor.
+  const Tensor column = reshape(arange<float>(37, device) * 0.7F, {37, 1});
+  const Tensor row = reshape(arange<float>(53, device) * 0.9F, {1, 53});
+  expect("scaled matrix products", 0.3F * matmul(column, row) - 0.3F * matmul(column, row), 0, 0);
+#endif
   expect("a sum that is not reassociated", (a + 1e7F) - 1e7F, 0, 0);
   expect("a quotient", (a * 1e38F * 8) / (b * 1e38F * 8), 1, 1);
 
@@ -78,6 +83,19 @@ void check_finite_data() {
   expect("a query that sees no key", attention(q, q, q, zeros<bool>({2, 2}, device)), 0, 0);
 }
 
+/// An estimate of a root or of a reciprocal, however well refined, misses some of these whole numbers.
+void check_that_roots_and_quotients_are_exact() {
+  const Tensor n = arange<float>(4096, device) + 1;
+  const Tensor squares = n * n;
+  expect("a quotient of whole numbers", squares / n - n, 0, 0);
+  expect("the root of a square in double", sqrt(cast<double>(squares)) - cast<double>(n), 0, 0);
+#ifndef __CUDACC__  // --use_fast_math asks for CUDA's estimates.
+  expect("the root of a square", sqrt(squares) - n, 0, 0);
+  expect("its reciprocal", rsqrt(squares) - 1 / n, 0, 0);
+  expect("the norm of one number", norm<0>(unsqueeze<0>(n)) - n, 0, 0);
+#endif
+}
+
 void check_printing() {
   std::ostringstream out;
   out << sqrt(from_vector<float>({1, -1}, {2}, device)) << 1 / from_vector<float>({1, 0}, {2}, device);
@@ -91,6 +109,7 @@ void check_printing() {
 int main() {
   check_that_operations_round_by_themselves();
   check_finite_data();
+  check_that_roots_and_quotients_are_exact();
   check_printing();
   return failures;
 }

@@ -4,38 +4,48 @@
 
 #include "sinter/core/attributes.hpp"
 
+// Clang gives a call the flags of its command line, whatever a pragma says, so under -ffast-math a square root would be
+// an estimate. The operand of a conversion does obey the pragma, and a conversion there and back compiles to nothing.
+#if defined(__clang__) && !defined(__CUDA_ARCH__)
+#define SINTER_STRICT_CALL(call) static_cast<decltype(call)>(static_cast<long double>(call))
+#else
+#define SINTER_STRICT_CALL(call) call
+#endif
+
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math::library {
 
-SINTER_FN float exp(float x) { return __builtin_expf(x); }
-SINTER_FN double exp(double x) { return __builtin_exp(x); }
-SINTER_FN float expm1(float x) { return __builtin_expm1f(x); }
-SINTER_FN double expm1(double x) { return __builtin_expm1(x); }
-SINTER_FN float log(float x) { return __builtin_logf(x); }
-SINTER_FN double log(double x) { return __builtin_log(x); }
-SINTER_FN float log1p(float x) { return __builtin_log1pf(x); }
-SINTER_FN double log1p(double x) { return __builtin_log1p(x); }
-SINTER_FN float tanh(float x) { return __builtin_tanhf(x); }
-SINTER_FN double tanh(double x) { return __builtin_tanh(x); }
-SINTER_FN float erf(float x) { return __builtin_erff(x); }
-SINTER_FN double erf(double x) { return __builtin_erf(x); }
-SINTER_FN float sin(float x) { return __builtin_sinf(x); }
-SINTER_FN double sin(double x) { return __builtin_sin(x); }
-SINTER_FN float cos(float x) { return __builtin_cosf(x); }
-SINTER_FN double cos(double x) { return __builtin_cos(x); }
-SINTER_FN float floor(float x) { return __builtin_floorf(x); }
-SINTER_FN double floor(double x) { return __builtin_floor(x); }
-SINTER_FN float pow(float x, float y) { return __builtin_powf(x, y); }
-SINTER_FN double pow(double x, double y) { return __builtin_pow(x, y); }
+SINTER_FN float exp(float x) { return SINTER_STRICT_CALL(__builtin_expf(x)); }
+SINTER_FN double exp(double x) { return SINTER_STRICT_CALL(__builtin_exp(x)); }
+SINTER_FN float expm1(float x) { return SINTER_STRICT_CALL(__builtin_expm1f(x)); }
+SINTER_FN double expm1(double x) { return SINTER_STRICT_CALL(__builtin_expm1(x)); }
+SINTER_FN float log(float x) { return SINTER_STRICT_CALL(__builtin_logf(x)); }
+SINTER_FN double log(double x) { return SINTER_STRICT_CALL(__builtin_log(x)); }
+SINTER_FN float log1p(float x) { return SINTER_STRICT_CALL(__builtin_log1pf(x)); }
+SINTER_FN double log1p(double x) { return SINTER_STRICT_CALL(__builtin_log1p(x)); }
+SINTER_FN float tanh(float x) { return SINTER_STRICT_CALL(__builtin_tanhf(x)); }
+SINTER_FN double tanh(double x) { return SINTER_STRICT_CALL(__builtin_tanh(x)); }
+SINTER_FN float erf(float x) { return SINTER_STRICT_CALL(__builtin_erff(x)); }
+SINTER_FN double erf(double x) { return SINTER_STRICT_CALL(__builtin_erf(x)); }
+SINTER_FN float sin(float x) { return SINTER_STRICT_CALL(__builtin_sinf(x)); }
+SINTER_FN double sin(double x) { return SINTER_STRICT_CALL(__builtin_sin(x)); }
+SINTER_FN float cos(float x) { return SINTER_STRICT_CALL(__builtin_cosf(x)); }
+SINTER_FN double cos(double x) { return SINTER_STRICT_CALL(__builtin_cos(x)); }
+SINTER_FN float floor(float x) { return SINTER_STRICT_CALL(__builtin_floorf(x)); }
+SINTER_FN double floor(double x) { return SINTER_STRICT_CALL(__builtin_floor(x)); }
+SINTER_FN float pow(float x, float y) { return SINTER_STRICT_CALL(__builtin_powf(x, y)); }
+SINTER_FN double pow(double x, double y) { return SINTER_STRICT_CALL(__builtin_pow(x, y)); }
 
 // A square root may set errno, and that alone keeps it from being vectorised. We never read errno, so we call it
 // through a declaration that says that it has no side effect. What remains is the processor's own instruction.
 #if defined(__CUDA_ARCH__) || defined(__CUDA__) || !defined(__ELF__)
-SINTER_FN float sqrt(float x) { return __builtin_sqrtf(x); }
-SINTER_FN double sqrt(double x) { return __builtin_sqrt(x); }
+SINTER_FN float sqrt(float x) { return SINTER_STRICT_CALL(__builtin_sqrtf(x)); }
+SINTER_FN double sqrt(double x) { return SINTER_STRICT_CALL(__builtin_sqrt(x)); }
 #elif defined(__clang__)
-__attribute__((const)) float sqrt(float x) __asm__("sqrtf");
-__attribute__((const)) double sqrt(double x) __asm__("sqrt");
+__attribute__((const)) float pure_sqrt(float x) __asm__("sqrtf");
+__attribute__((const)) double pure_sqrt(double x) __asm__("sqrt");
+SINTER_FN float sqrt(float x) { return SINTER_STRICT_CALL(pure_sqrt(x)); }
+SINTER_FN double sqrt(double x) { return SINTER_STRICT_CALL(pure_sqrt(x)); }
 #else
 #ifdef __NVCC__
 #pragma nv_diagnostic push
@@ -73,3 +83,5 @@ SINTER_FN T sigmoid(T x) {
 
 }  // namespace sinter::detail::math::library
 SINTER_STRICT_FLOAT_END
+
+#undef SINTER_STRICT_CALL
