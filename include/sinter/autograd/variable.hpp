@@ -63,7 +63,7 @@ TrainableRef<T, Device> trainable_of(const Variable<T, Rank, Device>& x, const c
 
 /// A tensor with a history. Like a tensor it is a shared handle, and `=` rebinds.
 template <class T, int Rank, class Device>
-class Variable : public detail::misspelt::Operators<Rank> {
+class Variable : public detail::misspelt::Operators {
  public:
   using value_type = T;
   using device_type = Device;

@@ -8,7 +8,6 @@
 // A namespace of its own, so that a tensor does not bring the names of sinter::detail into the user's calls.
 namespace sinter::detail::misspelt {
 
-template <int Rank>
 struct Operators {
   template <class X>
   auto operator[](const X& /*index*/) const {
@@ -17,8 +16,9 @@ struct Operators {
         "sinter: there is no x[i]; write select<0>(x, i) for a row, x(i, j) for an element, or take<0>(x, indices)");
   }
 
+  /// Were it implicit, a call to a function that has overloads for a number and for a tensor would be ambiguous.
   template <Number N>
-  explicit(Rank != 0) operator N() const {  // NOLINT(google-explicit-constructor)
+  explicit operator N() const {
     static_assert(never<N>, "sinter: a tensor does not turn into a number by itself; write x.item()");
     return {};
   }

@@ -99,7 +99,7 @@ class Owner {
 
 /// A node that owns its tensors: what users get from an operation.
 template <class N>
-class Expression : public N, public Owner<N::reference_count>, public misspelt::Operators<N::rank> {
+class Expression : public N, public Owner<N::reference_count>, public misspelt::Operators {
   using T = ValueOf<N>;
   using Device = DeviceOf<N>;
 

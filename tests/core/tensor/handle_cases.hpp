@@ -4,12 +4,24 @@
 
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "core/tensor/small_tensors.hpp"
 
 namespace sinter::test {
 namespace {
+
+struct NumberOrTensor {
+  static bool is_tensor(double /*number*/) { return false; }
+  static bool is_tensor(const Tensor<float, 0, Device>& /*tensor*/) { return true; }
+};
+
+TEST_CASE("of overloads for a number and for a tensor, an expression of rank 0 takes the tensor's") {
+  static_assert(!std::is_convertible_v<Tensor<float, 0, Device>, double>);
+  CHECK(NumberOrTensor::is_tensor(sum(counting(2, 2))));
+  CHECK_FALSE(NumberOrTensor::is_tensor(sum(counting(2, 2)).item()));
+}
 
 TEST_CASE("a tensor is a shared handle") {
   const Matrix x = counting(2, 2);
