@@ -109,7 +109,6 @@ class Product {
             .bias = static_cast<const D*>(call_.bias),
             .alpha = static_cast<R>(call_.alpha),
             .beta = static_cast<R>(call_.beta),
-            .affine = call_.bias != nullptr || call_.alpha != 1,
             .relu = call_.activation == Activation::relu};
   }
 

@@ -15,9 +15,10 @@ struct FinishProduct {
   Activation activation;
 
   SINTER_FN T operator()(T product, T addend, T bias) const {
-    const T sum = factors[0] * math::select(present[0], product, T(0)) +
-                  math::select(present[1], factors[1] * addend, T(0)) +
-                  math::select(present[2], factors[2] * bias, T(0));
+    // Each factor is an operation of the user's, so it rounds by itself.
+    const T sum = math::product(factors[0], math::select(present[0], product, T(0))) +
+                  math::select(present[1], math::product(factors[1], addend), T(0)) +
+                  math::select(present[2], math::product(factors[2], bias), T(0));
     if constexpr (MayBeGelu) {
       if (activation == Activation::gelu_tanh) return GeluTanh{}(sum);
     }

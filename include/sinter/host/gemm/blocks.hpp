@@ -48,7 +48,8 @@ void multiply_in_place(const Kernels<T>& kernels, const Part<T, T>& part) {
 
 /// The loops around the micro-kernels. From the outside in: blocks of the result that suit L3, passes along k, slabs of
 /// the right operand that fit in L2, and groups of rows whose results fit in L1. Sums gather in d itself, unless they
-/// have yet to be transposed or rounded.
+/// have yet to be transposed or rounded, or take several passes and are then scaled or added to. That is an operation
+/// of the user's, which must see the whole sum.
 template <class T, class D>
 class BlockedProduct {
  public:
@@ -60,7 +61,7 @@ class BlockedProduct {
         part_(part),
         lanes_(kernels.machine.lanes),
         panel_width_(kernels.machine.tile_columns),
-        buffered_(Half<D> || plan.swapped),
+        buffered_(Half<D> || plan.swapped || (plan.pass_depth < part.depth && part.out.scales_or_adds())),
         keeps_sums_(buffered_ && plan.pass_depth < part.depth),
         slab_columns_(smaller(plan.slab_columns, part.block.columns)),
         group_rows_(part.block.rows),

@@ -2,6 +2,7 @@
 
 // The epilogue of a matrix product: scaling, bias, addend and ReLU, applied as the sums are stored.
 
+#include "sinter/core/math/rounding.hpp"
 #include "sinter/host/gemm/simd.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
@@ -18,14 +19,14 @@ struct Output {
   const T* bias = nullptr;
   Computed<T> alpha = 1;
   Computed<T> beta = 0;
-  /// Whether there is a bias or an alpha other than 1.
-  bool affine = false;
   bool relu = false;
+
+  SINTER_HOST_FN bool scales_or_adds() const { return alpha != 1 || c != nullptr; }
 
   /// Returns the epilogue for one of several passes along k, whose sums gather in d.
   SINTER_HOST_FN Output for_pass(bool first, bool last) const {
-    if (first) return {d, d_stride, c, c_stride, bias, alpha, beta, affine, relu && last};
-    return {d, d_stride, d, d_stride, nullptr, alpha, 1, alpha != 1, relu && last};
+    if (first) return {d, d_stride, c, c_stride, bias, alpha, beta, relu && last};
+    return {d, d_stride, d, d_stride, nullptr, alpha, 1, relu && last};
   }
 };
 
@@ -34,23 +35,26 @@ using BlockWriter = void (*)(const Computed<T>* sums, Index stride, const Output
 
 inline namespace SINTER_HOST_LOOPS {
 
-/// Writes Rows x Vectors vectors of sums at (row, column). Each statement can fuse into a multiply-add in only one
-/// way, so an element's bits do not depend on the shape of the tile that it falls in.
+/// Writes Rows x Vectors vectors of sums at (row, column). Each scaled term rounds by itself, as in math::product,
+/// since its factor is an operation of the user's. So an element's bits do not depend on the tile that it falls in.
 template <int Lanes, int Rows, int Vectors, class T, class Vector>
 SINTER_HOST_FN void write_tile(Vector (&sums)[Rows][Vectors], const Output<T>& out, Index row, Index column) {
   using Lane = Simd<Computed<T>, Lanes>;
-  if (out.affine) {
-    // The empty asm hides the pointer from g++, which would otherwise branch on the bias after some of the multiplies,
-    // and leave those unfused.
-    static constexpr T no_bias[Vectors * Lanes] = {};
-    const T* biases = out.bias != nullptr ? out.bias + column : no_bias;
-    asm("" : "+r"(biases));
+  const auto zero_that_rounds = math::opaque_zero<Computed<T>>();
+  if (out.alpha != 1) {
+    SINTER_UNROLL(24)
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      Vector& sum = sums[i / Vectors][i % Vectors];
+      sum = sum * out.alpha + zero_that_rounds;
+    }
+  }
+  if (out.bias != nullptr) {
     SINTER_UNROLL(4)
     for (int v = 0; v < Vectors; ++v) {
       Vector bias;
-      Lane::load(bias, biases + v * Lanes);
+      Lane::load(bias, out.bias + column + v * Lanes);
       SINTER_UNROLL(8)
-      for (int r = 0; r < Rows; ++r) sums[r][v] = sums[r][v] * out.alpha + bias;
+      for (int r = 0; r < Rows; ++r) sums[r][v] += bias;
     }
   }
   if (out.c != nullptr) {
@@ -59,7 +63,7 @@ SINTER_HOST_FN void write_tile(Vector (&sums)[Rows][Vectors], const Output<T>& o
     for (int i = 0; i < Rows * Vectors; ++i) {
       Vector addend;
       Lane::load(addend, c + i / Vectors * out.c_stride + i % Vectors * Lanes);
-      sums[i / Vectors][i % Vectors] = addend * out.beta + sums[i / Vectors][i % Vectors];
+      sums[i / Vectors][i % Vectors] += addend * out.beta + zero_that_rounds;
     }
   }
   if (out.relu) {
