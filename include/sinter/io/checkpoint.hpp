@@ -26,9 +26,7 @@ class Checkpoint {
       const ModelFolder folder(operation, path);
       const std::string name = folder.choose(stem);
       open(path / name);
-      if (name.ends_with(index_ending)) {
-        folder.check_no_rival_of(name, [&](const std::string& file) { return shards_.contains(file); });
-      }
+      folder.check_no_rival_of(name, [&](const std::string& file) { return shards_.contains(file); });
     } else {
       open(path);
     }

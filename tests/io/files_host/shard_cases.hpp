@@ -122,6 +122,28 @@ TEST_CASE("a folder opens where it leaves no doubt which model is meant") {
   check_loads_both_pairs(other.path());
 }
 
+TEST_CASE("the shards of a variant open by their folder, wherever the variant stands in their names") {
+  for (const std::string variant_index : {"model.safetensors.index.fp16.json", "model.safetensors.fp16.index.json",
+                                          "model.fp16.safetensors.index.json"}) {
+    for (const bool is_after_count : {false, true}) {
+      const auto shard = [&](const std::string& number) {
+        return is_after_count ? "model-" + number + ".fp16.safetensors" : "model.fp16-" + number + ".safetensors";
+      };
+      const Folder folder;
+      folder.write(shard_with("0", 1), shard("00001-of-00002"));
+      model_is_refused(folder.path(), {"without their index"});
+      folder.write(shard_with("1", 3), shard("00002-of-00002"));
+      folder.write(index_with(shard("00001-of-00002"), shard("00002-of-00002")), variant_index);
+      check_loads_both_pairs(folder.path());
+
+      folder.write(shard_with("0", 9), "model.fp16.safetensors");
+      model_is_refused(folder.path(), {"both 'model.fp16.safetensors'", variant_index});
+      fs::rename(folder / "model.fp16.safetensors", folder / "model.bf16.safetensors");
+      model_is_refused(folder.path(), {"2 models", "'model.bf16.safetensors'", variant_index});
+    }
+  }
+}
+
 TEST_CASE("a bad index is refused, and changes nothing") {
   const Folder folder;
   const Folder outside;
