@@ -170,6 +170,22 @@ TEST_CASE("a prefix is passed over when it is given, and named when it is not") 
       {"No name in the file starts with 'bret.'"});
   load_state(path, part, {.allow_extra = true, .prefix = "bert."});
   CHECK(all_values(part) == Values{1, 2});
+
+  save_safetensors(path, {{"module._orig_mod.a.b", rows_of_two({5, 6})}});
+  load_state(path, part, {.prefix = "module."});
+  CHECK(all_values(part) == Values{5, 6});
+}
+
+TEST_CASE("a file that has none of the model's names is refused, whatever the options") {
+  const Folder folder;
+  const Path path = folder / "model";
+  save_safetensors(path, {{"unrelated", vector_of<float>({7, 8})}});
+  for (const bool allows : {false, true}) {
+    const std::string message =
+        refusal_of([&] { load_state(path, Odd(1), {.allow_extra = allows, .allow_missing = allows}); });
+    CHECK(message.find("The file has none of the model's names") != std::string::npos);
+    CHECK(message.find(".allow_") == std::string::npos);
+  }
 }
 
 TEST_CASE("what a file lacks is kept when asked for, and a count of batches always") {
@@ -215,6 +231,30 @@ TEST_CASE("8-bit floats load with convert, but not without the factor that belon
   folder.write(safetensors("{" + entry("weight", "C64", "[1,2]", "[0,16]") + "}", std::string(16, '\0')));
   const std::string message = refusal_of([&] { load_state(plain, model); });
   CHECK(message.ends_with("unreadable: 'weight' is C64\nConvert what is unreadable to float32 or bfloat16 in Python."));
+}
+
+TEST_CASE("the factor of an 8-bit weight is not passed over, whatever it is called") {
+  const Folder folder;
+  const Buffers model{{"fc.weight", rows_of_two({0, 0})}};
+  const auto file_with = [&](const std::string& name) {
+    const std::string weight = entry("fc.weight", "F8_E4M3", "[1,2]", "[0,2]");
+    return folder.write(
+        safetensors("{" + weight + "," + entry(name, "F32", "[]", "[2,6]") + "}", "\x38\xFE" + bytes_of<float>({3})));
+  };
+  for (const std::string name : {"fc.weight_scale_inv", "fc.scale_weight", "fc.scale", "fc.SCB", "fc.weight._scale"}) {
+    const Path path = file_with(name);
+    for (const bool allows : {false, true}) {
+      const std::string message =
+          refusal_of([&] { load_state(path, model, {.allow_extra = allows, .convert = true}); });
+      CHECK(message.find("'fc.weight' needs its factor '" + name + "'") != std::string::npos);
+      CHECK(message.find("allow_extra") == std::string::npos);
+    }
+  }
+  CHECK(all_values(model) == Values{0, 0});
+  for (const std::string name : {"logit_scale", "fc.norm.scale", "fc.bias"}) {
+    load_state(file_with(name), model, {.allow_extra = true, .convert = true});
+    CHECK(all_values(model) == Values{1, -448});
+  }
 }
 
 TEST_CASE("a tied weight gets one value, or the file is refused") {

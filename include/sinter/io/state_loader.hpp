@@ -14,6 +14,7 @@
 
 #include "sinter/io/checkpoint.hpp"
 #include "sinter/io/prefix_advice.hpp"
+#include "sinter/io/quantised_weights.hpp"
 #include "sinter/io/tied_entries.hpp"
 
 namespace sinter::detail {
@@ -108,11 +109,12 @@ class StateLoader {
   /// torch.compile of a submodule puts `_orig_mod.` into the middle of its names, where no prefix reaches.
   void list_compiled_names() {
     constexpr std::string_view wrapper = "._orig_mod.";
-    const std::size_t after_prefix = options_.prefix.size();
+    // The dot that starts it may be the one that ends the prefix.
+    const std::size_t earliest = options_.prefix.empty() ? 0 : options_.prefix.size() - 1;
     for (std::size_t position = 0; position < file_.entries().size(); ++position) {
       std::string_view rest = file_.entries()[position]->name;
       std::string plain;
-      for (auto at = rest.find(wrapper, after_prefix); at != std::string_view::npos; at = rest.find(wrapper)) {
+      for (auto at = rest.find(wrapper, earliest); at != std::string_view::npos; at = rest.find(wrapper)) {
         plain += rest.substr(0, at);
         rest.remove_prefix(at + wrapper.size() - 1);
       }
@@ -152,36 +154,46 @@ class StateLoader {
     return names;
   }
 
-  /// Quantised checkpoints keep a factor beside each 8-bit weight. Without it, the converted weight would be wrong.
-  FaultList ignored_scales() const {
-    FaultList faults("quantised");
+  /// The 8-bit entries that go into floats. Without its factor, each would have wrong values.
+  QuantisedWeights quantised_weights() const {
+    QuantisedWeights weights;
     for (const MatchedEntry& entry : matched_) {
       const std::optional<Dtype> dtype = entry.stored->dtype();
-      if (!dtype || facts(*dtype).size != 1 || !is_real(entry.target->dtype())) continue;
-      for (const char* ending : {"_scale", "_scale_inv"}) {
-        const std::size_t scale = file_.position_of(text({entry.stored->name, ending}));
-        if (scale == is_claimed_.size() || is_claimed_[scale]) continue;
-        faults.add(entry.stored->name, {" needs its factor '", excerpt(file_.entries()[scale]->name), "'"});
-      }
+      if (dtype && facts(*dtype).size == 1 && is_real(entry.target->dtype())) weights.add(entry.stored->name);
     }
-    return faults;
+    return weights;
+  }
+
+  /// Says what is wrong where the names that are missing point to a wrong prefix or a wrong file, and else nothing.
+  /// allow_missing excuses neither, or a file of which nothing is loaded would seem to have been.
+  std::string advice_on(const NameList& missing, bool has_extra) const {
+    const std::size_t found = matched_.size() + of_other_shape_.size();
+    if (missing.empty() || (options_.allow_missing && found != 0 && !has_extra)) return {};
+    std::string advice = prefix_advice(file_, options_.prefix, missing, found);
+    if (!advice.empty() || found != 0) return advice;
+    return text({"The file has none of the ", owner_,
+                 "'s names. Check that it is the right file, and use the names that it was saved with."});
   }
 
   void check_fit() const {
     const NameList missing_from_file = missing_names();
-    const std::size_t found = matched_.size() + of_other_shape_.size();
+    const QuantisedWeights weights = quantised_weights();
     FaultList missing("missing");
+    FaultList quantised("quantised");
     FaultList extra("extra");
-    for (std::size_t i = 0; !options_.allow_extra && i < is_claimed_.size(); ++i) {
-      if (!is_claimed_[i]) extra.add(file_.entries()[i]->name);
+    for (std::size_t i = 0; i < is_claimed_.size(); ++i) {
+      if (is_claimed_[i]) continue;
+      const std::string_view name = file_.entries()[i]->name;
+      if (const std::optional<std::string_view> weight = weights.scaled_by(name)) {
+        quantised.add(*weight, {" needs its factor '", excerpt(name), "'"});
+      } else if (!options_.allow_extra) {
+        extra.add(name);
+      }
     }
-    // allow_missing does not excuse a wrong prefix, or a file of which nothing is loaded would seem to have been.
-    const bool may_be_prefix = !missing_from_file.empty() && (!options_.allow_missing || found == 0 || !extra.empty());
-    const std::string advice = may_be_prefix ? prefix_advice(file_, options_.prefix, missing_from_file, found) : "";
+    const std::string advice = advice_on(missing_from_file, !extra.empty());
     if (!options_.allow_missing || !advice.empty()) {
       for (const std::string_view name : missing_from_file) missing.add(text({options_.prefix, name}));
     }
-    const FaultList quantised = ignored_scales();
 
     std::string faults;
     std::string cures;
@@ -197,7 +209,7 @@ class StateLoader {
                        " a buffer of that name and multiply there."});
     report(extra, {"Pass {.allow_extra = true} to pass over extra entries."});
     if (faults.empty()) return;
-    // Under a wrong prefix, the other cures would only lead to loading nothing.
+    // With a wrong prefix or file, the other cures would only lead to loading nothing.
     fail<FormatError>({file_.subject(), " does not fit the ", owner_, ", so nothing was loaded:", faults,
                        advice.empty() ? cures : "\n" + advice});
   }
