@@ -166,6 +166,14 @@ TEST_CASE("the operands of a 16-bit comparison are rounded, so that a value equa
   CHECK(allclose(third, eval(third)));
 }
 
+TEST_CASE("a 16-bit value that rounds to 0 is false in every use") {
+  const Tensor x = full<float16>({1}, 1e-4, device);
+  check_equal(!(x * x), {1});
+  check_equal(cast<bool>(x * x), {0});
+  check_equal(any(x * x), {0});
+  check_equal(all(x * x), {0});
+}
+
 TEST_CASE("16-bit gradients are summed in float") {
   const Variable w = parameter(zeros<bfloat16>({1}, device));
   const Tensor ids = zeros<Index>({1000}, device);
@@ -189,6 +197,23 @@ TEST_CASE("16-bit gradients are summed in float") {
     Variable(sum(w)).backward();
     check_equal(w.grad(), {1});
   }
+}
+
+TEST_CASE("a write to a 16-bit gradient counts even where it equals the rounded sum") {
+  const Variable w = parameter(ones<bfloat16>({1}, device));
+  Variable(sum(w * 257)).backward();
+  w.grad().assign(256);
+  Variable(sum(w * -256)).backward();
+  check_equal(w.grad(), {0});
+
+  // Each of these gradients rounds to 0, but the sum of two does not.
+  const Variable v = parameter(ones<float16>({1}, device));
+  Variable(sum(v * 2e-8)).backward();
+  v.grad().assign(0);
+  Variable(sum(v * 2e-8)).backward();
+  check_equal(v.grad(), {0});
+  Variable(sum(v * 2e-8)).backward();
+  check_equal(v.grad(), {0x1p-24});
 }
 
 TEST_CASE("index_add sums 16-bit elements in float") {
@@ -217,6 +242,12 @@ TEST_CASE("the derivative of a cast from 16 bits is the cast back") {
   check_equal(w.grad(), {2048});
   Variable(sum(cast<float16>(w) * 2049)).backward();
   check_equal(w.grad(), {2048 + 2049});
+}
+
+TEST_CASE("the cast of a computed 16-bit value rounds neither it nor its gradient") {
+  const Variable p = parameter(ones<float16>({1}, device));
+  Variable(sum(cast<float>(p / 1000)) * 1e5).backward();
+  check_equal(p.grad(), {100});
 }
 
 }  // namespace

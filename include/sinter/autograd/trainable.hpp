@@ -9,19 +9,20 @@
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
-/// Adds to the gradient of a 16-bit parameter, which is kept as a float sum and as that sum rounded. Where the two
-/// disagree, the rounded one has been written since, and counts.
+/// Adds to the gradient of a 16-bit parameter, which is kept as a float sum and as that sum rounded. The rounded
+/// one counts where it has been written since: that is either known, or shows in the two disagreeing.
 template <class T>
 struct Deposit {
   static constexpr const char* name = "add_gradient";
 
   SINTER_FN Pack<float, float> operator()(float gradient, float sum, float rounded) const {
-    const float before = math::select(static_cast<float>(T(sum)) == rounded, sum, rounded);
+    const float before = math::select((static_cast<float>(T(sum)) == rounded) & (was_written == 0), sum, rounded);
     const float after = gradient + math::select(adds != 0, before, 0.0F);
     return pack(after, after);
   }
 
   std::uint32_t adds;
+  std::uint32_t was_written;
 };
 
 /// The start of a tape: a row-major value, with a gradient that outlasts backward passes.
@@ -92,7 +93,8 @@ class Trainable : public History<Device> {
   static void deposit(Entry& entry) {
     auto& self = static_cast<Trainable&>(entry);
     if (!self.has_collected()) return;
-    const Deposit<T> op{self.mark_gradient()};
+    const bool was_written = self.was_written_since_deposit();
+    const Deposit<T> op{self.mark_gradient(), was_written};
     const auto shaped = [&](const auto& flat) {
       return dense_operand(flat.storage().get(), flat.data(), self.shape, sizeof *flat.data());
     };
@@ -105,6 +107,14 @@ class Trainable : public History<Device> {
     run(evaluation, {targets, 2},
         map_nodes<Pack<float, T>>(op, gradient, evaluation.template wide<float>(sum),
                                   evaluation.template wide<T>(rounded)));
+    self.writes_when_deposited_ = self.buffer_.storage()->write_count();
+  }
+
+  /// A replay counts as a write, and a graph repeats the answer that it was recorded with. So the count is trusted only
+  /// where no graph has added to this gradient, or within the capture that last did.
+  bool was_written_since_deposit() const {
+    return filled_in_capture_ == *current_capture && buffer_.storage() &&
+           buffer_.storage()->write_count() != writes_when_deposited_;
   }
 
   void retire() noexcept override { this->gradient_storage = {}; }
@@ -131,6 +141,7 @@ class Trainable : public History<Device> {
   bool is_added_to_by_replays_ = false;
   std::uint32_t filled_in_capture_ = 0;
   std::uint64_t writes_when_cleared_ = 0;
+  std::uint64_t writes_when_deposited_ = 0;
 };
 
 /// Equal for two handles on one parameter.

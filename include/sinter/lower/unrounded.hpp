@@ -8,10 +8,6 @@
 
 namespace sinter::detail {
 
-/// A view, or another operation whose result is made of its operands' elements.
-template <class N>
-concept OnlyMoves = N::kind == Kind::view || N::op_type::only_moves;
-
 /// An operation that reads its operands from memory in their own type, and can write that type or float.
 template <class N>
 concept RoundsOperands = N::kind == Kind::product || N::op_type::rounds_operands;
@@ -22,24 +18,6 @@ concept TakesMapAfter = N::kind == Kind::staged && N::op_type::takes_map_after;
 /// An operation whose own lowering may take its operands and its result to be of one type. It runs wholly in float.
 template <class N>
 concept NeedsOneType = N::kind == Kind::staged && !OnlyMoves<N> && !RoundsOperands<N> && !TakesMapAfter<N>;
-
-template <class N>
-constexpr bool is_exact();
-
-template <class N, class>
-struct IsInexact : std::bool_constant<!is_exact<N>()> {};
-
-/// Whether storing a node in its own type would change none of its values.
-template <class N>
-constexpr bool is_exact() {
-  if constexpr (!Half<ValueOf<N>> || N::kind == Kind::leaf || N::kind == Kind::constant) {
-    return true;
-  } else if constexpr (OnlyMoves<N> || N::kind == Kind::gather) {
-    return over_children<IsInexact, void, N> == 0;
-  } else {
-    return std::derived_from<typename N::op_type, Cast<ValueOf<N>>>;
-  }
-}
 
 /// The type that holds a node's values as they are.
 template <class N>

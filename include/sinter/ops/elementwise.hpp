@@ -168,7 +168,29 @@ struct Cast {
   }
 };
 
-/// A cast from 16 bits. Its derivative is the cast back, which rounds.
+/// A view, or another operation whose result is made of its operands' elements.
+template <class N>
+concept OnlyMoves = N::kind == Kind::view || N::op_type::only_moves;
+
+template <class N>
+constexpr bool is_exact();
+
+template <class N, class>
+struct IsInexact : std::bool_constant<!is_exact<N>()> {};
+
+/// Whether storing a node in its own type would change none of its values.
+template <class N>
+constexpr bool is_exact() {
+  if constexpr (!Half<ValueOf<N>> || N::kind == Kind::leaf || N::kind == Kind::constant) {
+    return true;
+  } else if constexpr (OnlyMoves<N> || N::kind == Kind::gather) {
+    return over_children<IsInexact, void, N> == 0;
+  } else {
+    return std::derived_from<typename N::op_type, Cast<ValueOf<N>>>;
+  }
+}
+
+/// A cast of a value that has been rounded to 16 bits. Its derivative is the cast back, which rounds.
 template <class From, class To>
 struct CastFromHalf : Cast<To> {
   template <int I, class T>
@@ -187,9 +209,15 @@ template <class T, detail::TensorLike X>
 auto cast(X&& x) {
   static_assert(detail::Element<T>, "sinter: cast<T> takes an element type of a tensor, such as float or int64_t");
   using From = detail::ValueOf<X>;
-  using Op =
-      std::conditional_t<detail::Half<From> && !std::same_as<From, T>, detail::CastFromHalf<From, T>, detail::Cast<T>>;
-  return detail::map_nodes<T>(Op{}, std::forward<X>(x));
+  constexpr bool is_exact = detail::is_exact<detail::NodeOf<X>>();
+  if constexpr (std::same_as<T, bool> && !is_exact) {
+    // This is a comparison with 0, so its operand is rounded.
+    return sinter::cast<bool>(sinter::cast<From>(std::forward<X>(x)));
+  } else if constexpr (detail::Half<From> && !std::same_as<From, T> && is_exact) {
+    return detail::map_nodes<T>(detail::CastFromHalf<From, T>{}, std::forward<X>(x));
+  } else {
+    return detail::map_nodes<T>(detail::Cast<T>{}, std::forward<X>(x));
+  }
 }
 
 /// Applies the user's functor, whose call operator is marked SINTER_FN, to broadcast operands.

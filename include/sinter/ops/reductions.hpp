@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "sinter/expr/generated.hpp"
+#include "sinter/ops/comparisons.hpp"
 #include "sinter/ops/functions.hpp"
 #include "sinter/ops/reducers.hpp"
 
@@ -169,13 +170,13 @@ auto argmin(X&& x, detail::KeepDims<Keeps> /*keepdims*/ = {}) {
 /// Whether any element is not zero.
 template <int... Axes, detail::TensorLike X, bool Keeps = false>
 auto any(X&& x, detail::KeepDims<Keeps> /*keepdims*/ = {}) {
-  return detail::reduce<detail::Any, Keeps, Axes...>(std::forward<X>(x));
+  return detail::reduce<detail::Any, Keeps, Axes...>(detail::comparand<detail::ValueOf<X>>(std::forward<X>(x)));
 }
 
 /// Whether no element is zero.
 template <int... Axes, detail::TensorLike X, bool Keeps = false>
 auto all(X&& x, detail::KeepDims<Keeps> /*keepdims*/ = {}) {
-  return detail::reduce<detail::All, Keeps, Axes...>(std::forward<X>(x));
+  return detail::reduce<detail::All, Keeps, Axes...>(detail::comparand<detail::ValueOf<X>>(std::forward<X>(x)));
 }
 
 }  // namespace sinter
