@@ -33,13 +33,17 @@ TEST_CASE("saturated functions, products and gradients give no subnormal numbers
   CHECK_EQ(subnormals_in(sigmoid(slice<1>(x, 92000, 92064))), 0);
   CHECK_EQ(subnormals_in(softmax(x)), 0);
   CHECK_EQ(subnormals_in(sum<0>(exp(x) * 1e-3)), 0);
-  CHECK_EQ(subnormals_in(prod(full<float>({140}, 0.5))), 0);
   CHECK_EQ(subnormals_in(matmul(exp(x).t(), full<float>({1, 4}, 1e-3))), 0);
   const Variable w = parameter(x);
   Variable(mean(sigmoid(w))).backward();
   CHECK_EQ(subnormals_in(w.grad()), 0);
   check_close(exp(full<float>({1}, -87)) * 1e37, {std::exp(-87.0) * 1e37});
   CHECK_EQ(_mm_getcsr() & ~status_flags, mode);
+}
+
+TEST_CASE("prod keeps a subnormal number, which a later factor may make large again") {
+  CHECK_EQ(prod(full<float>({140}, 0.5)).item(), 0x1p-140F);
+  CHECK_EQ(prod(from_vector<float>({0x1p-70F, 0x1p-70F, 0x1p100F}, {3})).item(), 0x1p-40F);
 }
 
 TEST_CASE("no step of such work reads a subnormal number") {

@@ -76,7 +76,6 @@ struct MeanSquare : SumOfSquares<T> {
 template <class T>
 struct Product {
   static constexpr const char* name = "prod";
-  static constexpr bool underflows = true;
   using type = Total<T>;
   using State = Pack<type>;
   SINTER_FN static State identity() { return pack(type(1)); }
