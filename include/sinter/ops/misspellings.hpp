@@ -55,7 +55,6 @@ SINTER_MISSPELT_REDUCTION(prod)
 SINTER_MISSPELT_REDUCTION(var)
 SINTER_MISSPELT_REDUCTION(biased_var)
 SINTER_MISSPELT_REDUCTION(stddev)
-SINTER_MISSPELT_REDUCTION(norm)
 SINTER_MISSPELT_REDUCTION(logsumexp)
 SINTER_MISSPELT_REDUCTION(argmax)
 SINTER_MISSPELT_REDUCTION(argmin)
@@ -75,6 +74,9 @@ SINTER_MISSPELT_AXIS(select, "<Axis>(x, i)")
 SINTER_MISSPELT_AXIS(slice, "<Axis>(x, begin, end)")
 SINTER_MISSPELT_AXIS(chunk, "<Axis, Count>(x)")
 SINTER_MISSPELT_AXIS(index_add, "<Axis>(target, indices, values)")
+SINTER_MISSPELT(norm, SomeTensor, SomeAxes,
+                "norm is the 2-norm and takes no p, and an axis is a template argument; write norm(x) or "
+                "norm<Axis>(x), or sum(abs(x)) for p = 1")
 SINTER_MISSPELT(take, SomeTensor, SomeTensor,
                 "take needs its axis as a template argument; write take<Axis>(x, indices)")
 SINTER_MISSPELT(concat, SomeTensors, SomeAxes, "an axis is a template argument; write concat<Axis>(a, b)")
