@@ -27,7 +27,7 @@ struct RunningProduct : Product<T> {
 template <std::floating_point T>
 struct RunningProduct<T> {
   static constexpr const char* name = "cumprod";
-  
+
   using type = T;
   /// A mantissa whose magnitude is in [1, 2), or that is 0, infinite or NaN; and a power of two.
   using State = Pack<T, std::int32_t>;
@@ -47,7 +47,8 @@ struct RunningProduct<T> {
     const std::int32_t exponent = within(at<1>(state), 2 * (bias - 1));
     // A product that has vanished is multiplied by 0, as an underflow is slow on x86.
     const bool has_vanished = (exponent < -bias - fraction_bits) & math::isfinite(at<0>(state));
-    return at<0>(state) * power_of_two(exponent / 2) * math::select(has_vanished, T(0), power_of_two(exponent - exponent / 2));
+    return at<0>(state) * power_of_two(exponent / 2) *
+           math::select(has_vanished, T(0), power_of_two(exponent - exponent / 2));
   }
 
  private:
