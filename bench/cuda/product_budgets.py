@@ -15,9 +15,10 @@ LEAST_LOAD_WIDTH = 15
 
 def figures_of(works: dict[str, Work]) -> dict[str, Modelled]:
     figures = {}
+    call = max(CUBLAS_CALL_MICROSECONDS, works[READ].total("estimate_ns") / 1000 if READ in works else 0)
     for name in (SINTER, OURS, THEIRS, READ):
         if work := works.get(name):
-            microseconds = work.total("estimate_ns") / 1000 + CUBLAS_CALL_MICROSECONDS * work.count("gemm")
+            microseconds = work.total("estimate_ns") / 1000 + call * work.count("gemm")
             figures[name] = Modelled(work.launches(), round(microseconds, 2))
     return figures
 
@@ -32,14 +33,15 @@ def drift_faults(found: dict[str, Modelled], recorded: dict[str, Modelled]) -> l
     return faults
 
 
-def side_faults(works: dict[str, Work]) -> list[str]:
-    """What is wrong with running our kernel by default, where it does."""
+def side_faults(works: dict[str, Work], has_norm: bool = False) -> list[str]:
+    """What is wrong with running our kernel by default, where it does. A norm has passes of its own before any
+    weight is read, so it is held to what it replaces."""
     work, figures = works[SINTER], figures_of(works)
     if THEIRS not in works or work.count("gemm") > 0:
         return []
     time = figures[SINTER].microseconds
     limits = {}
-    if READ in works and works[READ].distinct_bytes() >= LEAST_JUDGED_BYTES:
+    if READ in works and works[READ].distinct_bytes() >= LEAST_JUDGED_BYTES and not has_norm:
         over_read = time / figures[READ].microseconds
         limits[f"{over_read:.2f} times the modelled time of a read"] = over_read > FEW_ROWS_ALLOWANCE
         limits[f"loads of {work.load_width():.1f} bytes"] = work.load_width() < LEAST_LOAD_WIDTH

@@ -79,7 +79,9 @@ class Layer {
     run("linear(x, cast<float>(w))", y, linear(x, cast<float>(narrow)), 2, bytes_of(narrow));
   }
 
-  void normalised() const { run("linear(rms_norm(x, g), w)", y, linear(rms_norm(x, input(4, inputs_), 1e-5), w), 2); }
+  void normalised() const {
+    run("linear(rms_norm(x, g), w)", y, linear(rms_norm(x, input(4, inputs_), 1e-5), w), 2, bytes_of(w));
+  }
   void classified() const { run("log_softmax(linear(x, w, b))", y, log_softmax(linear(x, w, b)), 2); }
 
   void loss() const {
@@ -157,7 +159,7 @@ const Family families[] = {
     {&Layer::masked, {{64, 10, 100}}},
     {&Layer::gated, {{32, 64, 128}, {1, 576, 1536}, {256, 256, 512}}},
     {&Layer::cast_weights, {{32, 64, 64}, {1, 2048, 2048}, {4, 2048, 2048}, {128, 1024, 512}}},
-    {&Layer::normalised, {{32, 64, 64}, {1, 1024, 1024}, {128, 1024, 512}}},
+    {&Layer::normalised, {{32, 64, 64}, {1, 1024, 1024}, {4, 2048, 2048}, {128, 1024, 512}}},
     {&Layer::classified, {{64, 64, 10}, {256, 128, 100}, {256, 256, 1000}}},
     {&Layer::loss, {{64, 100, 10}, {512, 256, 512}}},
     {&Layer::chain, {{1, 16, 64}, {1024, 32, 64}, {8192, 64, 64}}},

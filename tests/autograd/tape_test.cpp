@@ -248,10 +248,9 @@ TEST_CASE("a warm training step" * only_in_child) {
   cudaProfilerStop();
 }
 
-TEST_CASE("a warm step of the encoder is at most 20 launches, with no wait and no allocation" * only_on_simulator) {
+TEST_CASE("a warm step of the encoder is at most 12 launches, with no wait and no allocation" * only_on_simulator) {
   const Trace trace("a warm training step");
-  CHECK_LE(trace.count("kernel") + trace.count("gemm") + trace.count("copy") + trace.count("fill"), 20);
-  CHECK_EQ(trace.count("gemm"), 5);
+  CHECK_LE(trace.count("kernel") + trace.count("gemm") + trace.count("copy") + trace.count("fill"), 12);
   CHECK_EQ(trace.count("wait"), 0);
   CHECK_EQ(trace.allocations(), 0);
 }

@@ -53,7 +53,11 @@ TEST_CASE("a product with nothing to fuse is ours only with few rows or tiny mat
   check_one_launch(explain(linear(unset(1, 4096), unset(4096, 4096))), "there are few rows");
   check_one_launch(explain(matmul(unset(4096, 4096), unset(4096))), "there are few rows");
   check_one_launch(explain(matmul(unset(1000, 3, 3), unset(1000, 3, 3))), "the matrices are tiny");
+  check_one_launch(explain(matmul(unset(100000, 4, 4), unset(100000, 4, 4))), "the matrices are tiny");
   check_phrases(explain(matmul(unset(64, 64), unset(64, 64))), {"1. gemm", "our kernel would save no launch"});
+  // Written over its own input, it would need a copy in place of the map.
+  const Tensor x = unset(64, 64);
+  check_phrases(explain(x, gelu(linear(x, unset(64, 64)))), {"1. gemm", "our kernel would save no launch", "2. map"});
 }
 
 TEST_CASE("narrow layers in an nn::Sequential are one launch") {
@@ -64,7 +68,28 @@ TEST_CASE("narrow layers in an nn::Sequential are one launch") {
   check_one_launch(explain(model(x)));
   check_one_launch(explain(model(unset(1, 16))));
   check_close(model(x), values(eval(model(track(x))).value()));
-  check_phrases(explain(model(unset(1 << 20, 16))), {"3. "});
+  static_assert(stage_count<decltype(model(x))> == 1);
+  static_assert(decltype(model(x))::node_count == decltype(model.get<4>()(x))::node_count);
+}
+
+TEST_CASE("an nn::Sequential that is not one launch runs all but its last layer when it is called") {
+  using Layer = nn::Linear<float, Cuda>;
+  const nn::Sequential model(Layer(8, 16, device), nn::Tanh(), Layer(16, 3000, device), nn::ReLU(),
+                             Layer(3000, 24, device), nn::ReLU(), Layer(24, 5, device));
+  const Tensor x = randn<float>({40, 8}, device);
+  const Values expected = values(eval(model(track(x))).value());
+  const auto y = model(x);
+  x.assign(0);
+  check_phrases(explain(y), {"1. "}, {"\n2. "});
+  check_close(y, expected);
+}
+
+TEST_CASE("a chain in 16 bits rounds between its layers, as single calls do") {
+  using Layer = nn::Linear<bfloat16, Cuda>;
+  const nn::Sequential model(Layer(16, 32, device), nn::GELU(), Layer(32, 4, device));
+  const Tensor x = randn<bfloat16>({50, 16}, device);
+  check_one_launch(explain(model(x)));
+  check_close(model(x), values(model.get<2>()(gelu(model.get<0>()(x)))), 0x1p-7);
 }
 
 TEST_CASE("results repeat") {

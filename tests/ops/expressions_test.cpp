@@ -132,5 +132,18 @@ TEST_CASE("an expression that has given its tensors away is refused") {
 }
 // NOLINTEND(bugprone-use-after-move)
 
+template <int Depth, class X>
+auto shifted_and_turned(const X& x) {
+  if constexpr (Depth == 0) {
+    return x;
+  } else {
+    return shifted_and_turned<Depth - 1>((x + 1).t());
+  }
+}
+
+TEST_CASE("the time to compile a tree does not double with each of its levels") {
+  check_equal(shifted_and_turned<25>(reshape(arange<float>(4, device), {2, 2})), {25, 27, 26, 28});
+}
+
 }  // namespace
 }  // namespace sinter::test

@@ -118,7 +118,8 @@ class ProductGradients {
     const History<Device>* keeper;
   };
 
-  void add(const Accumulation& sum, const GradientProduct& product, [[maybe_unused]] const History<Device>* keeper) {
+  [[gnu::noinline]] void add(const Accumulation& sum, const GradientProduct& product,
+                             [[maybe_unused]] const History<Device>* keeper) {
     if constexpr (Abilities<Device>::fuses_products) {
       if (!overlap(product.a, sum.target) && !overlap(product.b, sum.target) &&
           waiting_[count_].emplace(sum, product, keeper).gemm.choose_to_ride(pass.evaluation.device())) {

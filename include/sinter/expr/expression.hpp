@@ -228,8 +228,15 @@ constexpr void require_real() {
 template <class T, class Op, int Rank, class... Xs>
 auto make_node(const char* operation, const Op& op, const Shape<Rank>& shape, Xs&&... operands) {
   const auto device = common_device(operation, operands.device()...);
-  using N = Node<Op, T, Rank, std::remove_const_t<decltype(device)>, NodeOf<Xs>...>;
-  return std::conditional_t<(Owning<Xs> || ...), Expression<N>, N>(op, shape, device, static_cast<Xs&&>(operands)...);
+  // nvcc remembers how a type was spelled, and walks all of that. An alias such as ValueOf<X>, or conditional_t around
+  // the result, would hold the operands once more, and double its work with each level of a tree.
+  using N = Node<typename std::type_identity<Op>::type, typename std::type_identity<T>::type, Rank,
+                 typename std::remove_const<decltype(device)>::type, NodeOf<Xs>...>;  // NOLINT(modernize-type-traits)
+  if constexpr ((Owning<Xs> || ...)) {
+    return Expression<N>(op, shape, device, static_cast<Xs&&>(operands)...);
+  } else {
+    return N(op, shape, device, static_cast<Xs&&>(operands)...);
+  }
 }
 
 }  // namespace sinter::detail

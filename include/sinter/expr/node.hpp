@@ -42,6 +42,10 @@ inline constexpr int references_of<Op> = Op::reference_count;
 
 inline constexpr int max_nodes = 256;
 
+/// An operation that the library puts where a tensor would be, and which counts as one node with all that is under it.
+template <class Op>
+concept StandsForLeaf = Op::stands_for_leaf;
+
 /// What every node says of its value.
 template <class T, int Rank, class Device>
 struct Shaped {
@@ -130,7 +134,7 @@ struct Node : Shaped<T, Rank, Device> {
   using op_type = Op;
   static constexpr Kind kind = kind_of<Op>;
   static constexpr int arity = sizeof...(Children);
-  static constexpr int node_count = (1 + ... + Children::node_count);
+  static constexpr int node_count = StandsForLeaf<Op> ? 1 : (1 + ... + Children::node_count);
   static constexpr int reference_count = (references_of<Op> + ... + Children::reference_count);
   /// Whether it holds a Variable.
   static constexpr bool tracked = (Children::tracked || ...);
@@ -189,7 +193,7 @@ inline constexpr int over_children<Measure, Context, Node<Op, T, Rank, D, Childr
 /// Calls `visit` on each operand of a node.
 template <class N, class Visit>
 void for_each_child(const N& node, Visit visit) {
-  if constexpr (N::node_count > 1) {
+  if constexpr (N::kind != Kind::leaf && N::kind != Kind::constant) {
     [&]<int... I>(Ints<I...>) { (visit(at<I>(node.children)), ...); }(CountTo<N::arity>{});
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sinter/expr/generated.hpp"
-#include "sinter/lower/lowering.hpp"
+#include "sinter/lower/deferred.hpp"
 
 // Binding turns the nodes of one stage into a kernel tree and its table of operands, first running what is cut off.
 
@@ -43,6 +43,10 @@ template <class Device, class N>
 void store([[maybe_unused]] Evaluation<Device>& evaluation, const N& node, Operand& operand) {
   if constexpr (N::kind == Kind::leaf) {
     set_leaf(operand, node);
+  } else if constexpr (NodeWith<N, Deferred>) {
+    if (!node.op.is_evaluated()) return store(evaluation, at<0>(node.children), operand);
+    Storage* value = node.op.references[0];
+    operand = dense_operand(value, value->data, full_shape(node.extents.dims()), sizeof(ValueOf<N>));
   } else if constexpr (ViewOfStored<N>) {
     store(evaluation, at<0>(node.children), operand);
     view_operands(evaluation, {&operand, 1}, node);

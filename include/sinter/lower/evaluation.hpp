@@ -11,6 +11,21 @@ namespace sinter::detail {
 /// Makes an Evaluation only bind: it allocates nothing, and passes over the stages that would run first.
 struct Survey {};
 
+template <class Device>
+bool needs_detour(const Stage<Device>& stage, const Operand& target) {
+  bool detour = false;
+  for (const Operand& operand : stage.operands) detour = detour || overlap_out_of_step(operand, target);
+  return detour;
+}
+
+/// The copies that a stage will take, because its targets overlap its operands.
+template <class Device>
+int count_detours(const Stage<Device>& stage) {
+  int count = 0;
+  for (const Operand& target : stage.targets) count += needs_detour(stage, target) ? 1 : 0;
+  return count;
+}
+
 /// One evaluation of an expression: its temporaries, and the running or describing of its stages.
 template <class Device>
 class Evaluation {
@@ -96,12 +111,6 @@ class Evaluation {
     const void* product;
     const char* reason;
   };
-  static bool needs_detour(const Stage<Device>& stage, const Operand& target) {
-    bool detour = false;
-    for (const Operand& operand : stage.operands) detour = detour || overlap_out_of_step(operand, target);
-    return detour;
-  }
-
   [[gnu::cold, gnu::noinline]] void run_with_detours(Stage<Device>& stage) {
     const OperandList targets = stage.targets;
     SmallVector<Operand> written;

@@ -106,7 +106,7 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
       operand->is_reread = true;
       if (is_swapped && operand >= shared.operands + product.right.first) swap_last_axes(*operand);
     }
-    if (product.same_as >= 0) clear_from(product.left.first);
+    if (product.same_as >= 0) clear_from(static_cast<int>(first - shared.operands));
     set_step(*this->next++, 0);
     shared.fusion.has_extreme_factor |= is_extreme_factor(scales[0]) || is_extreme_factor(scales[1]);
     shared.fusion.products.push_back(product);
@@ -121,6 +121,10 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
     if constexpr (N::kind == Kind::leaf) {
       set_leaf(*this->next++, node);
       return Input<T>{};
+    } else if constexpr (NodeWith<N, Deferred>) {
+      const auto tree = bind_held<T, N::rank>(at<0>(node.children), slots, node.op.is_evaluated());
+      if (node.op.is_evaluated()) store(this->evaluation, node, this->next[-1]);
+      return tree;
     } else if constexpr (IsLeft && (KeepsRows<N> || IsMapOfProducts<N>)) {
       return bind_held<T, N::rank>(node, slots);
     } else if constexpr (!IsComputedByMap<N>) {
@@ -136,9 +140,10 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
     }
   }
 
+  /// With `is_evaluated`, the caller has the value in memory, and sets the operand's own slot.
   template <class T, int InnerRank, class N>
-  auto bind_held(const N& node, FactorSlots& slots) {
-    const bool holds = level < shared.held_levels;
+  auto bind_held(const N& node, FactorSlots& slots, bool is_evaluated = false) {
+    const bool holds = !is_evaluated && level < shared.held_levels;
     auto binder = inner<InnerRank>(holds, level + 1, slots.first);
     const auto tree = [&] {
       if constexpr (KeepsRows<N>) {
@@ -153,7 +158,8 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
     slots.own = slot();
     slots.launches = std::same_as<StageOf<N>, AsGemm> ? 0 : 1;
     slots.work = work_of<Tree>();
-    if (holds) {
+    if (is_evaluated) slots = {slots.own, slots.own, sizeof(T), 0, {}};
+    if (holds || is_evaluated) {
       set_step(*this->next++, 0);
     } else {
       store(this->evaluation, node, *this->next++);

@@ -69,7 +69,7 @@ class FusedGemm {
   /// Asks the device whether to run it, where that would save so many launches.
   const FusionChoice& choose(Device device, int saved_launches) {
     stage_.device = device;
-    fusion_.other_launches = saved_launches;
+    fusion_.other_launches = saved_launches - count_detours(stage_);
     return fusion_.choice = Stages<Device>::choose_fusion(stage_);
   }
 

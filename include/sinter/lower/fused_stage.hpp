@@ -100,6 +100,7 @@ template <class Device>
     }
   }
   stage.device = evaluation.device();
+  fusion.other_launches -= count_detours(stage);
   stage.targets = {};
   const bool may_fuse = fusion.most_held_levels >= 0 && evaluation.may_fuse_products();
   fusion.choice = may_fuse ? Stages<Device>::choose_fusion(stage) : refusal_for_equal_product;
@@ -144,6 +145,29 @@ bool try_fused([[maybe_unused]] Evaluation<Device>& evaluation, [[maybe_unused]]
   }
 }
 
+/// Whether the device would run all of a map of products, and of their operands, as one stage.
+template <class E>
+bool runs_as_one_fused_stage([[maybe_unused]] const E& root) {
+  using Device = DeviceOf<E>;
+  using Tree = FusedTreeOf<FusedMap<E>, Device, E>;
+  if constexpr (can_fuse<Tree, Ending::elements>()) {
+    Evaluation<Device> survey(root.place, Survey{});
+    Fusion<Device> fusion;
+    Operand operands[Tree::slots];
+    FusedBinding<Device> binding{fusion, survey, operands, max_nodes};
+    Binder<OnTiles<Device, E::rank>> binder{{survey, operands}, binding};
+    detail::bind(binder, root);
+    Operand target = survey.temporary(full_shape(root.extents.dims()), sizeof(ValueOf<E>));
+    Stage<Device> stage({"fused"}, nullptr, nullptr, {operands, Tree::slots}, {&target, 1});
+    stage.fusion = &fusion;
+    fusion.work = work_of<Tree>();
+    const int levels = fusion.levels();
+    return choose_surveyed(survey, stage) && fusion.choice.held_levels == levels;
+  } else {
+    return false;
+  }
+}
+
 template <class Device>
 concept FusesProducts = Abilities<Device>::fuses_products;
 
@@ -168,7 +192,7 @@ struct DeviceKernel<AsGemm, Device> {
     if constexpr (N::kind == Kind::leaf) {
       return false;
     } else {
-      return IsComputedByMap<N> || KeepsRows<N> || IsMapOfProducts<N>;
+      return NodeWith<N, Deferred> || IsComputedByMap<N> || KeepsRows<N> || IsMapOfProducts<N>;
     }
   }
 };

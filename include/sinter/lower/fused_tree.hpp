@@ -166,11 +166,21 @@ struct RiderList {
 /// What a fused stage has beyond other stages.
 template <class Device>
 struct Fusion {
+  /// The held levels that take in all of it.
+  int levels() const {
+    int most = 0;
+    for (const ProductSlots& product : products) {
+      const int own = product.level + (product.left.is_computed() || product.right.is_computed() ? 1 : 0);
+      if (product.is_needed && own > most) most = own;
+    }
+    return most;
+  }
+
   /// In the order of their results' slots.
   SmallVector<ProductSlots> products;
   Ending ending = Ending::elements;
   TreeWork work;
-  /// The launches that would follow the products if they ran by themselves, or surround them.
+  /// The launches that would follow the products if they ran by themselves, or surround them, less those that it adds.
   int other_launches = 0;
   bool has_extreme_factor = false;
   /// No more may be chosen.

@@ -13,13 +13,21 @@ inline constexpr bool extends_chain = false;
 template <class T, class Device>
 inline constexpr bool extends_chain<nn::Linear<T, Device>> = Abilities<Device>::fuses_products;
 
-/// A longer chain would take long to compile, and leave the user's expression around it too few nodes.
-inline constexpr int longest_chain_nodes = 48;
+/// A longer chain would take long to compile. Each layer holds three storages.
+inline constexpr int longest_chain = 8;
 
-/// Whether a module takes an input that is not evaluated, so that narrow layers can run as one launch.
+/// Whether a module may take in the layer before it, so that narrow layers run as one launch.
 template <class M, class X>
-concept ChainsWith =
-    extends_chain<std::remove_cvref_t<M>> && Lazy<X> && !Tracked<X> && NodeOf<X>::node_count <= longest_chain_nodes;
+concept ChainsWith = extends_chain<std::remove_cvref_t<M>> && Lazy<X> && !Tracked<X> &&
+                     (NodeOf<X>::reference_count < 3 * longest_chain) && IsMapOfProducts<NodeOf<X>>;
+
+/// Calls such a module. It evaluates its input first, as any call does, unless its own stage will take that in.
+template <class M, class X>
+auto call_in_chain(const M& module, const X& x) {
+  auto chained = module.forward(deferred(x, nullptr));
+  if (runs_as_one_fused_stage(with_element<ValueOf<X>>(as_node(chained)))) return chained;
+  return module.forward(deferred(x, sinter::eval(x).storage().get()));
+}
 
 }  // namespace sinter::detail
 
@@ -67,7 +75,7 @@ class Sequential : public Module<Sequential<Modules...>> {
     if constexpr (I == sizeof...(Modules)) {
       return std::forward<X>(x);
     } else if constexpr (detail::ChainsWith<decltype(detail::at<I>(modules)), X>) {
-      return pass<I + 1>(modules, detail::at<I>(modules).forward(x));
+      return pass<I + 1>(modules, detail::call_in_chain(detail::at<I>(modules), x));
     } else {
       return pass<I + 1>(modules, detail::at<I>(modules)(std::forward<X>(x)));
     }

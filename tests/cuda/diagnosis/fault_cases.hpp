@@ -33,14 +33,17 @@ TEST_CASE("own kernel faults before a GEMM" * only_in_child) {
 
 TEST_CASE("a fault is not blamed on the call that meets it") {
   const char* child = "own kernel faults before a GEMM";
-  check_phrases(run_child(child), {"since the last good wait", "sigmoid", "SINTER_SYNC=1"});
-  check_phrases(run_child(child, "FAULT_IS_SEEN=1"), {"sigmoid"}, {"gemm"});
+  for (const std::string side : {"SINTER_PRODUCTS=cublas", "SINTER_PRODUCTS=fused"}) {
+    check_phrases(run_child(child, side), {"since the last good wait", "sigmoid", "SINTER_SYNC=1"});
+    check_phrases(run_child(child, side + " FAULT_IS_SEEN=1"), {"sigmoid"}, {"gemm"});
+  }
   check_phrases(run_child(child, "SINTER_SYNC=1"), {"Sinter launched nothing since the last good wait"}, {"sigmoid"});
 }
 
 TEST_CASE("a fault that is still queued when cuBLAS fails is not blamed on cuBLAS" * only_on_simulator) {
   const char* child = "own kernel faults before a GEMM";
-  check_phrases(run_child(child, "GPUSIM_LT=on GPUSIM_FAIL=cublasLtMatmul:2:13"), {"sigmoid"}, {"gemm"});
+  check_phrases(run_child(child, "SINTER_PRODUCTS=cublas GPUSIM_LT=on GPUSIM_FAIL=cublasLtMatmul:2:13"), {"sigmoid"},
+                {"gemm"});
 }
 
 TEST_CASE("the report meets a fault" * only_in_child) { std::puts(report().c_str()); }

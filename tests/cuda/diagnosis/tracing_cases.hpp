@@ -47,7 +47,7 @@ TEST_CASE("under a profiler" * only_in_child) {
   CHECK_EQ(count_of(ranges, "<"), count_of(ranges, ">"));
 }
 
-TEST_CASE("launches carry NVTX ranges") { run_child("under a profiler"); }
+TEST_CASE("launches carry NVTX ranges") { run_child("under a profiler", "SINTER_PRODUCTS=cublas"); }
 
 #endif
 

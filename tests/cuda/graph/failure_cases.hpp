@@ -108,8 +108,8 @@ TEST_CASE("a step in which a call fails" * only_in_child) {
 void check_each_call_fails(const char* function, int at_least, int code, const char* message,
                            const char* settings = "") {
   for (int call = 1;; ++call) {
-    const std::string failure =
-        detail::text({"GPUSIM_LT=on ", settings, " GPUSIM_FAIL=", function, ":", call, ":", code});
+    const std::string failure = detail::text(
+        {"GPUSIM_LT=on SINTER_PRODUCTS=cublas ", settings, " GPUSIM_FAIL=", function, ":", call, ":", code});
     INFO(failure);
     const std::string output = run_child("a step in which a call fails", failure);
     if (call > at_least && holds(output, "error: \n")) return;

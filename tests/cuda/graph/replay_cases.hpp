@@ -59,7 +59,7 @@ TEST_CASE("a warm step neither allocates, copies nor waits, and a replay is one 
     CHECK_EQ(trace->count("copy") + trace->count("fill"), 0);
     CHECK_EQ(trace->count("wait"), 0);
   }
-  CHECK_EQ(plain.count("gemm"), 3 * 5);
+  CHECK_EQ(plain.count("gemm") + plain.count("kernel"), 3 * 6);
   CHECK_EQ(replayed.count("graph"), 3);
   CHECK_EQ(replayed.count("gemm") + replayed.count("kernel"), replayed.graph_nodes());
 }

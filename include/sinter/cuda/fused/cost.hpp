@@ -1,7 +1,7 @@
 #pragma once
 
 // An estimate of the time that a fused stage takes, from its plan. It has the figures of an H100 on every GPU, so that
-// one shape always gets one plan, and its sums one order.
+// no timing goes into a plan, and sums keep their order from run to run.
 
 #include "sinter/cuda/fused/plan.hpp"
 #include "sinter/lower/fused_tree.hpp"
@@ -71,7 +71,7 @@ struct BlockCost {
   /// To and from the L2 cache.
   double bytes = 0;
 
-  void add_walk(const Walk& walk, int matrix_bits, TreeWork work, Index streamed_bytes_per_element) {
+  [[gnu::noinline]] void add_walk(const Walk& walk, int matrix_bits, TreeWork work, Index streamed_bytes_per_element) {
     constexpr double line_instructions = 55;
     constexpr double place_instructions = 45;
     constexpr double shuffle_latency = 30;
@@ -149,8 +149,8 @@ struct BlockCost {
   };
 
   /// The warp's threads differ in so many bits of their lines, their depth and their matrix.
-  static TurnLoads loads_of(const Factor& factor, int size, int lines, int width, int line_bits, int depth_bits,
-                            int matrix_bits, Index depth) {
+  [[gnu::noinline]] static TurnLoads loads_of(const Factor& factor, int size, int lines, int width, int line_bits,
+                                              int depth_bits, int matrix_bits, Index depth) {
     const Index vector = Index{width} * size;
     const auto turn_depth = static_cast<int>(smaller(depth, width));
     const int vectors = factor.is_across ? turn_depth : lines;

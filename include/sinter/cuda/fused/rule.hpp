@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "sinter/core/process_state.hpp"
+#include "sinter/cuda/fused/remembered.hpp"
 #include "sinter/cuda/fused/tiling.hpp"
 #include "sinter/lower/report.hpp"
 
@@ -14,9 +15,13 @@ namespace sinter::detail::cuda {
 /// A call of cuBLAS takes at least this long, however small its product.
 inline constexpr double cublas_call_cycles = 3 * reference_gpu::cycles_per_microsecond;
 
-/// Any stage, and a reduction, take at least this long beyond their launch.
-inline constexpr double least_stage_cycles = 350;
-inline constexpr double least_reduction_cycles = 1400;
+/// cuBLAS gives each matrix of a batch at least a block, which takes some 1,000 cycles beside some 2,000 others.
+inline constexpr double cublas_matrix_cycles = 0.5;
+
+// What other stages take at least, beyond their launch.
+inline constexpr double least_map_cycles = 350;
+constexpr double least_reduction_cycles(double elements) { return elements < 32768 ? 1400 : 2600; }
+constexpr double least_row_cycles(Index length) { return 500 + static_cast<double>(smaller(length, 2048)); }
 
 /// With up to `most_few_rows`, ours runs even where it saves no launch, and may take this many times as long as reading
 /// the weights.
@@ -53,13 +58,13 @@ struct Replaced {
   double least_bytes = 0;
   double multiplications = 0;
 
-  void add_stage(int count, double bytes) {
+  void add_stage(int count, double bytes, double least_cycles = least_map_cycles) {
     launches += count;
-    cycles += count * (reference_gpu::launch + longer(least_stage_cycles, cycles_to_move(bytes)));
+    cycles += count * (reference_gpu::launch + longer(least_cycles, cycles_to_move(bytes)));
   }
 };
 
-inline Replaced replaced_by(const FusedProblem& problem, const Tiler& tiler) {
+[[gnu::cold]] inline Replaced replaced_by(const FusedProblem& problem, const Tiler& tiler) {
   const auto rows = static_cast<double>(problem.matrices * problem.rows);
   const auto bytes_of = [&](const FactorSlots& factor, double elements) {
     const Operand& operand = problem.stage.operands[factor.own];
@@ -67,6 +72,7 @@ inline Replaced replaced_by(const FusedProblem& problem, const Tiler& tiler) {
   };
   Replaced replaced;
   double result_bytes = 0;
+  Index result_columns = 0;
   for (int i = 0; i < problem.fusion.products.size(); ++i) {
     const ProductSlots& product = problem.fusion.products[i];
     if (!tiler.takes(product) || product.same_as >= 0) continue;
@@ -77,15 +83,25 @@ inline Replaced replaced_by(const FusedProblem& problem, const Tiler& tiler) {
     replaced.multiplications += rows * static_cast<double>(product.depth) * static_cast<double>(product.columns);
     // A product with ones stands for a sum over the rows.
     const bool is_sum = !product.left.is_computed() && !problem.stage.operands[product.left.own].in_memory();
-    const double least = is_sum ? reference_gpu::launch + least_reduction_cycles : cublas_call_cycles;
+    const double least = is_sum
+                             ? reference_gpu::launch + least_reduction_cycles(0)
+                             : longer(cublas_call_cycles, cublas_matrix_cycles * static_cast<double>(problem.matrices));
     replaced.cycles += longer(least, reference_gpu::launch + cycles_to_move(left + right + result));
-    if (tiler.plan(i).left.is_held) replaced.add_stage(product.left.launches, 2 * left);
+    if (tiler.plan(i).left.is_held) {
+      replaced.add_stage(product.left.launches, 2 * left,
+                         product.left.work.folds > 0 ? least_row_cycles(product.depth) : least_map_cycles);
+    }
     if (tiler.plan(i).right.is_held || !product.right.is_computed())
       replaced.add_stage(product.right.launches, 2 * right);
     replaced.least_bytes += right + (tiler.plan(i).left.is_held ? 0 : left);
-    if (product.level == 0) result_bytes = result;
+    if (product.level > 0) continue;
+    result_bytes = result;
+    result_columns = product.columns;
   }
-  replaced.add_stage(problem.fusion.other_launches, result_bytes);
+  const double least = problem.is_reduction()    ? least_reduction_cycles(rows * static_cast<double>(result_columns))
+                       : problem.has_row_steps() ? least_row_cycles(result_columns)
+                                                 : least_map_cycles;
+  replaced.add_stage(problem.fusion.other_launches, result_bytes, least);
   return replaced;
 }
 
@@ -126,33 +142,25 @@ inline double cycles_saved(const FusedProblem& problem, const Replaced& replaced
 }
 
 /// It takes in as many levels of held operands as fit, and as cost no more time than the stages that they replace.
-template <class Device>
-[[gnu::noinline]] FusionChoice choose_fusion(const Stage<Device>& stage) {
-  const ProductSide side = product_side();
-  if (side == ProductSide::cublas) return {.reason = "SINTER_PRODUCTS is cublas"};
+[[gnu::cold, gnu::noinline]] inline FusionChoice weigh_sides(const Stage<Cuda>& stage, bool is_forced,
+                                                             int architecture) {
   const FusedProblem problem(stage);
   const Fusion<Cuda>& fusion = problem.fusion;
   if (!problem.can_run || (fusion.rides && problem.matrices > 1))
     return {.reason = "our kernel cannot take these sizes or factors"};
-  const bool is_forced = side == ProductSide::fused;
+
   const bool shares_launch = fusion.rides || fusion.riders.count > 0;
   const char* const own_reason = has_few_rows(problem)                ? "there are few rows"
                                  : is_batch_of_tiny_matrices(problem) ? "the matrices are tiny"
                                                                       : nullptr;
 
-  int deepest = 0;
   SmallVector<ProductPlan> plans;
-  for (const ProductSlots& product : fusion.products) {
-    deepest = static_cast<int>(
-        larger(deepest, product.level + (product.left.is_computed() || product.right.is_computed() ? 1 : 0)));
-    plans.push_back({});
-  }
+  while (plans.size() < fusion.products.size()) plans.push_back({});
   Workload beside;
   for (const Stage<Cuda>* rider : fusion.riders) beside = beside + notes_of(rider->fusion->choice).workload;
   const char* refusal = "our kernel would save no launch";
 
-  const int architecture = gpu_of(stage.device).architecture;
-  for (auto levels = static_cast<int>(smaller(deepest, fusion.most_held_levels)); levels >= 0; --levels) {
+  for (auto levels = static_cast<int>(smaller(fusion.levels(), fusion.most_held_levels)); levels >= 0; --levels) {
     TileGrid grid{};
     Tiler tiler(problem, levels, architecture, grid, plans.begin(), beside);
     const Replaced replaced = replaced_by(problem, tiler);
@@ -171,6 +179,18 @@ template <class Device>
     return choice;
   }
   return {.reason = refusal};
+}
+
+template <class Device>
+[[gnu::noinline]] FusionChoice choose_fusion(const Stage<Device>& stage) {
+  const ProductSide side = product_side();
+  if (side == ProductSide::cublas) return {.reason = "SINTER_PRODUCTS is cublas"};
+  const bool is_forced = side == ProductSide::fused;
+  const int architecture = gpu_of(stage.device).architecture;
+  const ChoiceKey key(stage, {is_forced, architecture});
+  RememberedChoice& remembered = remembered_place(key);
+  if (remembered.key != key.value()) remembered = {key.value(), weigh_sides(stage, is_forced, architecture)};
+  return remembered.choice;
 }
 
 }  // namespace sinter::detail::cuda

@@ -55,7 +55,7 @@ class Tiler {
 
   /// Halves the largest tile again and again, each time in the better direction, and returns the one that is estimated
   /// to be fastest. If none fits, `fits` is then false.
-  [[gnu::noinline]] TileShape best_tile() {
+  [[gnu::cold, gnu::noinline]] TileShape best_tile() {
     constexpr int largest_bits = block_bits + patch_row_bits + 2;
     Candidate current =
         weigh({at_most_bits(problem_.matrices, block_bits), at_most_bits(problem_.rows, largest_bits),
