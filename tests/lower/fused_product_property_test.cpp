@@ -24,7 +24,7 @@ TEST_CASE("two products in one map") {
 }
 
 template <class Stored>
-void check_cast_weights(Trial& t) {
+void check_stored_weights(Trial& t) {
   const auto [m, k, n] = t.sizes<3>(8);
   const auto w = t.input<Stored>(n, k);
   plain::rounding = {};  // The cast is exact, so the result has float's precision.
@@ -32,8 +32,8 @@ void check_cast_weights(Trial& t) {
 }
 
 TEST_CASE("work before a product") {
-  trials("weights cast from bfloat16", check_cast_weights<bfloat16>);
-  trials("weights cast from bytes", check_cast_weights<std::uint8_t>);
+  trials("weights cast from bfloat16", check_stored_weights<bfloat16>);
+  trials("weights cast from bytes", check_stored_weights<std::uint8_t>);
   trials("a map on each side", [](Trial& t) {
     const auto [l, m, k, n] = t.sizes<4>(3);
     const auto tree = [](auto x, auto shift, auto w, auto scale) { return matmul(x - shift, w * scale); };

@@ -79,10 +79,9 @@ struct ProductElements<Pack<Found...>, ElementsOf<T, Right>, Rest...>
     : ProductElements<Pack<Found..., ElementsOf<T, Right>>, Rest...> {};
 
 /// Runs a product if it has the elements of product Which, and that is the first to have them. A rider has the first's.
-template <int Which, class OnTile, class... All, int... I>
+template <int Which, class Elements, class OnTile, class... All, int... I>
 SINTER_DEVICE_FN void multiply_if_like([[maybe_unused]] int product, [[maybe_unused]] const OnTile& tile,
                                        Pack<All...>* /*elements*/, Ints<I...> /*products*/) {
-  using Elements = TypeAt<Which, Pack<All...>>;
   if constexpr (!((I < Which && std::same_as<All, Elements>) || ...)) {
     if (Which == 0 ? ((!std::same_as<All, Elements> && product == I) || ...)
                    : !((std::same_as<All, Elements> && product == I) || ...))
@@ -92,10 +91,9 @@ SINTER_DEVICE_FN void multiply_if_like([[maybe_unused]] int product, [[maybe_unu
   }
 }
 
-template <class Tree, int Count, int... I>
-SINTER_DEVICE_FN void multiply(int product, const BlockTile<Tree, Count>& tile, Ints<I...> products) {
-  using All = typename ProductElements<Pack<>, Tree>::type;
-  (multiply_if_like<I>(product, tile, static_cast<All*>(nullptr), products), ...);
+template <class OnTile, class... All, int... I>
+SINTER_DEVICE_FN void multiply(int product, const OnTile& tile, Pack<All...>* elements, Ints<I...> products) {
+  (multiply_if_like<I, All>(product, tile, elements, products), ...);
 }
 
 /// Evaluates a stage's own tree, once its products are in shared memory.
@@ -170,7 +168,8 @@ __global__ void __launch_bounds__(block_threads, fused_blocks_at_once<typename P
   for (int product = rider < 0 ? 0 : own_products + rider; product <= own_products + rider; ++product) {
     if (own_products > 1 && !given.products[product].runs) continue;
     hold_operands_of<0>(product, tile, given.tree);
-    multiply(product, tile, CountTo<own_products>{});
+    multiply(product, tile, static_cast<typename ProductElements<Pack<>, Tree>::type*>(nullptr),
+             CountTo<own_products>{});
   }
   if constexpr (!std::is_void_v<Rider>) {
     using Plain = typename Riders<Rider>::Tree;
