@@ -92,6 +92,28 @@ TEST_CASE("a chain in 16 bits rounds between its layers, as single calls do") {
   check_close(model(x), values(model.get<2>()(gelu(model.get<0>()(x)))), 0x1p-7);
 }
 
+struct Shifted {
+  float shift;
+  SINTER_FN float operator()(float product, float other) const { return product + shift * other; }
+};
+
+TEST_CASE("the user's functor and several results follow a product in its launch") {
+  const Tensor x = from_vector<float>({1, 2, 3, 4}, {2, 2}, device);
+  const auto z = matmul(x, x);
+  check_one_launch(explain(elementwise(Shifted{10}, z, x)));
+  const auto [shifted, is_large, halved] = eval(elementwise(Shifted{10}, z, x), z > 12, cast<float16>(z / 2));
+  check_equal(shifted, {17, 30, 45, 62});
+  check_equal(is_large, {0, 0, 1, 1});
+  check_equal(halved, {3.5, 5, 7.5, 11});
+}
+
+TEST_CASE("a bad index before a product is reported") {
+  const Tensor x = ones<float>({3, 8}, device);
+  const auto product = linear(take<0>(x, from_vector<Index>({0, 3}, {2}, device)), x);
+  check_one_launch(explain(product));
+  check_throws<IndexError>([&] { product.to_vector(); }, {"3"});
+}
+
 TEST_CASE("results repeat") {
   const Tensor x = randn<float>({100, 300}, device);
   const Tensor w = randn<float>({40, 300}, device);

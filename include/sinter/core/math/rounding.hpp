@@ -12,16 +12,6 @@
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::math {
 
-/// Only the linker knows its address, which is not in the first page of memory.
-inline constexpr char placed_by_linker = 0;
-
-/// Adding -0 changes no number, but a compiler that cannot see its value must round there. An `asm` barrier would keep
-/// the loop from being vectorised.
-template <class T>
-SINTER_FN T opaque_zero() {
-  return from_bits<T>(sign_bit<T> | Bits<T>{reinterpret_cast<std::uintptr_t>(&placed_by_linker) < 256});
-}
-
 #ifdef __CUDA_ARCH__
 
 // ptxas fuses no instruction that names its rounding.
@@ -39,7 +29,21 @@ SINTER_FN double product(double a, double b) { return __dmul_rn(a, b); }
 SINTER_FN float quotient(float a, float b) { return __fdiv_rn(a, b); }
 SINTER_FN double quotient(double a, double b) { return __ddiv_rn(a, b); }
 
+/// For host loops, which nvcc parses on this side too.
+template <class T>
+T opaque_zero();
+
 #else
+
+/// Only the linker knows its address, which is not in the first page of memory.
+inline constexpr char placed_by_linker = 0;
+
+/// Adding -0 changes no number, but a compiler that cannot see its value must round there. An `asm` barrier would keep
+/// the loop from being vectorised.
+template <class T>
+SINTER_FN T opaque_zero() {
+  return from_bits<T>(sign_bit<T> | Bits<T>{reinterpret_cast<std::uintptr_t>(&placed_by_linker) < 256});
+}
 
 template <class T>
 SINTER_FN T rounded(T x) {
