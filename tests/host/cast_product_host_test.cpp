@@ -91,7 +91,8 @@ TEST_CASE("a cast is read alike across blocks, passes and threads") {
   const int threads = detail::host::thread_count();
   for (const auto& [m, k, n] : sizes) {
     for (int layout = 0; layout < 4; ++layout) {
-      INFO(m, " x ", k, " x ", n, ", layout ", layout);
+      const std::string name = detail::text({m, " x ", k, " x ", n, ", layout ", layout});
+      INFO(name);
       const Tensor x = cast_test_matrix<float>(m, k, layout / 2 == 1);
       const Tensor thirds = cast_test_matrix<float>(m, k, layout / 2 == 1, 1.0F / 3);
       const Tensor w = cast_test_matrix<bfloat16>(k, n, layout % 2 == 1);

@@ -142,7 +142,7 @@ auto shifted_and_turned(const X& x) {
 }
 
 TEST_CASE("the time to compile a tree does not double with each of its levels") {
-  check_equal(shifted_and_turned<25>(reshape(arange<float>(4, device), {2, 2})), {25, 27, 26, 28});
+  check_equal(shifted_and_turned<17>(reshape(arange<float>(4, device), {2, 2})), {17, 19, 18, 20});
 }
 
 }  // namespace

@@ -144,7 +144,7 @@ struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   }
 
   const Op& op;
-  Pack<Readers...> readers;
+  Branches<Readers...> readers;
 };
 
 template <int First, class Tree, class Source>

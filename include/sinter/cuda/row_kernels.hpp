@@ -310,6 +310,20 @@ class Row {
     return false;
   }
 
+  /// Adds the first `count` lanes of a reader. In a lambda, CUDA 12.6 would compile both branches.
+  template <class Reducer, class T, class State, class Reader>
+  SINTER_DEVICE_FN static State add_place(State state, const Reader& reader, int count) {
+    if constexpr (std::same_as<Reducer, LargestAndPowers<T>>) {
+      return Reducer::add_lanes(state, lanes_of<T, width>(reader), count);
+    } else {
+#pragma unroll
+      for (int lane = 0; lane < width; ++lane) {
+        if (lane < count) state = Reducer::add(state, reader[lane]);
+      }
+      return state;
+    }
+  }
+
   /// The state of this thread's elements.
   template <int Slot, class Reducer>
   SINTER_DEVICE_FN auto fold_own(Index length) const {
@@ -317,16 +331,8 @@ class Row {
     auto earlier = Reducer::identity();
     int turns = 0;
     const auto add = [&](const auto& source) {
-      const auto reader = fetch_step<Slot>(source);
-      if constexpr (std::same_as<Reducer, LargestAndPowers<typename NodeAt<Slot, Tree>::type>>) {
-        state =
-            Reducer::add_lanes(state, lanes_of<typename NodeAt<Slot, Tree>::type, width>(reader), source.place.count);
-      } else {
-#pragma unroll
-        for (int lane = 0; lane < width; ++lane) {
-          if (lane < source.place.count) state = Reducer::add(state, reader[lane]);
-        }
-      }
+      state =
+          add_place<Reducer, typename NodeAt<Slot, Tree>::type>(state, fetch_step<Slot>(source), source.place.count);
       if (!InRegisters && ++turns % short_row_sum == 0) {
         earlier = Reducer::merge(earlier, state);
         state = Reducer::identity();

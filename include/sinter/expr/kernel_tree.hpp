@@ -92,6 +92,19 @@ SINTER_FN Result result_of(T value) {
   }
 }
 
+/// Like a Pack, but with its items as a member. nvcc visits an indirect base of a kernel's types twice, and would
+/// so double its work with each level of a tree.
+template <class... Trees>
+struct Branches {
+  static constexpr int size = sizeof...(Trees);
+  Items<CountTo<size>, Trees...> items;
+};
+
+template <int I, class... Trees>
+SINTER_FN constexpr const auto& at(const Branches<Trees...>& branches) {
+  return at<I>(branches.items);
+}
+
 template <class Result, class Op, class... Arguments>
 struct Apply {
   using type = Result;
@@ -112,7 +125,7 @@ struct Apply {
   static constexpr int first_slot = first_slot_of(I);
 
   Op op;
-  Pack<Arguments...> arguments;
+  Branches<Arguments...> arguments;
 };
 
 template <class Result, class Op, class... Arguments>
@@ -220,7 +233,7 @@ concept IsLiteral = requires { &Tree::value; };
 template <class Tree>
 inline constexpr int arity_of = decltype(Tree::arguments)::size;
 template <int I, class Tree>
-using ArgumentOf = TypeAt<I, decltype(Tree::arguments)>;
+using ArgumentOf = TypeAt<I, decltype(decltype(Tree::arguments)::items)>;
 
 template <class Tree>
 constexpr int argument_holding(int slot) {
