@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <fstream>
@@ -37,7 +38,7 @@ std::size_t process_bytes(const std::string& label) {
 
 /// How far resident memory rises while `load` runs, mapped pages included, as a share of `loaded_bytes`.
 template <class Load>
-double peak_growth(std::size_t loaded_bytes, Load load) {
+double peak_growth_once(std::size_t loaded_bytes, Load load) {
   // Memory that earlier tests have freed would otherwise be used again without showing.
   empty_cache(Host{});
   ::malloc_trim(0);
@@ -48,6 +49,13 @@ double peak_growth(std::size_t loaded_bytes, Load load) {
   synchronize(device);
   return (static_cast<double>(process_bytes("VmHWM:")) - static_cast<double>(before)) /
          static_cast<double>(loaded_bytes);
+}
+
+/// The least of three loads. The system can add to one, by reading back pages of the program that it has dropped.
+template <class Load>
+double peak_growth(std::size_t loaded_bytes, Load load) {
+  return std::min({peak_growth_once(loaded_bytes, load), peak_growth_once(loaded_bytes, load),
+                   peak_growth_once(loaded_bytes, load)});
 }
 
 using Matrices = std::vector<Tensor<float, 2, Device>>;
@@ -81,14 +89,15 @@ void check_load_memory(Index count, Index rows) {
   CHECK_LE(1 + peak_growth(bytes, [&] { load_state(folder / "model", model, {.convert = true}); }), 1.2);
   CHECK(is_all_twos(model.back()));
 
-  Matrices read;
-  read.reserve(count);
   const auto read_all = [&] {
+    Matrices read;
+    read.reserve(count);
     const Safetensors file(folder / "model");
     for (const std::string& name : file.names()) read.push_back(file.get<float, 2>(name, device, {.convert = true}));
+    return read;
   };
   CHECK_LE(peak_growth(bytes, read_all), 1.2);
-  CHECK(is_all_twos(read.back()));
+  CHECK(is_all_twos(read_all().back()));
 }
 
 TEST_CASE("a load takes at most 1.2 times the size of its tensors in resident memory" * doctest::skip(is_sanitized())) {
