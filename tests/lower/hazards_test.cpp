@@ -212,7 +212,8 @@ void check_plan(const E& expression, const char* phrase, Index listed = Stages) 
   static_assert(stage_count<E> == Stages);
   const std::string plan = explain(expression);
   CHECK_MESSAGE(stages(plan) == listed, plan);
-  CHECK_MESSAGE((holds(plan, phrase) || leftovers(plan) == 1), plan);
+  // Where cuBLASLt refuses an epilogue, a map finishes the GEMM, or our kernel takes its place.
+  CHECK_MESSAGE((holds(plan, phrase) || leftovers(plan) == 1 || holds(plan, "1. fused finish_gemm")), plan);
 }
 
 struct Operands {

@@ -83,8 +83,9 @@ Entries sorted_by_name(Entries entries) {
 /// The entries must be sorted by name.
 template <class Entries>
 const CopiedEntry& entry_named(const Entries& entries, std::string_view name, const char* side) {
-  const auto found =
-      std::partition_point(entries.begin(), entries.end(), [&](const CopiedEntry& entry) { return entry.name < name; });
+  // Clang 14 cannot instantiate `<` on strings inside this lambda.
+  const auto found = std::partition_point(entries.begin(), entries.end(),
+                                          [&](const CopiedEntry& entry) { return entry.name.compare(name) < 0; });
   if (found != entries.end() && found->name == name) return *found;
   fail<ValueError>({"copy_state: the ", side, " has no \"", name, "\". Both must be the same model"});
 }
