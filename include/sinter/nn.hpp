@@ -5,6 +5,7 @@
 #include "sinter/core/headers_begin.hpp"
 
 #include "sinter/autograd/recorder.hpp"
+#include "sinter/autograd/rope_rule.hpp"
 #include "sinter/data/data.hpp"
 #include "sinter/nn/activations.hpp"
 #include "sinter/nn/attention.hpp"

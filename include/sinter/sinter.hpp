@@ -9,6 +9,7 @@
 #include "sinter/cuda/abilities.hpp"
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
+#include "sinter/host/index_copy.hpp"
 #include "sinter/host/scan.hpp"
 #include "sinter/io/print.hpp"
 #include "sinter/lower/eval.hpp"
@@ -16,9 +17,11 @@
 #include "sinter/ops/misspellings.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
+#include "sinter/stages/rope.hpp"
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/index_copy.hpp"
 #include "sinter/cuda/scan.hpp"
 #endif
 

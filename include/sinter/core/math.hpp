@@ -3,6 +3,7 @@
 // The scalar maths that kernels call, for float and double. A GPU has good functions of its own. Those of the host's C
 // library would keep a loop from being vectorised, so there we use ours. docs/accuracy.md gives their errors.
 
+#include <cstdint>
 #include <type_traits>
 
 #include "sinter/core/attributes.hpp"
@@ -55,6 +56,33 @@ SINTER_FN float sin(float x) { return branch_free::sin(x); }
 SINTER_FN double sin(double x) { return library::sin(x); }
 SINTER_FN float cos(float x) { return branch_free::cos(x); }
 SINTER_FN double cos(double x) { return library::cos(x); }
+
+template <class T>
+struct SineAndCosine {
+  T sine;
+  T cosine;
+};
+
+/// Of an angle below 2^50 that is known more exactly than T could hold it.
+template <class T>
+SINTER_FN SineAndCosine<T> sine_and_cosine(double angle) {
+  if constexpr (std::is_same_v<T, double>) {
+    return {sin(angle), cos(angle)};
+  } else {
+    constexpr double right_angle = 1.5707963267948966;
+    constexpr double shift = branch_free::rounder<double, 0>;
+    const double nearest = angle * (1 / right_angle) + shift;
+    const auto quadrant = static_cast<std::uint32_t>(to_bits(nearest));
+    const auto rest = static_cast<float>(angle - (nearest - shift) * right_angle);
+    return {branch_free::sin_in_quadrant(rest, quadrant), branch_free::sin_in_quadrant(rest, quadrant + 1)};
+  }
+}
+
+/// An integer below 2^51 as a double. Before AVX-512, the plain conversion of 64 bits does not vectorise.
+SINTER_FN double whole_number(std::int64_t x) {
+  constexpr double shift = branch_free::rounder<double, 0>;
+  return from_bits<double>(to_bits(shift) + to_bits(x)) - shift;
+}
 
 template <class T>
 SINTER_FN T floor(T x) {

@@ -53,6 +53,31 @@ SINTER_DEVICE_FN Lanes<Index, Width> positions_at(const Slot& slot, Index offset
   return lanes;
 }
 
+/// `columns` is the slot of the positions along the paired axis.
+template <class T, int Width>
+SINTER_DEVICE_FN Lanes<Computed<T>, Width> load_partners(const Slot& columns, Index column_offset, const Slot& source,
+                                                         Index offset, Place place) {
+  const Lanes<Index, Width> own = positions_at<Width>(columns, column_offset, place);
+  const Index distance = columns.length;
+  if (Width > 1 && place.count == Width && place.pitch == 1 && columns.column_stride == 1 &&
+      source.gather_stride == 1) {
+    const T* first = reinterpret_cast<const T*>(source.data) + offset + partner_of(own[0], distance);
+    const bool is_in_one_half = distance > 1 && (own[0] >= distance || own[Width - 1] < distance);
+    if (is_in_one_half && reinterpret_cast<std::uintptr_t>(first) % alignof(Vector<T, Width>) == 0) {
+      return load_vector<T, Width>(first);
+    }
+  }
+  Lanes<Computed<T>, Width> lanes;
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) {
+    const bool is_real = lane < place.count;
+    const Index partner = partner_of(is_real ? own[lane] : own[0], distance);
+    const Place one{place.column + (is_real ? lane * place.pitch : 0), 1, 1};
+    lanes.values[lane] = load<T, 1>(source, offset + partner * source.gather_stride, one)[0];
+  }
+  return lanes;
+}
+
 __device__ __noinline__ inline std::uint32_t random_word(std::uint64_t seed, std::uint64_t counter, Index position) {
   const Words words = philox(seed, counter + static_cast<std::uint64_t>(position >> 2));
   const bool is_odd = (position & 1) != 0;
@@ -92,6 +117,9 @@ struct Loader {
       return positions_at<Width>(slot, offsets.of[First], place);
     } else if constexpr (std::same_as<Leaf, RandomWords>) {
       return random_at<Width>(slot, offsets.of[First], place);
+    } else if constexpr (std::same_as<Leaf, Partners<typename Leaf::stored>>) {
+      return load_partners<typename Leaf::stored, Width>(slot, offsets.of[First], table.slots[First + 1],
+                                                         offsets.of[First + 1], place);
     } else if constexpr (Leaf::slots == 2) {
       return gather<typename Leaf::stored, typename Leaf::index_type, Width>(
           slot, offsets.of[First], table.slots[First + 1], offsets.of[First + 1], place, table.fault);
@@ -204,6 +232,8 @@ template <class T>
 inline constexpr int element_sizes<ProductInput<T>> = sizeof(T);
 template <class T, class I>
 inline constexpr int element_sizes<Gathered<T, I>> = sizeof(T);
+template <class T>
+inline constexpr int element_sizes<Partners<T>> = sizeof(T);
 template <Role R, class Tree, class Reducer>
 inline constexpr int element_sizes<Step<R, Tree, Reducer>> = element_sizes<Tree>;
 template <class Result, class Op, class... Arguments>

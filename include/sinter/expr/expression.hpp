@@ -138,7 +138,7 @@ class Expression : public N, public Owner<N::reference_count>, public misspelt::
   void assign(const X& /*value*/) const {
     static_assert(never<X>,
                   "sinter: an expression is a value, and cannot be written; write to a tensor or to a select or slice "
-                  "of it, or add at indices with index_add<Axis>(target, indices, values)");
+                  "of it, or at indices with index_copy<Axis>(target, indices, values) or index_add");
   }
   template <class X>
   void operator+=(const X& x) const {

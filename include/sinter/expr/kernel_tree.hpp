@@ -43,6 +43,22 @@ struct Gathered {
   static constexpr Formula formula{"take", arguments, 2, slots};
 };
 
+/// The column that is paired with one: its neighbour at a distance of 1, and otherwise its twin in the row's other
+/// half.
+template <class Integer>
+SINTER_FN Integer partner_of(Integer column, Integer distance) {
+  return math::select(distance == 1, column ^ 1, column + math::select(column < distance, distance, -distance));
+}
+
+/// A gather whose index is computed, by `partner_of`. Takes two slots: the columns, as positions, then the elements.
+template <class T>
+struct Partners {
+  using stored = T;
+  using type = Computed<T>;
+  static constexpr int slots = 2;
+  static constexpr Formula formula{"partner", nullptr, 0, slots};
+};
+
 struct Positions {
   using stored = Index;
   using type = Index;

@@ -46,6 +46,10 @@ inline constexpr int max_nodes = 256;
 template <class Op>
 concept StandsForLeaf = Op::stands_for_leaf;
 
+/// A gather that computes with what it reads, and so brings its own Binding.
+template <class N>
+concept BindsItself = N::op_type::binds_itself;
+
 /// What every node says of its value.
 template <class T, int Rank, class Device>
 struct Shaped {

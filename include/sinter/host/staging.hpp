@@ -89,8 +89,35 @@ inline void generate_row(const Operand& operand, Index position, Index stride, I
   }
 }
 
+/// The partners of a row's elements lie in two runs: those of its even and odd elements, or those of its two halves.
+inline void gather_partners(const Operand& source, const Operand& columns, const Tile& tile, char* to, Index pitch) {
+  const Index size = source.element_size;
+  const Index distance = columns.length;
+  const Index count = tile.columns.count;
+  const Index step = tile.columns.stride(columns);
+  const Index rows = tile.rows.stride(columns) == 0 ? tile.rows.count : 1;
+  const Index gap = distance == 1 ? 2 : 1;
+  const Grid from = grid_of(source, tile);
+  for (Index row = 0; row < tile.rows.count; row += rows) {
+    const Index first = columns.origin + tile.offset(columns) + row * tile.rows.stride(columns);
+    const Index to_middle = first < distance ? distance - first : distance - 1 - first;
+    const Index in_half =
+        step * to_middle > 0 ? smaller(count, divide_up(magnitude(to_middle), magnitude(step))) : count;
+    const Index first_run = distance == 1 ? divide_up(count, 2) : in_half;
+    for (Index start = 0, run = first_run, left = count; left > 0; left -= run, run = left) {
+      const Index offset = row * from.row_stride + start * from.column_stride +
+                           partner_of(first + start * step, distance) * source.gather_stride;
+      copy_grid({to + (row * pitch + start) * size, pitch, gap},
+                {from.data + offset * size, from.row_stride, gap * (from.column_stride + step * source.gather_stride)},
+                rows, run, source.element_size);
+      start = distance == 1 ? 1 : run;
+    }
+  }
+}
+
 inline void gather_run(const Operand& source, const Tile& tile, char* to, Index pitch) {
   const Operand& indices = (&source)[-1];
+  if (indices.source == Source::positions) return gather_partners(source, indices, tile, to, pitch);
   const Index size = source.element_size;
   const Grid from = grid_of(source, tile);
   const Index first_index = tile.offset(indices);

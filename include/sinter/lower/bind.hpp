@@ -116,6 +116,21 @@ template <class Device>
   if (!evaluation.is_dry_run()) Stages<Device>::check_indices(layout.name, slots[0], slots[1]);
 }
 
+/// Sets an operand to the position along a last axis of this width.
+inline void set_columns(Operand& operand, Index width) {
+  const Index stride = 1;
+  set_operand(operand, Source::positions, sizeof(Index), nullptr, nullptr, {&width, 1}, &stride);
+}
+
+/// Fills the two slots of a Partners leaf, which pairs the columns of a source whose rows have this width.
+[[gnu::noinline]] inline void bind_partners(Operand* slots, const Operand& source, Index width, Index distance) {
+  set_columns(slots[0], width);
+  slots[0].length = distance;
+  slots[1] = source;
+  align_gather(slots[0], max_rank, slots[1], max_rank, last_axis, true);
+  slots[1].length = width;
+}
+
 template <class Device, class N>
 auto bind(Binder<Device>& binder, const N& node);
 
@@ -148,6 +163,8 @@ auto bind([[maybe_unused]] Binder<Device>& binder, const N& node) {
     const auto tree = detail::bind(binder, at<0>(node.children));
     view_operands(binder.evaluation, {first, tree.slots}, node);
     return tree;
+  } else if constexpr (BindsItself<N>) {
+    return Binding<typename N::op_type>::bind(binder, node);
   } else if constexpr (N::kind == Kind::gather) {
     using Op = typename N::op_type;
     Operand* slots = binder.next;

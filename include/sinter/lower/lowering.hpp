@@ -26,6 +26,13 @@ struct DeviceKernel {
 template <class Op, class Device>
 concept LacksKernel = DeviceKernel<Op, Device>::is_absent;
 
+/// Specialised for an operation that says `binds_itself`, and which joins the stage that reads it:
+///
+///   constexpr int count_cuts<N>()                the stages that run first for its operands
+///   auto bind(Binder<Device>&, const N& node)    fills its slots, and returns its kernel tree
+template <class Op>
+struct Binding;
+
 /// Runs a node of a type that only it knows, into targets that the node broadcasts to.
 template <class Device>
 using RunNode = void (*)(Evaluation<Device>& evaluation, OperandList targets, const void* node);
@@ -110,6 +117,8 @@ template <class N>
 constexpr int count_cuts() {
   if constexpr (is_cut<N>) {
     return StoringCount<N>::value;
+  } else if constexpr (BindsItself<N>) {
+    return Binding<typename N::op_type>::template count_cuts<N>();
   } else if constexpr (N::kind == Kind::gather) {
     return over_children<StoringCount, void, N>;
   } else {

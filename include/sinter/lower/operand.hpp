@@ -51,7 +51,8 @@ struct Operand {
   char* base;
   Index origin;
   Storage* storage;
-  /// Gathered: the size of the indexed axis. Step: the length of the rows that it runs along.
+  /// Gathered: the size of the indexed axis. Step: the length of the rows that it runs along. Positions that a
+  /// gather turns into partners: the distance between those.
   Index length;
   /// Gathered: the stride of the indexed axis. The slot before holds the indices.
   Index gather_stride;

@@ -183,7 +183,7 @@ template <class N>
 constexpr bool is_exact() {
   if constexpr (!Half<ValueOf<N>> || N::kind == Kind::leaf || N::kind == Kind::constant) {
     return true;
-  } else if constexpr (OnlyMoves<N> || N::kind == Kind::gather) {
+  } else if constexpr (OnlyMoves<N> || (N::kind == Kind::gather && !BindsItself<N>)) {
     return over_children<IsInexact, void, N> == 0;
   } else {
     return std::derived_from<typename N::op_type, Cast<ValueOf<N>>>;

@@ -63,6 +63,10 @@ auto add_at(const X& target, const I& indices, const V& values) {
   }
 }
 
+/// Runs index_copy; stages/index_copy.hpp defines it.
+template <class Device>
+struct IndexCopier;
+
 template <class X, class... Xs>
 constexpr void require_same_rank() {
   static_assert(((rank_of<X> == rank_of<Xs>) && ...), "sinter: these operands must have one rank; use unsqueeze");
@@ -98,6 +102,25 @@ template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOr
 [[nodiscard("sinter: with a Variable, index_add leaves its target as it is; write y = index_add<A>(y, ...)")]]
 auto index_add(const X& target, I&& indices, V&& values) {
   return detail::add_at<Axis>(target, indices, values);
+}
+
+/// Writes the values, broadcast, to the elements that `take<Axis>(target, indices)` reads. Of repeated indices the last
+/// wins. It writes in place and returns the target.
+template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOrNumber V>
+auto index_copy(const X& target, I&& indices, V&& values) {
+  detail::require_indices<I>();
+  constexpr int axis = detail::checked_axis<Axis, X::rank>();
+  return detail::IndexCopier<detail::DeviceOf<X>>::template in_place<axis>(target, indices, values);
+}
+
+/// With a Variable among its operands it returns a new Variable instead.
+template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOrNumber V>
+  requires(detail::Tracked<X> || detail::Tracked<I> || detail::Tracked<V>)
+[[nodiscard("sinter: with a Variable, index_copy leaves its target as it is; write y = index_copy<A>(y, ...)")]]
+auto index_copy(const X& target, I&& indices, V&& values) {
+  detail::require_indices<I>();
+  constexpr int axis = detail::checked_axis<Axis, X::rank>();
+  return detail::IndexCopier<detail::DeviceOf<X>>::template tracked<axis>(target, indices, values);
 }
 
 }  // namespace sinter

@@ -74,6 +74,7 @@ SINTER_MISSPELT_AXIS(select, "<Axis>(x, i)")
 SINTER_MISSPELT_AXIS(slice, "<Axis>(x, begin, end)")
 SINTER_MISSPELT_AXIS(chunk, "<Axis, Count>(x)")
 SINTER_MISSPELT_AXIS(index_add, "<Axis>(target, indices, values)")
+SINTER_MISSPELT_AXIS(index_copy, "<Axis>(target, indices, values)")
 SINTER_MISSPELT(norm, SomeTensor, SomeAxes,
                 "norm is the 2-norm and takes no p, and an axis is a template argument; write norm(x) or "
                 "norm<Axis>(x), or sum(abs(x)) for p = 1")

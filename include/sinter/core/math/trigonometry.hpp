@@ -39,6 +39,14 @@ SINTER_FN std::uint64_t turn_fraction(float angle) {
   return (std::uint64_t{high} << 32) + middle + (low >> 32);
 }
 
+/// The sine of r plus that many right angles, where r is at most 1 from zero.
+SINTER_FN float sin_in_quadrant(float r, std::uint32_t quadrant) {
+  const float z = r * r;
+  const float sine = polynomial(z, -0.16666667f, 0.008333355f, -0.00019842651f, 2.728069e-06f) * (z * r) + r;
+  const float cosine = polynomial(z, 1.0f, -0.49999997f, 0.041666407f, -0.0013881886f, 2.4056419e-05f);
+  return flip_sign(select((quadrant & 1) == 0, sine, cosine), from_bits<float>(quadrant << 30));
+}
+
 /// The sine of |x| plus that many right angles.
 SINTER_FN float shifted_sin(float x, std::uint32_t right_angles) {
   const float angle = abs(x);
@@ -59,10 +67,7 @@ SINTER_FN float shifted_sin(float x, std::uint32_t right_angles) {
   const std::uint32_t quadrant =
       right_angles + select(small, 0u, (static_cast<std::uint32_t>(turn >> 32) + (1u << 29)) >> 30);
 
-  const float z = r * r;
-  const float sine = polynomial(z, -0.16666667f, 0.008333355f, -0.00019842651f, 2.728069e-06f) * (z * r) + r;
-  const float cosine = polynomial(z, 1.0f, -0.49999997f, 0.041666407f, -0.0013881886f, 2.4056419e-05f);
-  const float result = flip_sign(select((quadrant & 1) == 0, sine, cosine), from_bits<float>(quadrant << 30));
+  const float result = sin_in_quadrant(r, quadrant);
   return select(isfinite(x), result, quiet_nan<float>());
 }
 
