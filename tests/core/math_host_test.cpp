@@ -131,7 +131,7 @@ TEST_CASE_TEMPLATE("maximum and minimum return NaN from either side", T, float, 
 }
 
 TEST_CASE_TEMPLATE("exact operations work on every computed type", T, float, double, std::int32_t, std::int64_t,
-                   std::uint8_t, bool) {
+                   std::int8_t, std::uint8_t, bool) {
   const T low = math::lowest<T>();
   const T high = math::highest<T>();
   CHECK_LE(low, std::numeric_limits<T>::lowest());

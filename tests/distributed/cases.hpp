@@ -96,6 +96,7 @@ inline void check_all_reduce(const Group& group) {
   check_sum_of<double>(group, 7);
   check_sum_of<std::int32_t>(group, 7);
   check_sum_of<std::int64_t>(group, 7);
+  check_equal(group.all_reduce(full<std::int8_t>({1}, -7, group.device())), {-7.0 * group.size()});
   check_sum_of<std::uint8_t>(group, 7);
   check_sum_of<bfloat16>(group, 7);
 

@@ -57,6 +57,7 @@ inline void decode_all(const detail::StoredArray& array) {
   decode_as<bfloat16>(array, count);
   decode_as<std::int32_t>(array, count);
   decode_as<std::int64_t>(array, count);
+  decode_as<std::int8_t>(array, count);
   decode_as<std::uint8_t>(array, count);
   decode_as<bool>(array, count);
 }

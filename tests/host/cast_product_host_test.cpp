@@ -33,6 +33,7 @@ TEST_CASE("products of casts") {
   trials("cast weights of bfloat16", check_cast_weights<bfloat16>);
   trials("cast weights of float16", check_cast_weights<float16>);
   trials("cast weights of uint8_t", check_cast_weights<std::uint8_t>);
+  trials("cast weights of int8_t", check_cast_weights<std::int8_t>);
   trials("cast weights of bool", check_cast_weights<bool>);
   trials("cast weights of int32_t", check_cast_weights<std::int32_t>);
   trials("cast weights of float", check_cast_weights<float>);

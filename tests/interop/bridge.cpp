@@ -36,6 +36,7 @@ const char* with_type(std::string_view type, Body body) {
     if (type == "bfloat16") return body(bfloat16{});
     if (type == "int32") return body(std::int32_t{});
     if (type == "int64") return body(std::int64_t{});
+    if (type == "int8") return body(std::int8_t{});
     if (type == "uint8") return body(std::uint8_t{});
     if (type == "bool") return body(bool{});
     throw ValueError("unknown type");

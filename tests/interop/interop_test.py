@@ -17,7 +17,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-NUMPY_TYPES = ["float32", "float64", "float16", "int32", "int64", "uint8", "bool"]
+NUMPY_TYPES = ["float32", "float64", "float16", "int32", "int64", "int8", "uint8", "bool"]
 TORCH_TYPES = [*NUMPY_TYPES, "bfloat16"]
 FLOAT8_TYPES = [f"float8_{kind}" for kind in ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"]]
 VERSIONED, PLAIN = b"dltensor_versioned", b"dltensor"

@@ -59,6 +59,7 @@ TEST_CASE("every element type goes both ways without a copy") {
   check_type<bfloat16>(kDLBfloat, 16);
   check_type<std::int32_t>(kDLInt, 32);
   check_type<std::int64_t>(kDLInt, 64);
+  check_type<std::int8_t>(kDLInt, 8);
   check_type<std::uint8_t>(kDLUInt, 8);
   check_type<bool>(kDLBool, 8);
 }

@@ -11,7 +11,7 @@ using namespace sinter;
 using namespace sinter::test;
 
 TEST_CASE_TEMPLATE("every element type is loaded, and saved as NumPy saves it", T, float, double, float16, std::int32_t,
-                   std::int64_t, std::uint8_t, bool) {
+                   std::int64_t, std::int8_t, std::uint8_t, bool) {
   const Folder folder;
   const char kind = std::same_as<T, bool> ? 'b' : std::is_unsigned_v<T> ? 'u' : std::is_integral_v<T> ? 'i' : 'f';
   const std::string descr = std::string(sizeof(T) == 1 ? "|" : "<") + kind + std::to_string(sizeof(T));

@@ -38,6 +38,7 @@ TEST_CASE("every element type is read at any alignment, and written as the forma
   check_element_type<bfloat16>("BF16");
   check_element_type<std::int32_t>("I32");
   check_element_type<std::int64_t>("I64");
+  check_element_type<std::int8_t>("I8");
   check_element_type<std::uint8_t>("U8");
   check_element_type<bool>("BOOL");
 }

@@ -13,7 +13,8 @@ concept Half = std::same_as<T, float16> || std::same_as<T, bfloat16>;
 template <class T>
 concept Real = std::same_as<T, float> || std::same_as<T, double> || Half<T>;
 template <class T>
-concept Integer = std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t> || std::same_as<T, std::uint8_t>;
+concept Integer = std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t> || std::same_as<T, std::int8_t> ||
+                  std::same_as<T, std::uint8_t>;
 template <class T>
 concept Element = Real<T> || Integer<T> || std::same_as<T, bool>;
 
@@ -33,6 +34,7 @@ constexpr const char* element_name() {
   if (std::same_as<T, bfloat16>) return "bfloat16";
   if (std::same_as<T, std::int32_t>) return "int32_t";
   if (std::same_as<T, std::int64_t>) return "int64_t";
+  if (std::same_as<T, std::int8_t>) return "int8_t";
   return std::same_as<T, std::uint8_t> ? "uint8_t" : "bool";
 }
 

@@ -54,7 +54,8 @@ enum class Update { add, subtract, multiply, divide };
 template <class T, int Rank, class Device>
 class Tensor : public detail::misspelt::Operators {
   static_assert(detail::Element<T>,
-                "sinter: a tensor holds float, double, float16, bfloat16, int32_t, int64_t, uint8_t or bool; use one");
+                "sinter: a tensor holds float, double, float16, bfloat16, int32_t, int64_t, int8_t, uint8_t or bool; "
+                "use one");
   static_assert(detail::DeviceTag<Device>, "sinter: the device of a tensor is Host or Cuda; use one of the two");
 
  public:

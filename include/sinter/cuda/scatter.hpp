@@ -14,6 +14,8 @@ SINTER_DEVICE_FN void add_atomically(T* address, T value) {
     atomicAdd(reinterpret_cast<unsigned long long*>(address), static_cast<unsigned long long>(value));
   } else if constexpr (std::same_as<T, bool>) {
     if (value) *address = true;
+  } else if constexpr (std::same_as<T, std::int8_t>) {
+    add_atomically(reinterpret_cast<std::uint8_t*>(address), static_cast<std::uint8_t>(value));
   } else {
     static_assert(std::same_as<T, std::uint8_t>);
     const auto position = reinterpret_cast<std::uintptr_t>(address);

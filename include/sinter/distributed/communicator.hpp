@@ -67,7 +67,8 @@ constexpr DataType data_type_of() {
   } else if constexpr (std::same_as<T, std::int64_t>) {
     return DataType::int64;
   } else {
-    static_assert(std::same_as<T, std::uint8_t>, "sinter: ranks cannot add this element type; cast it first");
+    static_assert(Integer<T> && sizeof(T) == 1, "sinter: ranks cannot add this element type; cast it first");
+    // Sums that wrap have the same bits with a sign as without.
     return DataType::uint8;
   }
 }

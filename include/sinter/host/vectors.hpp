@@ -54,7 +54,7 @@ struct Simd {
       value = static_cast<R>(*from);
     } else if constexpr (Half<T> && std::is_same_v<R, float>) {
       decode(value, from);
-    } else if constexpr (std::is_same_v<T, std::uint8_t>) {
+    } else if constexpr (Integer<T> && sizeof(T) == 1) {
       typename Simd<std::int32_t, Lanes>::Vector words;
       widen(words, from);
       value = __builtin_convertvector(words, Vector);
@@ -82,19 +82,21 @@ struct Simd {
     Vector value;
   };
 
-  /// Loads unsigned integers of 8 or 16 bits into lanes of 32.
+  /// Loads bytes, or unsigned integers of 16 bits, into lanes of 32.
   template <class Words, class Narrow>
   SINTER_HOST_FN static void widen(Words& words, const Narrow* from) {
     typename Simd<Narrow, Lanes>::Vector narrow;
     Simd<Narrow, Lanes>::load(narrow, from);
     if constexpr (spells_conversions && Lanes >= 8 && sizeof(Narrow) == 2) {
       asm("vpmovzxwd %1, %0" : "=v"(words) : "vm"(narrow));
+    } else if constexpr (spells_conversions && Lanes >= 8 && std::is_signed_v<Narrow>) {
+      asm("vpmovsxbd %1, %0" : "=v"(words) : "vm"(narrow));
     } else if constexpr (spells_conversions && Lanes >= 8) {
       asm("vpmovzxbd %1, %0" : "=v"(words) : "vm"(narrow));
     } else {
       // In two steps, because g++ would convert bytes to words one by one.
-      words =
-          __builtin_convertvector(__builtin_convertvector(narrow, typename Simd<std::uint16_t, Lanes>::Vector), Words);
+      using Halfway = std::conditional_t<std::is_signed_v<Narrow>, std::int16_t, std::uint16_t>;
+      words = __builtin_convertvector(__builtin_convertvector(narrow, typename Simd<Halfway, Lanes>::Vector), Words);
     }
   }
 

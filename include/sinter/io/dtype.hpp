@@ -49,7 +49,7 @@ struct DtypeFacts {
 
 inline constexpr DtypeFacts dtype_table[] = {
     {Dtype::boolean, NumberKind::boolean, 1, "bool", "b1", "BOOL", element_name<bool>()},
-    {Dtype::i8, NumberKind::integer, 1, "int8", "i1", "I8", ""},
+    {Dtype::i8, NumberKind::integer, 1, "int8", "i1", "I8", element_name<std::int8_t>()},
     {Dtype::i16, NumberKind::integer, 2, "int16", "i2", "I16", ""},
     {Dtype::i32, NumberKind::integer, 4, "int32", "i4", "I32", element_name<std::int32_t>()},
     {Dtype::i64, NumberKind::integer, 8, "int64", "i8", "I64", element_name<std::int64_t>()},

@@ -41,11 +41,21 @@ constexpr void require_indices() {
   static_assert(Integer<ValueOf<I>>, "sinter: indices must be integers; convert them with cast<int64_t>(x)");
 }
 
+/// Kernels tell the type of indices by its size, and take a byte to have no sign. So int8_t indices are widened first.
+template <class I>
+decltype(auto) readable_indices(I&& indices) {
+  if constexpr (std::same_as<ValueOf<I>, std::int8_t>) {
+    return sinter::cast<std::int32_t>(std::forward<I>(indices));
+  } else {
+    return std::forward<I>(indices);
+  }
+}
+
 template <class Op, class X, class I>
 auto gather(Op op, X&& x, I&& indices) {
   require_indices<I>();
   const auto shape = Op::result_shape(Op::name, x.shape(), indices.shape());
-  return make_node<ValueOf<X>>(Op::name, op, shape, std::forward<X>(x), std::forward<I>(indices));
+  return make_node<ValueOf<X>>(Op::name, op, shape, std::forward<X>(x), readable_indices(std::forward<I>(indices)));
 }
 
 /// Runs index_add on tensors; lower/scatter_stage.hpp defines it.
@@ -57,9 +67,9 @@ auto add_at(const X& target, const I& indices, const V& values) {
   require_indices<I>();
   using Op = Gather<checked_axis<Axis, X::rank>(), false>;
   if constexpr (Tracked<X> || Tracked<I> || Tracked<V>) {
-    return Recorder<DeviceOf<X>>::template index_add<Op>(target, indices, values);
+    return Recorder<DeviceOf<X>>::template index_add<Op>(target, readable_indices(indices), values);
   } else {
-    return Scatter<DeviceOf<X>>::template index_add<Op>(target, indices, values);
+    return Scatter<DeviceOf<X>>::template index_add<Op>(target, readable_indices(indices), values);
   }
 }
 
