@@ -3,6 +3,7 @@
 // Tensors, expressions and both back ends. It needs only the standard library and, under nvcc, the CUDA toolkit.
 
 #include "sinter/core/headers_begin.hpp"
+#include "sinter/stages/quantize.hpp"
 
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/tf32.hpp"

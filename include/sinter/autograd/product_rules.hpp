@@ -119,6 +119,26 @@ template <class T, class Device>
   return entry;
 }
 
+/// The rule of `scale * a @ weights`, for a quantised matrix. It reads that in place too, so the tape holds no copy.
+template <class Weights>
+struct QuantizedProductRule {
+  using T = ValueOf<Weights>;
+  using Device = DeviceOf<Weights>;
+
+  void operator()(Backward<T, Device> pass, const Gradient& gradient) const {
+    const bool is_usable = !gradient.is_uniform && distinct_count(gradient.tensor) == gradient.shape().count();
+    const Operand g = is_usable ? gradient.tensor : pass.evaluated(gradient);
+    const Gradient result{pass.temporary(left->shape), is_usable ? scale * gradient.factor : scale};
+    Operand target = result.tensor;
+    run(pass.evaluation, {&target, 1}, sinter::matmul(pass.wide(g), with_last_axes_swapped(weights)));
+    pass.give(left, result);
+  }
+
+  History<Device>* left;
+  Weights weights;
+  double scale;
+};
+
 template <>
 struct Derivative<Matmul> {
   template <class Device, class N>
@@ -126,15 +146,32 @@ struct Derivative<Matmul> {
     double scale = 1;
     const auto& left = unscaled_operand(at<0>(node.children), scale);
     const auto& right = unscaled_operand(at<1>(node.children), scale);
-    const auto a = recording.store(left);
-    const auto b = recording.store(right);
-    History<Device>* entry =
-        product_entry<ValueOf<ChildOf<0, N>>, Device>(recording, "matmul", a, b, scale, node.extents.dims());
-    const auto product = with_children(node, a.value, b.value);
+    const auto product = record_unscaled(recording, node, left, right, scale);
     if constexpr (!std::same_as<Pack<NodeOf<decltype(left)>, NodeOf<decltype(right)>>, decltype(N::children)>) {
-      return recorded(product * scale, entry);
+      return recorded(product.value * scale, product.history);
     } else {
-      return recorded(product, entry);
+      return product;
+    }
+  }
+
+ private:
+  template <class Device, class N, class Left, class Right>
+  static auto record_unscaled(Recording<Device>& recording, const N& node, const Left& left, const Right& right,
+                              double scale) {
+    using T = ValueOf<ChildOf<0, N>>;
+    const auto a = recording.store(left);
+    if constexpr (is_quantized<Right> && Right::rank == 2) {
+      History<Device>* entry = recording.new_entry(node.extents.dims(), {a.history});
+      if (entry != nullptr) {
+        for_each_reference(right, [entry](Counted* storage) { entry->save(static_cast<Storage*>(storage)); });
+        const auto weights = with_element<Computed<T>>(right);
+        entry->set_rule(QuantizedProductRule<NodeOf<decltype(weights)>>{a.history, weights, scale});
+      }
+      return recorded(with_children(node, a.value, right), entry);
+    } else {
+      const auto b = recording.store(right);
+      return recorded(with_children(node, a.value, b.value),
+                      product_entry<T, Device>(recording, "matmul", a, b, scale, node.extents.dims()));
     }
   }
 };

@@ -4,6 +4,7 @@
 #include "sinter/host/dense_shortcut.hpp"
 #include "sinter/host/gemm.hpp"
 #include "sinter/host/gemm/casts.hpp"
+#include "sinter/host/gemm/quantized.hpp"
 #include "sinter/host/row.hpp"
 #include "sinter/host/runtime.hpp"
 #include "sinter/host/scatter.hpp"
@@ -37,6 +38,12 @@ struct Stages<Host> {
   static constexpr bool reads_cast = !Half<To> && !(std::same_as<From, double> && std::same_as<To, float>);
   template <class From, class To>
   static const void* cast_reader();
+
+  static constexpr bool reads_quantized = true;
+  template <class T>
+  static const void* quantized_reader() {
+    return &host::dense::quantized_readers<T>;
+  }
 
   static StorageRef prepare_gemms(Host /*device*/, GemmCall* /*calls*/, int /*count*/, int /*element_size*/,
                                   Reporting /*reporting*/) {
@@ -99,10 +106,12 @@ const void* Stages<Host>::cast_reader() {
 template <class T>
 GemmRemainder Stages<Host>::gemm(Host /*device*/, const GemmCall& call, Reporting reporting,
                                  const Stage<Host>* epilogue) {
-  const bool casts = call.a_cast != nullptr || call.b_cast != nullptr;
-  if (reporting.note != nullptr &&
-      reporting.say({casts ? "SIMD micro-kernel, casting as it reads" : "SIMD micro-kernel"}))
-    return {};
+  if (reporting.note != nullptr) {
+    const bool dequantizes = call.a_scales.scales != nullptr || call.b_scales.scales != nullptr;
+    const bool casts = call.a_cast != nullptr || call.b_cast != nullptr;
+    const char* const reading = dequantizes ? ", dequantising as it reads" : casts ? ", casting as it reads" : "";
+    if (reporting.say({"SIMD micro-kernel", reading})) return {};
+  }
   if (epilogue == nullptr) {
     host::gemm<T>(call);
     return {};

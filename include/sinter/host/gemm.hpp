@@ -69,8 +69,8 @@ class Product {
  private:
   void run_part(Index matrix, Index row, Index column) const {
     const BatchOffsets offsets(call_, matrix);
-    const StoredMatrix<R> a = stored(call_.a, offsets.a, a_reader_);
-    const StoredMatrix<R> b = stored(call_.b, offsets.b, b_reader_);
+    const StoredMatrix<R> a = stored(call_.a, offsets.a, a_reader_, call_.a_scales);
+    const StoredMatrix<R> b = stored(call_.b, offsets.b, b_reader_, call_.b_scales);
     const Part<T, D> part{plan_.swapped ? b.transposed() : a,
                           plan_.swapped ? a.transposed() : b,
                           call_.k,
@@ -96,9 +96,10 @@ class Product {
     return {matrices.row_stride, matrices.column_stride, reader.converts, reader.multiply_several_rows != nullptr};
   }
 
-  SINTER_HOST_FN static StoredMatrix<R> stored(const Matrices& matrices, Index offset, const Reader<R>& reader) {
+  SINTER_HOST_FN static StoredMatrix<R> stored(const Matrices& matrices, Index offset, const Reader<R>& reader,
+                                               const GroupScales& scales) {
     return {static_cast<const char*>(matrices.data) + offset * reader.element_bytes, matrices.row_stride,
-            matrices.column_stride, &reader};
+            matrices.column_stride, &reader, &scales};
   }
 
   SINTER_HOST_FN Output<D> output(const BatchOffsets& offsets) const {

@@ -4,6 +4,7 @@
 
 #include "sinter/lower/bind.hpp"
 #include "sinter/lower/gemm_stage.hpp"
+#include "sinter/lower/quantized_operand.hpp"
 
 namespace sinter::detail {
 
@@ -38,9 +39,11 @@ void store_uncast(Evaluation<Device>& evaluation, const N& node, Operand& operan
   }
 }
 
-/// Puts an operand in memory, without its scale factor. Returns the reader of a cast that the GEMM reads in place.
+/// Puts an operand in memory, without its scale factor. Returns the reader of a cast or of quantised weights that the
+/// GEMM reads in place.
 template <class Device, class N>
-const void* store_unscaled(Evaluation<Device>& evaluation, const N& node, double& factor, Operand& operand) {
+const void* store_unscaled(Evaluation<Device>& evaluation, const N& node, double& factor, Operand& operand,
+                           [[maybe_unused]] GroupScales& scales) {
   const auto& bare = unscaled_operand(node, factor);
   using Bare = std::remove_cvref_t<decltype(bare)>;
   if constexpr (ReadsCastInPlace<Bare, Device>) {
@@ -54,6 +57,15 @@ const void* store_unscaled(Evaluation<Device>& evaluation, const N& node, double
     store_uncast(evaluation, bare, operand);
     return Stages<Device>::template cast_reader<ValueOf<CastSource<Bare>>, ValueOf<Bare>>();
   } else {
+    if constexpr (is_quantized<Bare> && requires { requires Stages<Device>::reads_quantized; }) {
+      const GroupScales found = store_quantized(evaluation, bare, operand);
+      const FullShape shape = full_shape(bare.extents.dims());
+      // A copy of the values would have lost their scales, so weights that need one are dequantised instead.
+      if (!is_extreme_factor(factor) && is_gemm_input(operand, shape[row_axis], shape[last_axis])) {
+        scales = found;
+        return Stages<Device>::template quantized_reader<ValueOf<Bare>>();
+      }
+    }
     store(evaluation, bare, operand);
     return nullptr;
   }

@@ -4,6 +4,7 @@
 
 #include "sinter/lower/fused_tree.hpp"
 #include "sinter/lower/gemm_stage.hpp"
+#include "sinter/lower/quantized_operand.hpp"
 #include "sinter/lower/row_stage.hpp"
 
 namespace sinter::detail {
@@ -130,6 +131,12 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
     } else if constexpr (!IsComputedByMap<N>) {
       store(this->evaluation, node, *this->next++);
       return Input<T>{};
+    } else if constexpr (!IsLeft && is_quantized<N>) {
+      slots.scales = store_quantized(this->evaluation, node, this->next[0], &this->next[1]);
+      slots.element_size = sizeof(QuantizedValue);
+      slots.launches = 1;
+      this->next += QuantizedInput::slots;
+      return QuantizedInput{};
     } else if constexpr (!IsLeft && is_cast_input<TreeOf<Device, N>, T>) {
       const auto tree = at<0>(detail::bind(static_cast<Binder<Device>&>(*this), node).arguments);
       slots.element_size = sizeof(typename decltype(tree)::stored);

@@ -4,6 +4,7 @@
 // device that `fuses_products` runs all three as one stage, tile by tile. In that stage's kernel tree the product is a
 // leaf, whose operands may hold further products.
 
+#include "sinter/lower/gemm_call.hpp"
 #include "sinter/lower/stage.hpp"
 #include "sinter/lower/steps.hpp"
 
@@ -26,8 +27,19 @@ inline constexpr bool is_held = false;
 template <class T, class Tree>
 inline constexpr bool is_held<HeldOperand<T, Tree>> = true;
 
-/// `alpha * left @ right` for elements of type T. An operand is held, or an Input. One on the right is cast as it is
-/// read.
+/// An int8_t that stands for itself times the scale of its group.
+enum class QuantizedValue : std::int8_t {};
+
+/// Quantised weights on the right of a product. Its own slot has the values, and the next one the scales.
+struct QuantizedInput {
+  using stored = QuantizedValue;
+  static constexpr int slots = 2;
+  static constexpr const Formula* arguments[] = {&Input<std::int8_t>::formula, &Input<float>::formula};
+  static constexpr Formula formula{"dequantize", arguments, 2, slots};
+};
+
+/// `alpha * left @ right` for elements of type T. An operand is held, or an Input. One on the right is cast or
+/// dequantised as it is read.
 template <class T, class Left, class Right>
 struct FusedProduct {
   using element = T;
@@ -106,8 +118,10 @@ struct FactorSlots {
   /// The launches that it takes by itself, apart from those of its products.
   int launches;
   TreeWork work;
+  GroupScales scales = {};
 
   bool is_computed() const { return first < own; }
+  bool is_quantized() const { return scales.group != 0; }
 };
 
 struct ProductSlots {

@@ -7,6 +7,15 @@ namespace sinter::detail {
 
 inline constexpr int max_batch_rank = max_rank - 2;
 
+/// The scales of quantised values. Rows of values are padded to whole groups, so an element's address alone gives its
+/// scale, under any view: that of `origin[i]` is `scales[i / group]`.
+struct GroupScales {
+  const std::int8_t* origin = nullptr;
+  /// In the type of the sums. It is null for an operand that is not quantised.
+  const void* scales = nullptr;
+  Index group = 0;
+};
+
 /// A batch of matrices. Strides count elements; a batch stride may be 0.
 struct Matrices {
   void* data = nullptr;
@@ -49,6 +58,8 @@ struct GemmCall {
   /// Where a or b is stored in another type, what the back end's `cast_reader` gave for it.
   const void* a_cast = nullptr;
   const void* b_cast = nullptr;
+  /// Where a or b is quantised, and its cast is what `quantized_reader` gave.
+  GroupScales a_scales = {}, b_scales = {};
 
   Index result_size(Index operand_size) const { return has_float_result ? Index{sizeof(float)} : operand_size; }
   Index batch_count() const { return element_count({batch_shape, batch_rank}); }

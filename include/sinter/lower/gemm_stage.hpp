@@ -11,6 +11,11 @@ namespace sinter::detail {
 /// Whether sums that are scaled by a factor only afterwards could leave the range of float.
 inline bool is_extreme_factor(double factor) { return !(math::abs(factor) >= 0x1p-30 && math::abs(factor) <= 0x1p30); }
 
+/// About how many scales go with the values of an operand: none, unless it is quantised.
+inline Index count_scales(const Operand& values, const GroupScales& scales) {
+  return scales.scales == nullptr ? 0 : divide_up(distinct_count(values), scales.group);
+}
+
 /// activation(alpha * a @ b + addend + bias), with every operand in the axes [batch..., rows, columns].
 template <class Device>
 class GemmStage {
@@ -49,6 +54,8 @@ class GemmStage {
   /// See GemmCall.
   const void* a_cast = nullptr;
   const void* b_cast = nullptr;
+  GroupScales a_scales;
+  GroupScales b_scales;
   double alpha = 1;
   Term addend;
   Term bias;
@@ -141,6 +148,7 @@ class GemmStage {
   [[gnu::cold, gnu::noinline]] void transpose(Operand& target) {
     std::swap(a, b);
     std::swap(a_cast, b_cast);
+    std::swap(a_scales, b_scales);
     std::swap(shape_[row_axis], shape_[last_axis]);
     for (Operand* operand : {&a, &b, &target}) swap_last_axes(*operand);
     if (addend.present) swap_last_axes(addend.operand);
@@ -162,6 +170,9 @@ class GemmStage {
     GemmCall call = lay_out_gemm(a, b, c, d, k_);
     call.a_cast = a_cast;
     call.b_cast = b_cast;
+    call.a_scales = a_scales;
+    call.b_scales = b_scales;
+    call.has_float_result = d.element_size != typed_.operand_size;
     return call;
   }
 
@@ -213,7 +224,7 @@ class GemmStage {
     if (call.bias != nullptr && !left.bias) work += " + bias";
     if (call.activation != Activation::none && !left.activation)
       work += call.activation == Activation::relu ? ", relu" : ", gelu_tanh";
-    Index bytes = bytes_moved(read);
+    Index bytes = bytes_moved(read) + (count_scales(a, a_scales) + count_scales(b, b_scales)) * sum_size();
     OperandList written{&product, 1};
     if (epilogue != nullptr) {
       work += ", and on each tile " + describe(epilogue->label, epilogue->operands);

@@ -27,8 +27,8 @@ Repeated* bind_product(Evaluation<Device>& evaluation, GemmStage<Device>& stage,
   if (shared != nullptr && shared->is_done) return shared;
   if constexpr (Abilities<Device>::fuses_products) stage.refusal = evaluation.refusal_of(&node);
   double factors[] = {1, 1};
-  stage.a_cast = store_unscaled(evaluation, at<0>(node.children), factors[0], stage.a);
-  stage.b_cast = store_unscaled(evaluation, at<1>(node.children), factors[1], stage.b);
+  stage.a_cast = store_unscaled(evaluation, at<0>(node.children), factors[0], stage.a, stage.a_scales);
+  stage.b_cast = store_unscaled(evaluation, at<1>(node.children), factors[1], stage.b, stage.b_scales);
   if (factors[0] != 1) stage.scale(stage.a, factors[0]);
   if (factors[1] != 1) stage.scale(stage.b, factors[1]);
   if (ChildOf<1, Product>::rank == 1) insert_axes(stage.b, 1U << last_axis);

@@ -73,6 +73,8 @@ struct Stage {
 ///
 ///   bool reads_cast<From, To>                         a constant
 ///   const void* cast_reader<From, To>()               for GemmCall; null where there is nothing to convert
+///   bool reads_quantized                              a constant
+///   const void* quantized_reader<T>()                 the same for quantised weights of type T
 ///
 /// One that `fuses_products` has these too:
 ///

@@ -114,8 +114,8 @@ struct BlockCost {
     const int all_bits = plan.depth_bits + plan.low_column_bits + patch_bits + grid.matrix_bits + plan.high_column_bits;
     const auto warps = static_cast<double>(divide_up(Index{plan.slices} << all_bits, warp_size));
     const auto turns = static_cast<double>(divide_up(plan.depth, (Index{plan.slices} << plan.depth_bits) * width));
-    const double arithmetic =
-        width * width * (patch_rows * (slots.left.element_size == 8 ? 2 : 1) + (width > 4 ? 1.5 : 0));
+    const double converting = slots.right.is_quantized() ? 4 : width > 4 ? 1.5 : 0;
+    const double arithmetic = width * width * (patch_rows * (slots.left.element_size == 8 ? 2 : 1) + converting);
     const double each_turn = arithmetic + 8 + left.instructions + right.instructions;
     const double shuffles = plan.depth_bits * (rows == 1 ? 1 : patch_rows) * width;
     constexpr double setting_up = 200;

@@ -5,6 +5,7 @@
 // Where a tile has fewer patches than the block has threads, they share the depth.
 
 #include "sinter/cuda/fused/plan.hpp"
+#include "sinter/cuda/fused/quantized.hpp"
 #include "sinter/cuda/lanes.hpp"
 #include "sinter/ops/elementwise.hpp"
 
@@ -20,15 +21,28 @@ SINTER_DEVICE_FN Index in_register(Index value) {
   return value;
 }
 
+/// A weight that is stored as From, as a factor of a product of type To.
+template <class To, class From>
+SINTER_DEVICE_FN Computed<To> cast_weight(Computed<From> weight) {
+  if constexpr (std::same_as<From, To>) {
+    return weight;
+  } else {
+    return Cast<To>{}(weight);
+  }
+}
+
 /// One thread's lines of an operand, and what it needs of them for one turn, as that lies in memory. Beyond the depth
 /// it is 0. Beyond the lines it is anything, as those sums are never read.
 template <class T, int Lines, int Depth>
 class Strip {
  public:
+  /// Only then may its vectors go across the lines.
+  static constexpr bool is_square = Lines == Depth;
+
   /// The lines are `1 << spacing_bits` apart, and the turns `step` of the depth.
   SINTER_DEVICE_FN Strip(const Factor& factor, const T* first, int lines, int spacing_bits, int step)
       : depth_stride_(factor.depth_stride), turn_bytes_(in_register(step * factor.depth_stride * Index{sizeof(T)})) {
-    const bool is_across = Lines == Depth && factor.is_across && lines >= Lines;
+    const bool is_across = is_square && factor.is_across && lines >= Lines;
     const bool is_along = factor.is_wide && !factor.is_across;
     vectors_in_turn_ = in_register(is_across ? (factor.is_wide ? across : 0) : is_along ? lines : 0);
     const Index apart = vectors_in_turn_ == across ? factor.depth_stride : factor.line_stride * (1 << spacing_bits);
@@ -39,7 +53,7 @@ class Strip {
     }
   }
 
-  SINTER_DEVICE_FN bool is_across() const { return Lines == Depth && vectors_in_turn_ == across; }
+  SINTER_DEVICE_FN bool is_across() const { return is_square && vectors_in_turn_ == across; }
 
   /// `depth` is what is left from here.
   SINTER_DEVICE_FN void load_turn(int depth) {
@@ -58,6 +72,12 @@ class Strip {
   template <bool IsAcross>
   SINTER_DEVICE_FN Computed<T> at(int line, int depth) const {
     return IsAcross ? vectors_[depth][line] : vectors_[line][depth];
+  }
+
+  /// An element as a factor of a product of type To.
+  template <class To, bool IsAcross>
+  SINTER_DEVICE_FN Computed<To> factor(int line, int depth) const {
+    return cast_weight<To, T>(at<IsAcross>(line, depth));
   }
 
  private:
@@ -98,18 +118,12 @@ class Strip {
 /// Adds one turn to a patch. Each orientation has code of its own, which finds its factors in fixed registers.
 template <bool LeftIsAcross, bool RightIsAcross, class T, class Right, int Width>
 SINTER_DEVICE_FN void add_turn(Vector<Computed<T>, Width> (&sums)[patch_rows], const Strip<T, patch_rows, Width>& left,
-                               const Strip<Right, Width, Width>& right) {
+                               const Right& right) {
 #pragma unroll
   for (int i = 0; i < Width * Width; ++i) {
     const int depth = i / Width;
     const int column = i % Width;
-    const auto stored = right.template at<RightIsAcross>(column, depth);
-    Computed<T> factor;
-    if constexpr (std::same_as<Right, T>) {
-      factor = stored;
-    } else {
-      factor = Cast<T>{}(stored);
-    }
+    const Computed<T> factor = right.template factor<T, RightIsAcross>(column, depth);
 #pragma unroll
     for (int row = 0; row < patch_rows; ++row)
       sums[row].elements[column] += left.template at<LeftIsAcross>(row, depth) * factor;
@@ -205,6 +219,21 @@ struct Patch {
   int slice;
 };
 
+/// Adds all of a thread's turns to its patch. `depth` is what is left from its first, and the turns are `step` apart.
+template <class Sums, class Left, class Right>
+SINTER_DEVICE_FN void add_turns(Sums& sums, Left& left, Right& right, int depth, int step) {
+#pragma unroll 1
+  for (; depth > 0; depth -= step) {
+    right.load_turn(depth);
+    left.load_turn(depth);
+    if (Left::is_square && left.is_across()) {
+      add_turn_either_way<Left::is_square>(sums, left, right);
+    } else {
+      add_turn_either_way<false>(sums, left, right);
+    }
+  }
+}
+
 /// One thread's sums, which it leaves in its slice of the result.
 template <class T, class Right>
 SINTER_DEVICE_FN void multiply_patch(const Layout& layout, const Slot* slots, const TileGrid& grid,
@@ -229,27 +258,26 @@ SINTER_DEVICE_FN void multiply_patch(const Layout& layout, const Slot* slots, co
                    patch.spacing_bits;
   const int columns = at_most(plan.columns - first_column - patch.column, width);
   const int step = in_register((plan.slices << plan.depth_bits) * width);
-  Strip<T, patch_rows, width> left(
-      plan.left, element_of<T>(plan.left, left_offset, patch.matrix, corner.row, patch.row, patch.depth), rows,
-      patch.spacing_bits, step);
-  Strip<Right, width, width> right(
-      plan.right, element_of<Right>(plan.right, right_offset, patch.matrix, first_column, patch.column, patch.depth),
-      columns, 0, step);
+  const T* const factors = element_of<T>(plan.left, left_offset, patch.matrix, corner.row, patch.row, patch.depth);
+  const Right* const weights =
+      element_of<Right>(plan.right, right_offset, patch.matrix, first_column, patch.column, patch.depth);
+  Strip<T, patch_rows, width> left(plan.left, factors, rows, patch.spacing_bits, step);
 
   Sums sums[patch_rows] = {};
   const bool is_real =
       patch.slice < plan.slices && corner.matrix + patch.matrix < grid.matrices && rows > 0 && columns > 0;
-
-#pragma unroll 1
-  for (int depth = is_real ? plan.depth - patch.depth : 0; depth > 0; depth -= step) {
-    right.load_turn(depth);
-    left.load_turn(depth);
-    if (width == patch_rows && left.is_across()) {
-      add_turn_either_way<width == patch_rows>(sums, left, right);
-    } else {
-      add_turn_either_way<false>(sums, left, right);
-    }
+  const int depth = is_real ? plan.depth - patch.depth : 0;
+  if constexpr (!std::same_as<Right, QuantizedValue>) {
+    Strip<Right, width, width> right(plan.right, weights, columns, 0, step);
+    add_turns(sums, left, right, depth, step);
+  } else if (plan.right.is_wide) {
+    QuantizedStrip<Computed<T>, width> right(plan, weights, columns, step);
+    add_turns(sums, left, right, depth, step);
+  } else {
+    const Index rows_apart = plan.left.line_stride * (1 << patch.spacing_bits);
+    add_quantized_scalars<T>(sums, plan, {factors, rows, rows_apart}, weights, columns, depth, step);
   }
+
   add_neighbours(sums, plan.depth_bits, grid.row_bits == 0);
 
   if (patch.lane != 0 || patch.slice >= plan.slices) return;

@@ -61,9 +61,20 @@ struct Factor {
   Walk walk;
 };
 
+/// GroupScales, as a kernel divides by the group.
+struct ScaleTable {
+  const std::int8_t* origin;
+  const void* scales;
+  Divisor group;
+  /// How many scales lie between those of neighbouring vectors, where the weights are read in vectors.
+  Index apart;
+};
+
 struct ProductPlan {
   Factor left;
   Factor right;
+  /// Of a right operand that is quantised.
+  ScaleTable scales;
   Index columns;
   int depth;
   /// A block computes whole rows of it, instead of its tile's columns.

@@ -65,6 +65,8 @@ class FusedProblem {
     bits = bits * operand.element_size | static_cast<Index>(reinterpret_cast<std::uintptr_t>(operand.address()));
     factor.is_wide = (factor.is_across || factor.depth_stride == 1) &&
                      bits % smaller(width * operand.element_size, vector_bytes) == 0;
+    // A vector of quantised values must lie in one group.
+    if (slots.is_quantized() && slots.scales.group % width != 0) factor.is_wide = false;
     return factor;
   }
 
@@ -107,6 +109,8 @@ class FusedProblem {
       for (int axis = row_axis; product.left_is_vector && axis > 0; --axis) std::swap(strides[axis], strides[axis - 1]);
     }
     if (turns) line_strides_[right.own] = holds_columns_as_lines;
+    // Scales are found by the addresses of their values, and take no part in the loops.
+    if (right.is_quantized()) operands_[right.own + 1].strides = {};
   }
 
   static bool lies_along_depth(OperandList operands) {

@@ -23,7 +23,7 @@ class ChoiceKey {
            product.is_needed});
       for (const FactorSlots& factor : {product.left, product.right})
         add({factor.first, factor.own, factor.element_size, factor.launches, factor.work.instructions,
-             factor.work.folds});
+             factor.work.folds, factor.scales.group});
     }
     for (const Stage<Cuda>* rider : fusion.riders) add({static_cast<Index>(ChoiceKey(*rider, {}).value())});
   }

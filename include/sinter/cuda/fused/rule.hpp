@@ -86,13 +86,14 @@ struct Replaced {
     const double least = is_sum
                              ? reference_gpu::launch + least_reduction_cycles(0)
                              : longer(cublas_call_cycles, cublas_matrix_cycles * static_cast<double>(problem.matrices));
-    replaced.cycles += longer(least, reference_gpu::launch + cycles_to_move(left + right + result));
+    const double copy = product.right.is_quantized() ? right * product.left.element_size : right;
+    replaced.cycles += longer(least, reference_gpu::launch + cycles_to_move(left + copy + result));
     if (tiler.plan(i).left.is_held) {
       replaced.add_stage(product.left.launches, 2 * left,
                          product.left.work.folds > 0 ? least_row_cycles(product.depth) : least_map_cycles);
     }
     if (tiler.plan(i).right.is_held || !product.right.is_computed())
-      replaced.add_stage(product.right.launches, 2 * right);
+      replaced.add_stage(product.right.launches, right + copy);
     replaced.least_bytes += right + (tiler.plan(i).left.is_held ? 0 : left);
     if (product.level > 0) continue;
     result_bytes = result;
@@ -106,6 +107,12 @@ struct Replaced {
 }
 
 inline bool has_few_rows(const FusedProblem& problem) { return problem.rows <= most_few_rows && problem.matrices == 1; }
+
+inline bool reads_quantized(const Fusion<Cuda>& fusion) {
+  bool found = false;
+  for (const ProductSlots& product : fusion.products) found |= product.level == 0 && product.right.is_quantized();
+  return found;
+}
 
 inline bool is_batch_of_tiny_matrices(const FusedProblem& problem) {
   const ProductSlots& product = problem.fusion.products[0];
@@ -169,7 +176,9 @@ inline double cycles_saved(const FusedProblem& problem, const Replaced& replaced
                                                                         : own_reason;
     if (reason == nullptr) break;
     refusal = "too large for our kernel";
-    const auto pays = [&](double estimate) { return is_forced || cycles_saved(problem, replaced, estimate) > 0; };
+    // Quantised weights are there to save memory, so a few rows never make a copy of them.
+    const bool is_needed = is_forced || (levels == 0 && has_few_rows(problem) && reads_quantized(fusion));
+    const auto pays = [&](double estimate) { return is_needed || cycles_saved(problem, replaced, estimate) > 0; };
     if (!pays(least_cycles_of(replaced.multiplications))) continue;
     const TileShape tile = tiler.best_tile();
     if (!tiler.fits() || !pays(tiler.cycles())) continue;

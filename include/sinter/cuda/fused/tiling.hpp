@@ -22,6 +22,11 @@ struct TileShape {
 /// The shared memory that a block may ask for, which leaves room for that of the reducers.
 constexpr Index most_tile_bytes(int architecture) { return (architecture < 80 ? 56 : 88) * Index{1024}; }
 
+inline ScaleTable scale_table(const GroupScales& scales, const Factor& weights) {
+  const Index stride = weights.is_across ? weights.depth_stride : weights.line_stride;
+  return {scales.origin, scales.scales, Divisor(scales.group), stride / scales.group};
+}
+
 class Tiler {
  public:
   /// `plans` has room for all products. `beside` is what else the launch holds.
@@ -42,6 +47,7 @@ class Tiler {
       plan.right = problem.factor_in_memory(product, false);
       plan.left.is_held = product.left.is_computed() && product.level < held_levels;
       plan.right.is_held = product.right.is_computed() && product.level < held_levels;
+      if (product.right.is_quantized()) plan.scales = scale_table(product.right.scales, plan.right);
       plan.columns = product.columns;
       plan.depth = static_cast<int>(product.depth);
       plan.has_whole_rows = product.level > 0 || problem.has_row_steps() || product.columns != problem.columns;
@@ -277,7 +283,8 @@ class Tiler {
   bool lies_under_product(int slot, int end) const {
     bool lies_under = false;
     for (const ProductSlots& product : products_)
-      lies_under |= slot >= product.left.first && slot <= product.right.own && product.right.own < end;
+      lies_under |= slot >= product.left.first && slot <= product.right.own + (product.right.is_quantized() ? 1 : 0) &&
+                    product.right.own < end;
     return lies_under;
   }
 

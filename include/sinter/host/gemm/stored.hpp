@@ -4,6 +4,7 @@
 // operands may differ in it, and the loops around those kernels are compiled once for all of them.
 
 #include "sinter/host/gemm/simd.hpp"
+#include "sinter/lower/gemm_call.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
@@ -49,6 +50,8 @@ struct StoredMatrix {
   Index row_stride;
   Index column_stride;
   const Reader<R>* reader;
+  /// Only the reader of quantised values looks at this.
+  const GroupScales* scales = nullptr;
 
   /// T is the stored type.
   template <class T>
@@ -57,9 +60,9 @@ struct StoredMatrix {
   }
   SINTER_HOST_FN StoredMatrix from(Index row, Index column) const {
     return {data + (row * row_stride + column * column_stride) * reader->element_bytes, row_stride, column_stride,
-            reader};
+            reader, scales};
   }
-  SINTER_HOST_FN StoredMatrix transposed() const { return {data, column_stride, row_stride, reader}; }
+  SINTER_HOST_FN StoredMatrix transposed() const { return {data, column_stride, row_stride, reader, scales}; }
   /// Whether a product of few rows takes this matrix a column at a time.
   SINTER_HOST_FN bool is_by_columns(Index rows) const { return column_stride != 1 || (row_stride == 1 && rows > 1); }
   SINTER_HOST_FN void pack(Index rows, Index columns, Index width, R* panels) const {

@@ -73,6 +73,15 @@ inline constexpr Index several_rows_block_columns = 2048;
 /// They need at least this many columns. With fewer, too much of the work is at the ragged edge, and tiles are quicker.
 inline constexpr Index min_columns_for_several_rows = 64;
 
+// Quantised weights.
+
+/// They are dequantised in pieces of this size, which leave half of L1 to the other operand.
+inline constexpr Index dequantized_piece_bytes = l1_bytes / 2;
+/// While a line is dequantised, the one this many further on is prefetched.
+inline constexpr Index lines_prefetched_ahead = 16;
+/// A dot product prefetches this far ahead. Its arithmetic fills the processor's window, so its loads start too late.
+inline constexpr Index quantized_prefetch_bytes = 512;
+
 // Splitting among threads.
 
 /// The cycles for one multiply-add of vectors: in a tile, and in a product of few rows, which waits for memory.
