@@ -29,6 +29,7 @@ TEST_CASE("int8_t indices count from the end where they are negative") {
   const Tensor indices = from_vector<std::int8_t>({-1, 1, -4, 1}, {4}, device);
   check_equal(take<0>(x, indices), {127, -3, -128, -3});
   check_equal(index_add<0>(x, indices, -2), {126, -7, 100, 125});
+  check_equal(index_copy<0>(x, indices, indices), {-4, 1, 100, -1});
 }
 
 template <class T>

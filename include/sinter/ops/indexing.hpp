@@ -120,7 +120,8 @@ template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOr
 auto index_copy(const X& target, I&& indices, V&& values) {
   detail::require_indices<I>();
   constexpr int axis = detail::checked_axis<Axis, X::rank>();
-  return detail::IndexCopier<detail::DeviceOf<X>>::template in_place<axis>(target, indices, values);
+  return detail::IndexCopier<detail::DeviceOf<X>>::template in_place<axis>(target, detail::readable_indices(indices),
+                                                                           values);
 }
 
 /// With a Variable among its operands it returns a new Variable instead.
@@ -130,7 +131,8 @@ template <int Axis, detail::TensorLike X, detail::TensorLike I, detail::TensorOr
 auto index_copy(const X& target, I&& indices, V&& values) {
   detail::require_indices<I>();
   constexpr int axis = detail::checked_axis<Axis, X::rank>();
-  return detail::IndexCopier<detail::DeviceOf<X>>::template tracked<axis>(target, indices, values);
+  return detail::IndexCopier<detail::DeviceOf<X>>::template tracked<axis>(target, detail::readable_indices(indices),
+                                                                          values);
 }
 
 }  // namespace sinter
