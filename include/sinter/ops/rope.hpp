@@ -27,7 +27,9 @@ struct Rotation {
     const std::int32_t other = partner_of(column, distance);
     const bool is_first = column < other;
     const std::int32_t pair = math::select(distance == 1, column >> 1, math::select(is_first, column, other));
-    const double angle = math::whole_number(position) * math::exp(pair * log_of_ratio);
+    const double exponent = pair * log_of_ratio;
+    const double frequency = std::same_as<T, double> ? math::exp(exponent) : math::branch_free::moderate_exp(exponent);
+    const double angle = math::whole_number(position) * frequency;
     const auto [sine, cosine] = math::sine_and_cosine<T>(angle);
     return x * cosine + partner * (sine * static_cast<T>(math::select(is_first, -direction, direction)));
   }

@@ -71,6 +71,17 @@ SINTER_FN float decay(float x) {
 }
 SINTER_FN double decay(double x) { return exp(x); }
 
+/// e^x to 14 digits, where that is a normal number. It is quicker than exp, as it sums Taylor's series in two parts
+/// that do not wait for each other.
+SINTER_FN double moderate_exp(double x) {
+  constexpr double shift = rounder<double, exponent_bias<double>>;
+  const double rounded = x * log2_e<double> + shift;
+  const double r = x - (rounded - shift) * 0.6931471805599453;
+  const double even = polynomial(r * r, 1.0, 1.0 / 2, 1.0 / 24, 1.0 / 720, 1.0 / 40320, 1.0 / 3628800);
+  const double odd = polynomial(r * r, 1.0, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800);
+  return (odd * r + even) * power_of_two(rounded);
+}
+
 /// Works on half of the result, since 2^n may overflow where the result does not.
 template <class T>
 SINTER_FN T expm1(T x) {
