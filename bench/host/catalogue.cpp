@@ -65,6 +65,9 @@ std::vector<Case> catalogue() {
   streaming("layer_norm", 2, {{1024, 10}, {1024, 128}, near, {8192, 1001}});
   streaming("layer_norm written out", 2, {near});
   streaming("rms_norm", 2, {{512, 384}});
+  // The indices of a sort count as two matrices.
+  streaming("sort(a)", 4, {{1, 50000}, {4096, 64}});
+  streaming("topk(a, 50)", 1, {{1, 50000}, odd});
 
   computing("matmul(x, w)", product_flops, {{64, 64, 64}, {256, 256, 256}, {1001, 1003, 999}, {2048, 2048, 2048}});
   computing("relu(linear(x, w, b))", product_flops,

@@ -43,6 +43,8 @@ Run sinter_matrix_case(const Case& task, bool is_stepwise) {
   if (name == "softmax") return assigning([=] { return softmax(a); });
   if (name == "layer_norm") return assigning([=] { return layer_norm(a, weight, bias); });
   if (name == "rms_norm") return assigning([=] { return rms_norm(a, weight, 1e-5); });
+  if (name == "sort(a)") return giving([=] { return sort(a).values; });
+  if (name == "topk(a, 50)") return giving([=] { return topk(a, 50).values; });
   if (name == "layer_norm written out") {
     return assigning([=] {
       const auto centred = a - mean<-1>(a, keepdims);

@@ -64,6 +64,8 @@ def matrix_work(is_compiled: bool, name: str, rows: int, columns: int) -> Work:
         "softmax": (lambda: a.softmax(-1), None),
         "layer_norm": (lambda: functional.layer_norm(a, (columns,), weight, bias, 1e-5), None),
         "rms_norm": (lambda: functional.rms_norm(a, (columns,), weight, 1e-5), None),
+        "sort(a)": (lambda: a.sort(stable=True).values, None),
+        "topk(a, 50)": (lambda: a.topk(50).values, None),
     }
     return either(is_compiled, *forms[name.removesuffix(" written out")])
 

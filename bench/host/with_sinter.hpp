@@ -17,6 +17,12 @@ Run assigning(Expression expression) {
   return {timing([=] { out.assign(expression()); }), [=] { return out.assign(expression()), out.to_vector(); }};
 }
 
+/// Times a function that makes a new tensor.
+template <class Function>
+Run giving(Function function) {
+  return {timing(function), [=] { return function().to_vector(); }};
+}
+
 Run sinter_matrix_case(const Case& task, bool is_stepwise);
 Run sinter_product_case(const Case& task, bool is_stepwise);
 Run sinter_network_case(const Case& task, bool is_stepwise);

@@ -11,7 +11,9 @@
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
 #include "sinter/host/index_copy.hpp"
+#include "sinter/host/multinomial.hpp"
 #include "sinter/host/scan.hpp"
+#include "sinter/host/sort.hpp"
 #include "sinter/io/print.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
@@ -23,7 +25,9 @@
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
 #include "sinter/cuda/index_copy.hpp"
+#include "sinter/cuda/multinomial.hpp"
 #include "sinter/cuda/scan.hpp"
+#include "sinter/cuda/sort.hpp"
 #endif
 
 #ifdef SINTER_PREBUILT

@@ -1,4 +1,4 @@
-// The gradients of rope and index_copy, against central differences.
+// The gradients of rope, index_copy and sorting, against central differences.
 
 #include "autograd/finite_differences.hpp"
 
@@ -32,6 +32,16 @@ TEST_CASE("index_copy of Variables gives a new one, and no gradient to what it o
   check_gradients(inputs(target), [&] { return index_copy<1>(target, indices, 2); });
   check_equal(index_copy<1>(target, slice<0>(indices, 0, 0), weights({1, 1})), before);
   check_throws<IndexError>([&] { values(index_copy<1>(target, eval(indices + 1), given)); }, {"index 4", "size 4"});
+}
+
+TEST_CASE("the values of sort and topk have a gradient, and indices and draws are plain tensors") {
+  const auto x = weights({3, 5});
+  check_gradients(inputs(x), [&] { return sort<0>(x * x).values; });
+  check_gradients(inputs(x), [&] { return topk<1>(x, 2).values; });
+  const Tensor order = argsort<1>(-x);
+  check_equal(slice<1>(order, 0, 2), values(topk<1>(x, 2).indices));
+  const Tensor draws = multinomial(where(x == max<1>(x, keepdims), x * x, 0));
+  check_equal(draws, values(select<1>(order, 0)));
 }
 
 }  // namespace

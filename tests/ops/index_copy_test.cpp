@@ -3,13 +3,19 @@
 #include "support/mirrored.hpp"
 #include "support/trials.hpp"
 
+#ifdef __CUDACC__
+#include <cuda_profiler_api.h>
+
+#include "cuda/staging.hpp"
+#endif
+
 namespace sinter::test::index_copy_cases {
 namespace {
 
 plain::Array copied(plain::Array target, int axis, const plain::Array& indices, const plain::Array& given) {
   Sizes shape = target.shape;
   const Index length = shape[axis];
-  const Index inner = plain::count({shape.begin() + axis + 1, shape.end()});
+  const Index inner = target.layout().strides[axis];
   const Index count = std::ssize(indices.cells);
   shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
   const plain::Array all = broadcast_to(given, shape);
@@ -113,6 +119,28 @@ TEST_CASE("index_copy refuses what it cannot write") {
   const Tensor repeated = broadcast_to(slice<0>(x, 0, 1), {2});
   check_throws<ValueError>([&] { index_copy<0>(repeated, indices, 1); }, {"index_copy", "share memory"});
 }
+
+#ifdef __CUDACC__
+TEST_CASE("ropes of 1 and of 4096 keys into a cache" * only_in_child) {
+  const Tensor cache = zeros<float>({2, 4096, 8}, device);
+  const Tensor keys = transpose<0, 1>(slice<1>(ones<float>({4096, 6, 8}, device), 2, 4));
+  const Tensor positions = arange<Index>(4096, device);
+  const auto store = [&](Index count) {
+    index_copy<-2>(cache, slice<0>(positions, 0, count), rope(slice<1>(keys, 0, count), slice<0>(positions, 0, count)));
+  };
+  store(1);
+  cudaProfilerStart();
+  store(1), store(4096);
+  cudaProfilerStop();
+  check_close(cache, values(rope(keys, positions)), 1e-6);
+}
+
+TEST_CASE("index_copy of a rope is one launch and no wait" * only_on_simulator) {
+  const Trace trace("ropes of 1 and of 4096 keys into a cache");
+  CHECK_EQ(trace.count("kernel"), 2);
+  CHECK_EQ(trace.count("copy") + trace.count("fill") + trace.count("wait") + trace.allocations(), 0);
+}
+#endif
 
 }  // namespace
 }  // namespace sinter::test::index_copy_cases

@@ -101,6 +101,7 @@ class Launcher {
     try {
       Runtime<Device>::synchronize(devices_[rank]);
     } catch (const IndexError&) {  // The device is still usable.
+    } catch (const ValueError&) {  // So it is after weights that give no draw.
     } catch (...) {
       if (communicators_[rank]) communicators_[rank]->release_others();
     }

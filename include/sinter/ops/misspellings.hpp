@@ -66,6 +66,9 @@ SINTER_MISSPELT_AXIS(softmax, "<Axis>(x)")
 SINTER_MISSPELT_AXIS(log_softmax, "<Axis>(x)")
 SINTER_MISSPELT_AXIS(cumsum, "<Axis>(x)")
 SINTER_MISSPELT_AXIS(cumprod, "<Axis>(x)")
+SINTER_MISSPELT_AXIS(sort, "<Axis>(x)")
+SINTER_MISSPELT_AXIS(argsort, "<Axis>(x)")
+SINTER_MISSPELT_AXIS(topk, "<Axis>(x, k)")
 SINTER_MISSPELT_AXIS(squeeze, "<Axis>(x)")
 SINTER_MISSPELT_AXIS(unsqueeze, "<Axis>(x)")
 SINTER_MISSPELT_AXIS(transpose, "<A, B>(x)")
@@ -78,6 +81,8 @@ SINTER_MISSPELT_AXIS(index_copy, "<Axis>(target, indices, values)")
 SINTER_MISSPELT(norm, SomeTensor, SomeAxes,
                 "norm is the 2-norm and takes no p, and an axis is a template argument; write norm(x) or "
                 "norm<Axis>(x), or sum(abs(x)) for p = 1")
+SINTER_MISSPELT(multinomial, SomeTensor, SomeAxes,
+                "multinomial makes one draw for each row; write multinomial(weights), or broadcast them for more")
 SINTER_MISSPELT(take, SomeTensor, SomeTensor,
                 "take needs its axis as a template argument; write take<Axis>(x, indices)")
 SINTER_MISSPELT(concat, SomeTensors, SomeAxes, "an axis is a template argument; write concat<Axis>(a, b)")

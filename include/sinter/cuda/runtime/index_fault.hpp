@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "sinter/core/weight_errors.hpp"
 #include "sinter/cuda/runtime/pinned.hpp"
 
 namespace sinter::detail::cuda {
@@ -32,6 +33,11 @@ __device__ inline void report_bad_index(IndexFault* fault, Index index, Index si
   report->size = size;
   __threadfence_system();
   report->written = 1;
+}
+
+/// Records a row of weights that gives no draw. The reason is negative, which no size is.
+__device__ inline void report_bad_weights(IndexFault* fault, Index row, Index reason) {
+  report_bad_index(fault, row, reason);
 }
 
 /// The IndexFault of one stream or graph, with the queue and thread that last launched a kernel with it. Gpu::mutex
@@ -102,7 +108,7 @@ struct FaultWatch {
   return report;
 }
 
-/// Throws for a bad index in a kernel of these queues or of this thread, and forgets all such reports.
+/// Throws for a bad index or bad weights in a kernel of these queues or of this thread, and forgets all such reports.
 inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = nullptr) {
   IndexReport found{};
   std::unique_lock lock(gpu.mutex);
@@ -116,6 +122,10 @@ inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = 
     lock.lock();
   }
   if (found.written == 0) return;
+  if (found.size < 0) {
+    fail_on_weights(found.size, found.index,
+                    text({", on ", device_name(gpu.device), ". That row drew 0, and the GPU is still usable"}));
+  }
   fail<IndexError>({culprit != nullptr ? describe(*culprit) : "a kernel since the last wait", ": index ", found.index,
                     " is out of range for an axis of size ", found.size, ", on ", device_name(gpu.device),
                     ". It touched no memory, and the GPU is still usable",

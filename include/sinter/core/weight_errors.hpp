@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "sinter/core/errors.hpp"
+
+// Why a row of weights gives no draw. A kernel leaves these in place of an index, so they are negative.
+
+namespace sinter::detail {
+
+inline constexpr Index all_weights_zero = -1;
+inline constexpr Index weight_out_of_range = -2;
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_weights(Index reason, Index row,
+                                                                   const std::string& more = {}) {
+  fail<ValueError>({"multinomial: ",
+                    reason == all_weights_zero ? "a row needs a weight above zero, but all are zero"
+                                               : "weights must be finite and not negative, but one is not",
+                    " in row ", row, more});
+}
+
+}  // namespace sinter::detail
