@@ -50,11 +50,11 @@ void check_sorts(Trial& t) {
   const auto given = t.input<T>(l, length, n);
   const Tensor x = t.tensor(given);
   const bool descending = t.one_in(2);
-  const Index k = t.one_in(3) ? length : t.below(length / (1 + t.below(30)) + 1);
+  const bool is_whole = t.one_in(3);
+  const Index k = is_whole ? length : t.below(length / (1 + t.below(30)) + 1);
   const Expected expected = in_order(values_of(t.read(given)), length, n, k, descending);
   decltype(topk<1>(x, k)) result;
-  t.run(
-      [&] { result = k == length ? sort<1>(x, {.descending = descending}) : topk<-2>(x, k, {.largest = descending}); });
+  t.run([&] { result = is_whole ? sort<1>(x, {.descending = descending}) : topk<-2>(x, k, {.largest = descending}); });
   CHECK_EQ(sizes(result.values), Sizes{l, k, n});
   check_equal(result.values, expected.elements);
   check_equal(result.indices, expected.indices);

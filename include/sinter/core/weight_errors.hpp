@@ -15,7 +15,7 @@ inline constexpr Index weight_out_of_range = -2;
                                                                    const std::string& more = {}) {
   fail<ValueError>({"multinomial: ",
                     reason == all_weights_zero ? "a row needs a weight above zero, but all are zero"
-                                               : "weights must be finite and not negative, but one is not",
+                                               : "weights must be finite and not negative, but a bad one is",
                     " in row ", row, more});
 }
 
