@@ -19,8 +19,8 @@ inline constexpr Index keys_in_chunk = 1024;
 inline constexpr Index least_filtering_ratio = 6;
 /// Sorting an element costs as much as this many elements of a map.
 inline constexpr Index sorting_cost = 16;
-/// Threads share one row only if each gets this many of its elements.
-inline constexpr Index least_sorted_part = 16384;
+/// Threads share one row only if each gets this many of its elements. Fewer stay in one core's second cache.
+inline constexpr Index least_sorted_part = 65536;
 
 inline namespace SINTER_HOST_LOOPS {
 
