@@ -39,6 +39,9 @@ endif()
 sinter_add_program(sinter-tiny-results tiny_results.cpp host)
 target_compile_options(sinter-tiny-results PRIVATE -O2)
 
+sinter_add_program(sinter-decoding decoding.cpp host)
+target_compile_options(sinter-decoding PRIVATE -O2)
+
 sinter_why_not(no_mpi host sinter::mpi)
 if(no_mpi)
   message(STATUS "sinter: skipping the scaling benchmark: ${no_mpi}")

@@ -7,8 +7,9 @@
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host::dense {
 
-/// This many dot products run at once. They share each load of x, and their additions do not wait for each other.
-inline constexpr int dots_together = 8;
+/// This many dot products run at once, and share each load of x. Memory serves this many runs faster than more or
+/// fewer.
+inline constexpr int dots_together = 4;
 /// A lane adds at most this many products in a row before it starts a new partial sum, so that long sums stay accurate.
 inline constexpr Index products_per_partial_sum = 64;
 /// This many scaled rows are added for each load and store of the sums.
@@ -28,7 +29,7 @@ struct DotColumns {
       // The last dot products may repeat a column; `sums` has space for their results.
       const T* lines[dots_together];
       typename Lane::Vector partial[dots_together];
-      SINTER_UNROLL(8)
+      SINTER_UNROLL(4)
       for (int i = 0; i < dots_together; ++i) {
         lines[i] = matrix.from(0, smaller(column + i * gap, columns - 1)).data;
         partial[i] = typename Lane::Vector{};
@@ -36,12 +37,20 @@ struct DotColumns {
       Index done = 0;
       while (done + Lanes <= depth) {
         const Index end = smaller(depth, done + products_per_partial_sum * Lanes);
-        typename Lane::Vector recent[dots_together];
-        SINTER_UNROLL(8)
-        for (int i = 0; i < dots_together; ++i) recent[i] = typename Lane::Vector{};
-        for (; done + Lanes <= end; done += Lanes) add_products<Lanes>(recent, x, lines, done);
-        SINTER_UNROLL(8)
-        for (int i = 0; i < dots_together; ++i) partial[i] += recent[i];
+        // With two sums for each column, enough additions are under way to keep the multipliers busy.
+        typename Lane::Vector recent[2][dots_together];
+        SINTER_UNROLL(4)
+        for (int i = 0; i < dots_together; ++i) recent[0][i] = recent[1][i] = typename Lane::Vector{};
+        for (; done + 2 * Lanes <= end; done += 2 * Lanes) {
+          add_products<Lanes>(recent[0], x, lines, done);
+          add_products<Lanes>(recent[1], x, lines, done + Lanes);
+        }
+        if (done + Lanes <= end) {
+          add_products<Lanes>(recent[0], x, lines, done);
+          done += Lanes;
+        }
+        SINTER_UNROLL(4)
+        for (int i = 0; i < dots_together; ++i) partial[i] += recent[0][i] + recent[1][i];
       }
       fold<Lanes>(partial, x, lines, done, depth, sums + column, gap);
     }
@@ -53,7 +62,7 @@ struct DotColumns {
                                           const T* const (&lines)[dots_together], Index at) {
     Vector factor;
     Simd<R, Width>::load(factor, x + at);
-    SINTER_UNROLL(8)
+    SINTER_UNROLL(4)
     for (int i = 0; i < dots_together; ++i) {
       Vector value;
       Simd<R, Width>::load(value, lines[i] + at);
@@ -70,11 +79,11 @@ struct DotColumns {
       done += Width;
     }
     if constexpr (Width == 1) {
-      SINTER_UNROLL(8)
+      SINTER_UNROLL(4)
       for (int i = 0; i < dots_together; ++i) sums[i * gap] += partial[i];
     } else {
       typename Simd<R, Width / 2>::Vector folded[dots_together];
-      SINTER_UNROLL(8)
+      SINTER_UNROLL(4)
       for (int i = 0; i < dots_together; ++i) {
         typename Simd<R, Width / 2>::Vector halves[2];
         __builtin_memcpy(halves, &partial[i], sizeof halves);

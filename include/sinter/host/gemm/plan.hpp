@@ -155,6 +155,9 @@ inline Split split_work(const Machine& machine, const Plan& plan, Index matrices
   split.matrices_per_task = divide_up(matrices, tasks_per_thread * threads);
   Index parts = 1;
   while (matrices < tuning::whole_matrices_per_thread * threads && matrices * parts % threads != 0) ++parts;
+  // A few rows take a block of columns at a time anyway, so parts that are at least that wide cost them nothing.
+  if (plan.has_few_rows && matrices == 1)
+    parts *= smaller(tasks_per_thread, larger(columns / (parts * tuning::few_rows_buffer_elements), 1));
 
   // The columns of d are cut between whole vectors, so that each is written by the same instructions in any split.
   const Index granule_rows = plan.has_few_rows ? rows : plan.swapped ? tuning::widest_vector_lanes : short_tile_rows;

@@ -37,7 +37,8 @@ struct Reader {
   RowProduct dot_columns;
   RowProduct add_rows;
 
-  /// These double the time that a reader takes to compile, so they are null except for a cast from 16 bits to float.
+  /// These double the time that a reader takes to compile, so they are null except for floats that are cast from 16
+  /// bits or quantised.
   void (*multiply_several_rows)(const Kernels<R>& kernels, const Plan& plan, const Part<R, R>& part);
   RowsProducts for_pairs;
   RowsProducts for_fours;

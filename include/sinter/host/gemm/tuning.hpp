@@ -67,7 +67,7 @@ inline constexpr Index few_rows_buffer_elements = 2048;
 /// A single row that is read in place needs no buffer, so one pass can take this much of k.
 inline constexpr Index in_place_dot_depth = 8 * few_rows_buffer_elements;
 /// Short columns are grouped until each dot-product slot has this many elements to read, which repays the call.
-inline constexpr Index shared_dot_depth = 256;
+inline constexpr Index shared_dot_depth = 512;
 /// Several rows take this many columns of a cast operand at once: long runs of its rows, with sums that stay in cache.
 inline constexpr Index several_rows_block_columns = 2048;
 /// They need at least this many columns. With fewer, too much of the work is at the ragged edge, and tiles are quicker.
@@ -79,8 +79,6 @@ inline constexpr Index min_columns_for_several_rows = 64;
 inline constexpr Index dequantized_piece_bytes = l1_bytes / 2;
 /// While a line is dequantised, the one this many further on is prefetched.
 inline constexpr Index lines_prefetched_ahead = 16;
-/// A dot product prefetches this far ahead. Its arithmetic fills the processor's window, so its loads start too late.
-inline constexpr Index quantized_prefetch_bytes = 512;
 
 // Splitting among threads.
 
