@@ -3,7 +3,6 @@
 // Tensors, expressions and both back ends. It needs only the standard library and, under nvcc, the CUDA toolkit.
 
 #include "sinter/core/headers_begin.hpp"
-#include "sinter/stages/quantize.hpp"
 
 #include "sinter/core/gpu.hpp"
 #include "sinter/core/tf32.hpp"
@@ -20,12 +19,14 @@
 #include "sinter/ops/misspellings.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
+#include "sinter/stages/quantize.hpp"
 #include "sinter/stages/rope.hpp"
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
 #include "sinter/cuda/index_copy.hpp"
 #include "sinter/cuda/multinomial.hpp"
+#include "sinter/cuda/quantize.hpp"
 #include "sinter/cuda/scan.hpp"
 #include "sinter/cuda/sort.hpp"
 #endif

@@ -108,10 +108,9 @@ TEST_CASE("quantize refuses bad groups and weights") {
   check_throws<ValueError>([&] { return quantize(w, {.group = 0}); }, {"quantize", "at least 1", "not 0"});
   for (const double bad : {inf, -inf, not_a_number}) {
     select<0>(select<0>(w, 2), 5).assign(bad);
-    if constexpr (!on_cuda) {
-      check_throws<ValueError>([&] { return quantize(w, {.group = 4}).to_vector(); }, {"quantize", "finite", "row 2"});
-    }
+    check_throws<ValueError>([&] { return quantize(w, {.group = 4}).to_vector(); }, {"quantize", "finite", "row 2"});
   }
+  check_equal(quantize(slice<0>(w, 0, 2)), Values(16, 1));
 }
 
 #ifdef __CUDACC__

@@ -4,15 +4,20 @@
 
 #include "sinter/core/errors.hpp"
 
-// Why a row of weights gives no draw. A kernel leaves these in place of an index, so they are negative.
+// Why a row of weights gives no draw, or cannot be quantised. A kernel leaves these in place of an index, so they are
+// negative.
 
 namespace sinter::detail {
 
 inline constexpr Index all_weights_zero = -1;
 inline constexpr Index weight_out_of_range = -2;
+inline constexpr Index weight_not_finite = -3;
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_weights(Index reason, Index row,
                                                                    const std::string& more = {}) {
+  if (reason == weight_not_finite) {
+    fail<ValueError>({"quantize: weights must be finite, but NaN or infinity is in row ", row, more});
+  }
   fail<ValueError>({"multinomial: ",
                     reason == all_weights_zero ? "a row needs a weight above zero, but all are zero"
                                                : "weights must be finite and not negative, but a bad one is",

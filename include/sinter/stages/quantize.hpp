@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "sinter/core/weight_errors.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/dequantize.hpp"
 #include "sinter/ops/factories.hpp"
@@ -49,12 +50,6 @@ struct Quantize {
   }
 };
 
-struct GroupOfColumn {
-  static constexpr const char* name = "group_of_column";
-  SINTER_FN std::int32_t operator()(Index column) const { return static_cast<std::int32_t>(column / group); }
-  Index group;
-};
-
 /// The three tensors of a quantised matrix. The rows of `values` are padded to whole groups.
 template <class Scale, class Device>
 struct QuantizedRows {
@@ -63,18 +58,19 @@ struct QuantizedRows {
   Tensor<std::int32_t, 1, Device> groups;
 };
 
-/// A weight that is not finite makes the scale of its group so too.
-template <class Scale, class Device>
-void require_finite_scales([[maybe_unused]] const Tensor<Scale, 2, Device>& scales) {
-  if constexpr (Abilities<Device>::has_host_memory) {
-    const Index groups = scales.shape().values[1];
+/// Refuses weights that are not finite, which make the scale of their group so too. A device whose memory the host
+/// cannot read specialises it.
+template <class Device>
+struct ScaleCheck {
+  template <class Scale>
+  static void run(const Tensor<Scale, 2, Device>& scales) {
+    static_assert(Abilities<Device>::has_host_memory,
+                  "sinter: only nvcc can quantize on Cuda; compile this as a .cu file");
     for (Index i = 0, count = scales.numel(); i < count; ++i) {
-      if (math::isfinite(scales.data()[i])) continue;
-      fail<ValueError>({"quantize: weights must be finite, but group ", i % groups, " of row ", i / groups,
-                        " holds NaN or infinity. Replace those with where(isfinite(w), w, 0)"});
+      if (!math::isfinite(scales.data()[i])) fail_on_weights(weight_not_finite, i / scales.shape().values[1]);
     }
   }
-}
+};
 
 template <class T, class Device>
 [[gnu::noinline]] QuantizedRows<Computed<T>, Device> quantize_rows(Tensor<T, 2, Device> weights, Index group) {
@@ -93,11 +89,11 @@ template <class T, class Device>
   const Tensor grouped = sinter::reshape(weights, {rows * groups, group});
   const Tensor scales = map_nodes<Scale>(ScaleOfGroup{}, sinter::max<1>(sinter::abs(grouped), keepdims));
   const Tensor scales_by_row = sinter::reshape(scales, {rows, groups});
-  require_finite_scales(scales_by_row);
+  ScaleCheck<Device>::run(scales_by_row);
   const Tensor values = map_nodes<std::int8_t>(Quantize{}, grouped, scales);
-  const auto column = positions(Shape<1>{{columns}}, Shape<1>{{1}}, device);
+  const Tensor numbers = sinter::cast<std::int32_t>(positions(Shape<2>{{groups, group}}, Shape<2>{{1, 0}}, device));
   return {sinter::reshape(values, {rows, groups * group}), scales_by_row,
-          Evaluator<Device>::evaluate(map_nodes<std::int32_t>(GroupOfColumn{group}, column))};
+          sinter::slice<0>(flattened(numbers), 0, columns)};
 }
 
 /// The rows of a matrix under the axes that `shape` has before its last.

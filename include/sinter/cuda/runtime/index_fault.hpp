@@ -35,7 +35,7 @@ __device__ inline void report_bad_index(IndexFault* fault, Index index, Index si
   report->written = 1;
 }
 
-/// Records a row of weights that gives no draw. The reason is negative, which no size is.
+/// Records a row of weights that cannot be used. The reason is negative, which no size is.
 __device__ inline void report_bad_weights(IndexFault* fault, Index row, Index reason) {
   report_bad_index(fault, row, reason);
 }
@@ -123,8 +123,9 @@ inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = 
   }
   if (found.written == 0) return;
   if (found.size < 0) {
+    const char* const outcome = found.size == weight_not_finite ? "Its group reads as NaN" : "That row drew 0";
     fail_on_weights(found.size, found.index,
-                    text({", on ", device_name(gpu.device), ". That row drew 0, and the GPU is still usable"}));
+                    text({", on ", device_name(gpu.device), ". ", outcome, ", and the GPU is still usable"}));
   }
   fail<IndexError>({culprit != nullptr ? describe(*culprit) : "a kernel since the last wait", ": index ", found.index,
                     " is out of range for an axis of size ", found.size, ", on ", device_name(gpu.device),
