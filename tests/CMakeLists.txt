@@ -126,7 +126,7 @@ foreach(name IN LISTS joined)
 endforeach()
 
 # On Cuda, what holds products runs again on each side. Without a side, sizes decide.
-set(programs lower.product_property lower.fused_product_property lower.quantized_product
+set(programs lower.product_property lower.fused_product_property lower.quantized_product_property
   autograd.product_gradients autograd.sixteen_bit nn.pytorch)
 if(SINTER_JOIN_TESTS)
   set(programs kernels training training.unoptimised)

@@ -11,6 +11,8 @@ FEW_ROWS_ALLOWANCE = 1.3
 # Reading fewer weights than this takes little longer than an empty launch.
 LEAST_JUDGED_BYTES = 1 << 20
 LEAST_LOAD_WIDTH = 15
+# Each vector of quantised weights comes with a load of its scale.
+LEAST_QUANTIZED_LOAD_WIDTH = 9
 
 
 def figures_of(works: dict[str, Work]) -> dict[str, Modelled]:
@@ -33,7 +35,7 @@ def drift_faults(found: dict[str, Modelled], recorded: dict[str, Modelled]) -> l
     return faults
 
 
-def side_faults(works: dict[str, Work], has_norm: bool = False) -> list[str]:
+def side_faults(works: dict[str, Work], has_norm: bool = False, is_quantized: bool = False) -> list[str]:
     """What is wrong with running our kernel by default, where it does. A norm has passes of its own before any
     weight is read, so it is held to what it replaces."""
     work, figures = works[SINTER], figures_of(works)
@@ -44,7 +46,8 @@ def side_faults(works: dict[str, Work], has_norm: bool = False) -> list[str]:
     if READ in works and works[READ].distinct_bytes() >= LEAST_JUDGED_BYTES and not has_norm:
         over_read = time / figures[READ].microseconds
         limits[f"{over_read:.2f} times the modelled time of a read"] = over_read > FEW_ROWS_ALLOWANCE
-        limits[f"loads of {work.load_width():.1f} bytes"] = work.load_width() < LEAST_LOAD_WIDTH
+        least_width = LEAST_QUANTIZED_LOAD_WIDTH if is_quantized else LEAST_LOAD_WIDTH
+        limits[f"loads of {work.load_width():.1f} bytes"] = work.load_width() < least_width
     else:
         limits["slower in the model than what it replaces"] = time > figures[THEIRS].microseconds
     return [fault for fault, is_broken in limits.items() if is_broken]

@@ -79,6 +79,10 @@ class Layer {
     run("linear(x, cast<float>(w))", y, linear(x, cast<float>(narrow)), 2, bytes_of(narrow));
   }
 
+  void quantized() const {
+    // Each 32 bytes have a float for their scale.
+    run("linear(x, quantize(w))", y, linear(x, quantize(w)), 2, w.numel() / 32 * 36);
+  }
   void normalised() const {
     run("linear(rms_norm(x, g), w)", y, linear(rms_norm(x, input(4, inputs_), 1e-5), w), 2, bytes_of(w));
   }
@@ -159,6 +163,7 @@ const Family families[] = {
     {&Layer::masked, {{64, 10, 100}}},
     {&Layer::gated, {{32, 64, 128}, {1, 576, 1536}, {256, 256, 512}}},
     {&Layer::cast_weights, {{32, 64, 64}, {1, 2048, 2048}, {4, 2048, 2048}, {128, 1024, 512}}},
+    {&Layer::quantized, {{32, 64, 64}, {1, 2048, 2048}, {128, 1024, 512}}},
     {&Layer::normalised, {{32, 64, 64}, {1, 1024, 1024}, {4, 2048, 2048}, {128, 1024, 512}}},
     {&Layer::classified, {{64, 64, 10}, {256, 128, 100}, {256, 256, 1000}}},
     {&Layer::loss, {{64, 100, 10}, {512, 256, 512}}},

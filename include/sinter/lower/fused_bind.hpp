@@ -45,8 +45,7 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
   auto bind_on_tiles(const N& node) {
     if constexpr (N::kind == Kind::product && N::rank == Rank) {
       // A matrix times a vector is that vector times the transposed matrix.
-      constexpr int left = ChildOf<1, N>::rank == 1 ? 1 : 0;
-      return bind_product(node, at<left>(node.children), at<1 - left>(node.children), left == 1);
+      return bind_product<(ChildOf<1, N>::rank == 1 ? 1 : 0)>(node);
     } else if constexpr (N::kind == Kind::map && !is_cut<N>) {
       return bind_operands(*this, node, CountTo<N::arity>{});
     } else {
@@ -73,19 +72,25 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
     for (Operand* operand = this->next - (slot() - first); operand != this->next; ++operand) set_step(*operand, 0);
   }
 
-  template <class N>
-  int earlier_equal(const N& node) const {
+  /// The first earlier product beside this one that has its type, and of which `is_equal` holds; or -1.
+  template <class N, class Test>
+  int find_earlier(const Test& is_equal) const {
     for (int i = 0; i < shared.fusion.products.size(); ++i) {
       const ProductSlots& other = shared.fusion.products[i];
       const bool is_alike = other.type == &type_tag<N> && other.level == level && other.scope == scope;
-      if (is_alike && same_value<false>(*static_cast<const N*>(other.node), node)) return i;
+      if (is_alike && is_equal(*static_cast<const N*>(other.node))) return i;
     }
     return -1;
   }
 
-  template <class N, class L, class R>
-  auto bind_product(const N& node, const L& left, const R& right, bool is_swapped) {
+  /// Left is the operand of the node that the kernel takes as its left one.
+  template <int Left, class N>
+  auto bind_product(const N& node) {
+    using L = ChildOf<Left, N>;
     using T = ValueOf<L>;
+    constexpr bool is_swapped = Left == 1;
+    const L& left = at<Left>(node.children);
+    const auto& right = at<1 - Left>(node.children);
     ProductSlots product{.left = {},
                          .right = {},
                          .depth = left.extents.values[L::rank - 1],
@@ -93,7 +98,9 @@ struct Binder<OnTiles<Device, Rank>> : Binder<Device> {
                          .level = level,
                          .scope = scope,
                          .left_is_vector = L::rank == 1,
-                         .same_as = earlier_equal(node),
+                         .same_as = find_earlier<N>([&](const N& other) { return same_value<false>(other, node); }),
+                         .same_left_as = find_earlier<N>(
+                             [&](const N& other) { return same_value<false>(at<Left>(other.children), left); }),
                          .is_needed = is_needed,
                          .node = &node,
                          .type = &type_tag<N>};

@@ -25,6 +25,11 @@ template <class T, class R>
 using PlainTree = Apply<Computed<T>, FinishProduct<Computed<T>, true>, FusedProduct<T, Input<T>, Input<T>>,
                         OptionalInput<R>, OptionalInput<R>>;
 
+template <class Tree>
+inline constexpr bool is_plain_tree = false;
+template <class C, class Product, class Term>
+inline constexpr bool is_plain_tree<Apply<C, FinishProduct<C, true>, Product, Term, Term>> = true;
+
 template <class T, class R, class Device>
 class FusedGemm {
   using C = Computed<T>;
@@ -56,10 +61,12 @@ class FusedGemm {
                                 .scope = 0,
                                 .left_is_vector = false,
                                 .same_as = -1,
+                                .same_left_as = -1,
                                 .is_needed = true,
                                 .node = nullptr,
                                 .type = nullptr});
     fusion_.work = work_of<Tree>();
+    fusion_.is_flat = true;
     stage_.fusion = &fusion_;
   }
   FusedGemm(const FusedGemm&) = delete;

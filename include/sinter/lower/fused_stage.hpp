@@ -136,6 +136,7 @@ bool try_fused([[maybe_unused]] Evaluation<Device>& evaluation, [[maybe_unused]]
       }
       stage.shape = Form::shape(targets, root);
       fusion.ending = Form::ending;
+      fusion.is_flat = is_flat_tree<Tree> && std::is_void_v<Rider>;
       fusion.work = work_of<Tree>();
       fusion.other_launches = std::same_as<StageOf<E>, AsGemm> ? 0 : 1;
       if (!choose_surveyed(evaluation, stage)) return false;
@@ -161,6 +162,7 @@ bool runs_as_one_fused_stage([[maybe_unused]] const E& root) {
     Stage<Device> stage({"fused"}, nullptr, nullptr, {operands, Tree::slots}, {&target, 1});
     stage.fusion = &fusion;
     fusion.work = work_of<Tree>();
+    fusion.is_flat = is_flat_tree<Tree>;
     const int levels = fusion.levels();
     return choose_surveyed(survey, stage) && fusion.choice.held_levels == levels;
   } else {

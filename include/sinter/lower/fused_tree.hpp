@@ -109,6 +109,22 @@ constexpr TreeWork work_of() {
   }
 }
 
+/// Whether each product of a tree reads its right operand from memory, and has no product under its left one.
+template <class Tree>
+inline constexpr bool has_plain_weights = true;
+template <class T, class Left, class Right>
+inline constexpr bool has_plain_weights<FusedProduct<T, Left, Right>> = !is_held<Right> && count_products<Left>() == 0;
+template <class Result, class Op, class... Arguments>
+inline constexpr bool has_plain_weights<Apply<Result, Op, Arguments...>> = (has_plain_weights<Arguments> && ...);
+
+/// As many as a gate has.
+inline constexpr int most_flat_products = 2;
+
+/// Whether a tree is a map of one or two such products, as the layers of a decoder are.
+template <class Tree>
+inline constexpr bool is_flat_tree =
+    has_plain_weights<Tree> && work_of<Tree>().folds == 0 && count_products<Tree>() <= most_flat_products;
+
 /// One operand of a fused product, with its types erased.
 struct FactorSlots {
   /// The slots of its tree, if it has one, run from `first` to before its own.
@@ -137,6 +153,8 @@ struct ProductSlots {
   bool left_is_vector;
   /// An earlier product with the same value, or -1.
   int same_as;
+  /// An earlier product with the same left operand, or -1.
+  int same_left_as;
   /// False under an operand that is not held after all, or under a product that repeats another.
   bool is_needed;
   const void* node;
@@ -197,6 +215,8 @@ struct Fusion {
   /// The launches that would follow the products if they ran by themselves, or surround them, less those that it adds.
   int other_launches = 0;
   bool has_extreme_factor = false;
+  /// It is a plain product, or its tree `is_flat_tree` and has no room for riders.
+  bool is_flat = false;
   /// No more may be chosen.
   int most_held_levels = max_nodes;
   FusionChoice choice;

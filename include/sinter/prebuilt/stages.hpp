@@ -95,6 +95,7 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, choose_surveyed<Cuda>)                          \
   SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)                      \
   SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)                       \
+  SINTER_FUNCTION(instance, cuda::try_one_row<Cuda>)                        \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
 #define SINTER_CUDA_STAGES(instance, T, Device) \

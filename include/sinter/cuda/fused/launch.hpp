@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sinter/cuda/fused/kernel.hpp"
+#include "sinter/cuda/fused/one_row.hpp"
 #include "sinter/cuda/fused/rule.hpp"
 
 namespace sinter::detail::cuda {
@@ -84,11 +85,37 @@ template <class Device>
   launch_kernel(launch, kernel, blocks, block_threads, parameters, shared_bytes);
 }
 
+/// Launches the kernel for one row and returns true, or does nothing where that does not suit the stage.
+template <class Device>
+[[gnu::noinline]] bool try_one_row(const Stage<Device>& stage, const void* kernel, void* parameters, Layout& layout,
+                                   Slot* slots, OneRowPlan& plan) {
+  const Fusion<Cuda>& fusion = *stage.fusion;
+  if (stage.shape.count() != stage.shape[last_axis] || fusion.choice.held_levels != fusion.levels()) return false;
+  const FusedProblem problem(stage);
+  if (!plan_one_row(problem, plan)) return false;
+  if (stage.reporting.note != nullptr &&
+      stage.reporting.say({"our kernel (", fusion.choice.reason, "), ", counted(plan.blocks, "block"),
+                           ", tiles of 1 x ", block_threads >> plan.lane_bits}))
+    return true;
+
+  TableWriter table(layout, slots, problem.operands(), stage.targets);
+  problem.write(table, slots);
+  Launch launch(stage.device, stage.label);
+  table.watch_indices(launch);
+  launch_kernel(launch, kernel, plan.blocks, block_threads, parameters, plan.shared_bytes);
+  return true;
+}
+
 template <class Tree, class Outputs, Ending How, class Rider>
 void run_fused(const Stage<Cuda>& stage) {
   constexpr int count = Tree::slots + Outputs::size;
   const auto* kernel = reinterpret_cast<const void*>(&fused_kernel<Bare<Tree>, Bare<Outputs>, How, Bare<Rider>>);
   const Tree& tree = *static_cast<const Tree*>(stage.tree);
+  if constexpr (is_flat_tree<Tree> && (std::is_void_v<Rider> || is_plain_tree<Tree>)) {
+    const auto* of_one_row = reinterpret_cast<const void*>(&one_row_kernel<Bare<Tree>, Bare<Outputs>>);
+    OneRowParameters<Tree, count> given{{}, {}, tree};
+    if (try_one_row(stage, of_one_row, &given, given.table, given.table.slots, given.plan)) return;
+  }
   FusedParameters<Tree, count, Rider> given{{}, {}, {}, tree, {}};
   FusedParts parts[1 + Riders<Rider>::count] = {{&given.table, given.table.slots, given.grids, given.products}};
   if constexpr (!std::is_void_v<Rider>) {

@@ -270,8 +270,11 @@ SINTER_DEVICE_FN void multiply_patch(const Layout& layout, const Slot* slots, co
   if constexpr (!std::same_as<Right, QuantizedValue>) {
     Strip<Right, width, width> right(plan.right, weights, columns, 0, step);
     add_turns(sums, left, right, depth, step);
+  } else if (plan.right.is_wide && plan.right.is_across) {
+    QuantizedStrip<Computed<T>, width, true> right(plan, weights, columns, step);
+    add_turns(sums, left, right, depth, step);
   } else if (plan.right.is_wide) {
-    QuantizedStrip<Computed<T>, width> right(plan, weights, columns, step);
+    QuantizedStrip<Computed<T>, width, false> right(plan, weights, columns, step);
     add_turns(sums, left, right, depth, step);
   } else {
     const Index rows_apart = plan.left.line_stride * (1 << patch.spacing_bits);

@@ -47,18 +47,18 @@ struct QuantizedVector {
 
 /// A Strip of quantised weights whose vectors are aligned. Rows are padded to whole groups, so a vector that begins in
 /// the weights can always be loaded whole.
-template <class Scale, int Width>
+template <class Scale, int Width, bool IsAcross>
 class QuantizedStrip {
  public:
   SINTER_DEVICE_FN QuantizedStrip(const ProductPlan& plan, const QuantizedValue* first, int lines, int step)
       : plan_(plan), next_(first), lines_(lines), step_(step) {}
 
-  SINTER_DEVICE_FN bool is_across() const { return plan_.right.is_across; }
+  SINTER_DEVICE_FN static bool is_across() { return IsAcross; }
 
   /// `depth` is what is left from here.
   SINTER_DEVICE_FN void load_turn(int depth) {
-    const int count = is_across() ? depth : lines_;
-    const Index apart = is_across() ? plan_.right.depth_stride : plan_.right.line_stride;
+    const int count = IsAcross ? depth : lines_;
+    const Index apart = IsAcross ? plan_.right.depth_stride : plan_.right.line_stride;
     const Scale* scale = scale_of<Scale>(plan_.scales, next_);
 #pragma unroll
     for (int i = 0; i < Width; ++i) {
@@ -68,7 +68,7 @@ class QuantizedStrip {
     next_ += step_ * plan_.right.depth_stride;
   }
 
-  template <class T, bool IsAcross>
+  template <class T, bool>
   SINTER_DEVICE_FN Scale factor(int line, int depth) const {
     return IsAcross ? vectors_[depth].template factor<T>(line) : vectors_[line].template factor<T>(depth);
   }

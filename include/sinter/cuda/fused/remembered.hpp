@@ -13,14 +13,14 @@ class ChoiceKey {
     const Fusion<Cuda>& fusion = *stage.fusion;
     add(settings);
     add({static_cast<int>(fusion.ending), fusion.work.instructions, fusion.work.folds, fusion.other_launches,
-         fusion.has_extreme_factor, fusion.most_held_levels, fusion.rides});
+         fusion.has_extreme_factor, fusion.most_held_levels, fusion.rides, fusion.is_flat});
     add(stage.shape);
     for (const OperandList& operands : {stage.operands, stage.targets}) {
       for (const Operand& operand : operands) add(operand);
     }
     for (const ProductSlots& product : fusion.products) {
       add({product.depth, product.columns, product.level, product.scope, product.left_is_vector, product.same_as,
-           product.is_needed});
+           product.same_left_as, product.is_needed});
       for (const FactorSlots& factor : {product.left, product.right})
         add({factor.first, factor.own, factor.element_size, factor.launches, factor.work.instructions,
              factor.work.folds, factor.scales.group});

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "sinter/core/process_state.hpp"
+#include "sinter/cuda/fused/one_row_plan.hpp"
 #include "sinter/cuda/fused/remembered.hpp"
 #include "sinter/cuda/fused/tiling.hpp"
 #include "sinter/lower/report.hpp"
@@ -175,6 +176,7 @@ inline double cycles_saved(const FusedProblem& problem, const Replaced& replaced
                                : replaced.launches > 1 || shares_launch ? "it saves a launch"
                                                                         : own_reason;
     if (reason == nullptr) break;
+    if (OneRowPlan plan; levels == fusion.levels() && plan_one_row(problem, plan)) return {levels, reason};
     refusal = "too large for our kernel";
     // Quantised weights are there to save memory, so a few rows never make a copy of them.
     const bool is_needed = is_forced || (levels == 0 && has_few_rows(problem) && reads_quantized(fusion));

@@ -111,6 +111,7 @@ TEST_CASE("quantised weights on the right of a product, in both orientations") {
   trials("quantised float weights", check_linear<float>);
   trials("quantised double weights", check_linear<double>);
   trials("quantised bfloat16 weights", check_linear<bfloat16>);
+  trials("quantised float16 weights", check_linear<float16>);
 }
 
 TEST_CASE("quantised weights on the left of a product") {
@@ -162,6 +163,71 @@ TEST_CASE("tiny and huge numbers in a product of quantised weights") {
   const auto small = quantize(full<float>({5, 64}, 0x1p-10, device));
   check_close(linear(full<float>({1, 64}, 0x1p125, device), small), Values(5, 0x1p121));
   check_close(linear(full<float>({1, 64}, 0x1p-40, device), small * 0x1p50), Values(5, 64));
+}
+
+/// The three products of a decoder's layer, for one row. `store` gives weights, and `seen` what a product reads in
+/// them.
+template <class T>
+void check_decoder_products(Dice& dice, Index inputs, Index outputs, const auto& store, const auto& seen) {
+  INFO(inputs, " -> ", outputs);
+  const Values x = uneven_numbers<T>(dice, inputs);
+  const Values g = uneven_numbers<T>(dice, inputs);
+  const Values residual = uneven_numbers<T>(dice, outputs);
+  const Values w = uneven_numbers<T>(dice, outputs * inputs);
+  const Values v = uneven_numbers<T>(dice, outputs * inputs);
+
+  double squares = 0;
+  for (const double element : x) squares += element * element;
+  Values h;
+  for (std::size_t k = 0; k < x.size(); ++k)
+    h.push_back(x[k] / std::sqrt(squares / static_cast<double>(inputs) + 0.25) * g[k]);
+  const auto product = [&](const Values& row, const Values& weights) {
+    Values sums(residual.size());
+    for (std::size_t i = 0; i < weights.size(); ++i) sums[i / row.size()] += row[i % row.size()] * weights[i];
+    return sums;
+  };
+  const Values projected = product(rounded_to<T>(h), seen(w, inputs));
+  Values gated = product(rounded_to<T>(h), seen(v, inputs));
+  Values added = product(x, seen(w, inputs));
+  for (std::size_t n = 0; n < residual.size(); ++n) {
+    gated[n] *= projected[n] / (1 + std::exp(-projected[n]));
+    added[n] += residual[n];
+  }
+
+  const auto check = [](const auto& y, const Values& expected) {
+    check_close(y, expected, detail::Half<T> ? 0x1p-7 : 2e-5);
+#ifdef __CUDACC__
+    const std::string plan = explain(y);
+    INFO(plan);
+    if (detail::cuda::product_side() != detail::cuda::ProductSide::cublas)
+      CHECK_EQ(plan.find("2. "), std::string::npos);
+#endif
+  };
+  const Tensor row = tensor_of<T>(x, 1, inputs);
+  const auto normed = rms_norm(row, tensor_of<T>(g, inputs), 0.25);
+  const auto first = store(tensor_of<T>(w, outputs, inputs));
+  const auto second = store(tensor_of<T>(v, outputs, inputs));
+  check(linear(normed, first), projected);
+  check(tensor_of<T>(residual, 1, outputs) + linear(row, first), added);
+  check(silu(linear(normed, first)) * linear(normed, second), gated);
+}
+
+TEST_CASE("each product of a decoder is one launch, with what stands around it") {
+  Dice dice(4);
+  const auto as_stored = [](const auto& w) { return w; };
+  const auto exactly = [](const Values& w, Index /*inputs*/) { return w; };
+  const auto narrowed = [](const auto& w) { return cast<float>(eval(cast<bfloat16>(w))); };
+  const auto rounded = [](const Values& w, Index /*inputs*/) { return rounded_to<bfloat16>(w); };
+  const auto in_8_bits = [](const auto& w) { return quantize(w); };
+  const auto quantized = [](const Values& w, Index inputs) { return plain_quantized<float>(w, inputs, 32); };
+  // The last two take more than one round of loads, and the very last leaves part of a block idle.
+  constexpr std::pair<Index, Index> layers[] = {{64, 64}, {576, 96}, {1536, 16}, {3104, 259}};
+  for (const std::pair<Index, Index>& layer : layers) {
+    check_decoder_products<float>(dice, layer.first, layer.second, as_stored, exactly);
+    check_decoder_products<bfloat16>(dice, layer.first, layer.second, as_stored, exactly);
+    check_decoder_products<float>(dice, layer.first, layer.second, narrowed, rounded);
+    check_decoder_products<float>(dice, layer.first, layer.second, in_8_bits, quantized);
+  }
 }
 
 TEST_CASE("a few rows make no copy of quantised weights") {
