@@ -19,9 +19,12 @@ from machine_code import disassemble, loads_in_flight
 ARCHITECTURES = (75, 90, 120)
 # Of any one kernel of each kind. Other kinds have 32.
 MOST_REGISTERS = {
+    "attention": 255,
+    "attention_gradients": 255,
     "fused": 192,
     "map": 64,
     "one_row": 128,
+    "prepare_attention": 64,
     "reduce": 128,
     "row_in_passes": 64,
     "row_in_registers": 64,
@@ -43,6 +46,7 @@ FEWEST_LOADS = [
 
 MODULE = re.compile(rb"\.version \d+\.\d+\s+\.target sm_\d+[^\0]*")
 FUNCTION = re.compile(r"^(?:\.\w+ )*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?(\w+)", re.MULTILINE)
+ATTENTION = re.compile(r"^(?:\.\w+ )*\.entry \w*\dattention_.*?^}", re.MULTILINE | re.DOTALL)
 DIVISION = re.compile(r"\b(?:div|rem)\.[su]64\b")
 KERNEL = re.compile(r"_ZN6sinter\w*?\d([a-z_]+)_kernel")
 USAGE = re.compile(r"Compiling entry function '(\w+)'.*?Used (\d+) registers", re.DOTALL)
@@ -60,10 +64,11 @@ def dividing_functions(ptx: str) -> list[str]:
 
 def assemble(ptxas: str, ptx: str, architecture: int, cubin: Path) -> str:
     """What ptxas says of a module. One run of the front end serves all architectures, so sm_75 gets the plain minimum
-    and maximum in place of those that keep NaN, and rounding to float16 in place of bfloat16: it lacks both."""
+    and maximum in place of those that keep NaN, and rounding to float16 in place of bfloat16: it lacks both.
+    Attention has other code for it, which is left out here."""
     if architecture < 80:
         ptx = re.sub(r"\.target sm_\d+", f".target sm_{architecture}", ptx).replace(".NaN.", ".")
-        ptx = ptx.replace("cvt.rn.bf16.f32", "cvt.rn.f16.f32")
+        ptx = ATTENTION.sub("", ptx.replace("cvt.rn.bf16.f32", "cvt.rn.f16.f32"))
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as source:
         source.write(ptx)
         source.flush()
@@ -75,7 +80,7 @@ def assemble(ptxas: str, ptx: str, architecture: int, cubin: Path) -> str:
 
 
 def span(numbers: list[int]) -> str:
-    return " to ".join(map(str, sorted({min(numbers), max(numbers)})))
+    return " to ".join(map(str, sorted({min(numbers), max(numbers)}))) if numbers else ""
 
 
 def check_loads(cubins: list[Path]) -> list[str]:
@@ -116,7 +121,7 @@ def main(folder: Path) -> int:
                     problems.append(f"sm_{architecture}: {used} registers in {name}")
 
     rows = [
-        [f"`{kind}`", str(len(counts[ARCHITECTURES[0]]))] + [span(list(used.values())) for used in counts.values()]
+        [f"`{kind}`", str(len(counts[90]))] + [span(list(counts[number].values())) for number in ARCHITECTURES]
         for kind, counts in sorted(registers.items())
     ]
     print(markdown_table(["Kernel", "Instances", *(f"sm_{number}" for number in ARCHITECTURES)], rows), end="\n\n")

@@ -183,20 +183,6 @@ void measure_batched(const Sizes& sizes, bool has_sides) {
   measure(entry);
 }
 
-void measure_attention(Index batch, Index heads, Index length, Index width) {
-  if (!begin_part("attention", {batch, heads, length, width})) return;
-  const Floats<4> permuted = permute<0, 2, 1, 3>(input(1, batch, length, heads, width));
-  const Floats<4> packed = clone(permuted);
-  const Floats<4> y = empty<float>(packed.shape(), gpu);
-  const Tensor mask = input(2, batch, 1, 1, length) > -0.6;
-  const auto run = [&](const char* name, int launches, const Floats<4>& x) {
-    const Contender contender{fused_name, [&] { y.assign(attention(x, x, x, mask)); }};
-    measure({name, {batch, heads, length, width}, launches, 0, y.data(), y.numel(), {contender}});
-  };
-  run("masked attention", 3, packed);
-  run("masked attention, permuted heads", 4, permuted);
-}
-
 void measure_products(Scale scale) {
   for (const auto& [measure_layer, all_sizes] : families) {
     for (const Sizes& sizes : all_sizes) {
@@ -208,11 +194,10 @@ void measure_products(Scale scale) {
   if (scale != Scale::tiny) {
     for (const Sizes& sizes : {Sizes{1024, 8, 8, 8}, Sizes{256, 16, 16, 16}}) measure_batched(sizes, true);
   }
-  if (scale != Scale::timed) return measure_attention(2, 4, 32, 16);
+  if (scale != Scale::timed) return;
   for (const Sizes& sizes :
        {Sizes{1, 4096, 4096, 4096}, Sizes{1, 65536, 1024, 16}, Sizes{1, 1, 8192, 8192}, Sizes{384, 128, 64, 128}})
     measure_batched(sizes, false);
-  measure_attention(32, 12, 128, 32);
 }
 
 const Suite products(measure_products);

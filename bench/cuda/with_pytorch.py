@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Work = Callable[[], Tensor | None]
 
@@ -88,11 +89,36 @@ def batched_work(batches: int, rows: int, inputs: int, outputs: int) -> Work:
     return lambda: x @ w.mT
 
 
-def attention_work(name: str, batch: int, heads: int, length: int, width: int) -> Work:
+def masked_attention_work(name: str, batch: int, heads: int, length: int, width: int) -> Work:
     permuted = values(1, batch, length, heads, width).permute(0, 2, 1, 3)
     x = permuted if "permuted" in name else permuted.contiguous()
     mask = values(2, batch, 1, 1, length) > -0.6
     return lambda: functional.scaled_dot_product_attention(x, x, x, mask)
+
+
+def attention_work(name: str, batch: int, heads: int, length: int, width: int) -> Work:
+    """On a GPU: the memory-efficient kernel in float, and the flash kernel in bfloat16."""
+    is_half, has_gradients = "bfloat16" in name, name.endswith("gradients")
+    dtype = torch.bfloat16 if is_half else torch.float32
+    q, k, v = (values(seed, batch, heads, length, width).to(dtype).requires_grad_(has_gradients) for seed in (1, 2, 3))
+    backend = SDPBackend.FLASH_ATTENTION if is_half or not q.is_cuda else SDPBackend.EFFICIENT_ATTENTION
+
+    def work() -> Tensor | None:
+        # Before Ampere there is no flash kernel.
+        with torch.set_grad_enabled(has_gradients), sdpa_kernel([backend, SDPBackend.MATH]):
+            y = functional.scaled_dot_product_attention(q, k, v, is_causal=name.startswith("causal"))
+            if has_gradients:
+                torch.autograd.grad(y.sum(), (q, k, v))
+        return None if is_half or has_gradients else y
+
+    return work
+
+
+def decoding_work(batch: int, heads: int, length: int, width: int) -> Work:
+    """A group's heads stand as the queries of one, which the fused kernels take."""
+    q = values(1, batch, heads // 4, 4, width)
+    k, v = (values(seed, batch, heads // 4, length, width) for seed in (2, 3))
+    return lambda: functional.scaled_dot_product_attention(q, k, v)
 
 
 def two_layer_work(batch: int, inputs: int, hidden: int, outputs: int) -> Work:
@@ -153,6 +179,10 @@ def work_of(name: str, sizes: list[int]) -> Work:
     if name.startswith(("encoder step", "tiny MLP step")):
         return training_work(name, *sizes)
     if name.startswith("masked attention"):
+        return masked_attention_work(name, *sizes)
+    if name == "attention of one query":
+        return decoding_work(*sizes)
+    if "attention" in name:
         return attention_work(name, *sizes)
     if name == "batched matmul":
         return batched_work(*sizes)

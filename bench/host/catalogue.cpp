@@ -78,6 +78,9 @@ std::vector<Case> catalogue() {
   computing("batched matmul", product_flops, {{256, 16, 16, 16}, {48, 128, 64, 128}});
   computing("attention", attention_flops, {{1, 12, 32, 32}, {1, 8, 1024, 64}, {8, 12, 128, 32}});
   last_grows();
+  computing("attention", attention_flops, {{4, 8, 128, 64}, {1, 2, 8192, 64}});
+  computing("attention backward", [](const Sizes& sizes) { return 2.5 * attention_flops(sizes); },
+            {{4, 8, 128, 64}, {1, 8, 1024, 64}, {1, 2, 8192, 64}});
 
   computing("two-layer step", training_flops, {{64, 1000, 100, 10}});
   computing("encoder step", training_flops, {{64, 2048, 256, 64}});

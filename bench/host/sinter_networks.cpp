@@ -1,4 +1,4 @@
-// The cases that run a whole network.
+// The cases that run a whole network, or a backward pass.
 
 #include <memory>
 
@@ -32,12 +32,29 @@ Run minilm(Index sentences, Index tokens) {
   return {timing([=] { model->encode(); }), [=] { return model->encode().to_vector(); }};
 }
 
+/// Only the backward pass is on the clock. The result is the gradient of the keys.
+Run attention_backward(const std::vector<Index>& s) {
+  using namespace sinter;
+  const auto heads = [&](int seed) { return input(seed, 1, s[0], s[1], s[2], s[3]); };
+  const Variable q = parameter(heads(1)), k = parameter(heads(2)), v = parameter(heads(3));
+  const auto seconds_for = [=, cotangent = heads(4)](Index steps) {
+    double seconds = 0;
+    for (Index step = 0; step < steps; ++step) {
+      for (const auto& leaf : {q, k, v}) detail::trainable_of(leaf)->clear_gradient();
+      seconds += timing([loss = eval(sum(attention(q, k, v) * cotangent))] { loss.backward(); })(1);
+    }
+    return seconds;
+  };
+  return {seconds_for, [=] { return seconds_for(1), k.grad().to_vector(); }};
+}
+
 }  // namespace
 
 Run sinter_network_case(const Case& task, bool is_stepwise) {
   const std::vector<Index>& s = task.sizes;
   if (task.name == "two-layer step") return is_stepwise ? two_layer_step(s, stepwise) : two_layer_step(s, fused);
   if (is_stepwise) return {};
+  if (task.name == "attention backward") return attention_backward(s);
   if (task.name == "encoder step") return training(s, [s](double dropout) { return encoder(s, dropout, Host{}); });
   if (task.name == "tiny MLP step") return training(s, [s](double /*dropout*/) { return tiny_mlp(s, Host{}); });
   return task.name == "MiniLM" ? minilm(s[0], s[1]) : Run{};

@@ -86,6 +86,7 @@ void add_modes(std::vector<Contender>& contenders, const std::string& program, c
   for (const auto& [column, mode] : {std::pair{Column::eager, "eager"}, std::pair{Column::compiled, "compiled"}}) {
     const auto prepare = [python, blas, mode = std::string(mode)](const Case& task, int threads) {
       if (!blas.empty() && task.flops == 0 && task.sizes.size() == 2) return Run{};
+      if (mode == "compiled" && task.name.ends_with("backward")) return Run{};
       const std::string slot = mode + "|" + std::to_string(threads);
       python->ask<char>("prepare|" + slot + "|" + task.name + "|" + task.sizes_text());
       return Run{[=](Index steps) { return python->ask<double>("time|" + slot + "|" + std::to_string(steps))[0]; },

@@ -90,6 +90,17 @@ def attention_work(is_compiled: bool, *sizes: int) -> Work:
     return either(is_compiled, lambda: functional.scaled_dot_product_attention(q, k, v))
 
 
+def attention_backward_work(*sizes: int) -> Work:
+    q, k, v = (values(seed, *sizes).requires_grad_() for seed in (1, 2, 3))
+    with torch.enable_grad():
+        loss = (functional.scaled_dot_product_attention(q, k, v) * values(4, *sizes)).sum()
+
+    def step() -> Tensor:
+        return torch.autograd.grad(loss, (q, k, v), retain_graph=True)[1]
+
+    return Work(step, step)
+
+
 def two_layer_work(is_compiled: bool, batch: int, inputs: int, hidden: int, outputs: int) -> Work:
     x, y = values(1, batch, inputs), values(2, batch, outputs)
     w1, w2 = values(3, inputs, hidden, scale=0.1), values(4, hidden, outputs, scale=0.1)
@@ -177,6 +188,8 @@ def work_of(is_compiled: bool, name: str, sizes: list[int]) -> Work:
         return two_layer_work(is_compiled, *sizes)
     if name.endswith(" step"):
         return training_work(is_compiled, name, *sizes)
+    if name == "attention backward":
+        return attention_backward_work(*sizes)
     if name == "attention":
         return attention_work(is_compiled, *sizes)
     return (matrix_work if len(sizes) == 2 else product_work)(is_compiled, name, *sizes)

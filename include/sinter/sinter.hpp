@@ -17,12 +17,14 @@
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
 #include "sinter/ops/misspellings.hpp"
+#include "sinter/ops/rows.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
 #include "sinter/stages/quantize.hpp"
 #include "sinter/stages/rope.hpp"
 
 #ifdef __CUDACC__
+#include "sinter/cuda/attention/launch.hpp"
 #include "sinter/cuda/backend.hpp"
 #include "sinter/cuda/index_copy.hpp"
 #include "sinter/cuda/multinomial.hpp"

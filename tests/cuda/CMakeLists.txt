@@ -4,6 +4,11 @@ if(TARGET cuda.kernels.cuda AND CMAKE_CUDA_ARCHITECTURES STREQUAL "90-virtual")
   set_target_properties(cuda.kernels.cuda PROPERTIES CUDA_ARCHITECTURES 90)
 endif()
 
+sinter_add_test(cuda.turing.cuda turing_test.cu cuda HEADERS_ONLY ENVIRONMENT GPUSIM_DEVICES=75)
+if(TARGET cuda.turing.cuda)
+  set_target_properties(cuda.turing.cuda PROPERTIES CUDA_ARCHITECTURES 75)
+endif()
+
 # It replaces a function of the CUDA runtime inside Sinter's headers.
 sinter_add_test(cuda.graph.cuda graph_test.cu cuda HEADERS_ONLY)
 

@@ -249,12 +249,12 @@ TEST_CASE_FIXTURE(Operands, "what is one stage") {
   static_assert(stage_count<decltype(x - mean<0>(x))> == 2);
 }
 
-TEST_CASE_FIXTURE(Operands, "attention is three stages, and four where a GPU walks permuted heads") {
+TEST_CASE_FIXTURE(Operands, "attention runs as one stage, whatever the layout of its heads") {
   const Tensor keep = ones<bool>({8, 8}, device);
   const Tensor heads = reshape(x, {2, 8, 8, 64});
-  check_plan<3>(attention(heads, heads, heads, keep), "masked_softmax");
+  check_plan<3>(attention(heads, heads, heads, keep), "fused attention(a, a, a, where(b,", 1);
   const Tensor permuted = transpose<1, 2>(heads);
-  check_plan<3>(attention(permuted, permuted, permuted, keep), "masked_softmax", on_cuda ? 4 : 3);
+  check_plan<3>(attention(permuted, permuted, permuted, keep), "fused attention", 1);
 }
 
 TEST_CASE("equal stages run once") {

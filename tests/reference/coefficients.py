@@ -1,4 +1,4 @@
-"""Derive the polynomial coefficients of include/sinter/core/math/ and philox.hpp.
+"""Derive the polynomial coefficients of include/sinter/core/math/, philox.hpp and host/attention/loops.hpp.
 
 Needs NumPy and mpmath. Each fit is printed with its largest weighted error, lowest power first.
 """
@@ -114,13 +114,14 @@ def log_series(z: Any) -> Any:
 
 
 def problems() -> list[Problem]:
-    """List every fit. Those of sigmoid and cos leave out a leading coefficient of 1."""
+    """List every fit. Those of sigmoid, decay_block and cos leave out a leading coefficient of 1."""
     single, double = np.float32, np.float64
     reduced, squared_s = (-0.3467, 0.3467), (0, 0.02944)
     return [
         Problem("exp", single, reduced, (4, 0), exp_curvature, lambda r: r * r / abs(mp.expm1(r))),
         Problem("exp", double, reduced, (10, 0), exp_curvature, lambda r: r * r / abs(mp.expm1(r))),
         Problem("sigmoid", single, reduced, (4, 0), lambda r: mp.expm1(r) / r, lambda r: abs(r) / mp.exp(r)),
+        Problem("decay_block", single, (-0.5, 0.5), (4, 0), lambda f: (2**f - 1) / f, lambda f: abs(f) / 2**f),
         Problem("log", single, squared_s, (2, 0), log_series, lambda z: z / 2),
         Problem("log", double, squared_s, (6, 0), log_series, lambda z: z / 2),
         Problem("tanh", single, (0, 81), (4, 4), over_root(mp.tanh)),

@@ -36,7 +36,7 @@ if(reason)
   set(report_options --no-gpu "${reason}")
 else()
   sinter_add_program(sinter-gpu-cases "${folder}/main.cu" cuda HEADERS_ONLY)
-  target_sources(sinter-gpu-cases PRIVATE
+  target_sources(sinter-gpu-cases PRIVATE "${folder}/attention.cu"
     "${folder}/measure.cu" "${folder}/products.cu" "${folder}/stages.cu" "${folder}/steps.cu" "${folder}/peers.cu")
   set(program $<TARGET_FILE:sinter-gpu-cases>)
   set(report_options --program ${program})

@@ -129,14 +129,16 @@ auto trace(Recording<Device>& recording, const N& node, [[maybe_unused]] History
 
 /// Has an entry keep all that a node reads.
 template <class N>
-void save_all([[maybe_unused]] Entry& entry, [[maybe_unused]] const N& node) {
+void save_all([[maybe_unused]] Entry& entry, [[maybe_unused]] const N& node,
+              [[maybe_unused]] const char* operation = "an elementwise operation") {
   if constexpr (N::kind == Kind::leaf) {
     require_fresh(node);
-    entry.save(node.storage, "an elementwise operation", node.extents.dims());
-  } else if constexpr (NodeWith<N, Random>) {
-    entry.save(node.op.replay_state());
+    entry.save(node.storage, operation, node.extents.dims());
   } else if constexpr (N::reference_count != 0) {
-    for_each_child(node, [&](const auto& child) { save_all(entry, child); });
+    if constexpr (references_of<typename N::op_type> > 0) {
+      for (Counted* storage : node.op.references) entry.save(static_cast<Storage*>(storage));
+    }
+    for_each_child(node, [&](const auto& child) { save_all(entry, child, operation); });
   }
 }
 

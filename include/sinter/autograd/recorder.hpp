@@ -3,6 +3,7 @@
 #include "sinter/autograd/attention_rule.hpp"
 #include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/autograd/norm_rules.hpp"
+#include "sinter/autograd/product_rules.hpp"
 #include "sinter/autograd/reduction_rules.hpp"
 #include "sinter/core/float_mode.hpp"
 

@@ -33,7 +33,8 @@ Recorded<Value, Device> recorded(const Value& value, History<Device>* history) {
 ///
 ///   static Recorded<...> record(Recording<Device>&, const N& node)
 ///
-/// autograd/formula_rule.hpp has the primary template.
+/// One that `chooses_layout` runs its operation itself, and its `record<IsRowMajor>` is told whether users may see the
+/// value as it lies. autograd/formula_rule.hpp has the primary template.
 template <class Op>
 struct Derivative;
 
@@ -85,9 +86,9 @@ class Recording {
     } else if constexpr (IsRecordedInRuns<N>) {
       return Derivative<typename N::op_type>::template record<WillBeStored>(*this, node);
     } else if constexpr (IsStage<N>::value) {
-      using Result = decltype(Derivative<typename N::op_type>::record(*this, node));
+      using Result = decltype(record_stage<WillBeStored>(node));
       if (const void* earlier = recall(&node, Use::recorded)) return *static_cast<const Result*>(earlier);
-      const Result result = Derivative<typename N::op_type>::record(*this, node);
+      const Result result = record_stage<WillBeStored>(node);
       remember(&node, Use::recorded, &result, sizeof result, alignof(Result));
       return result;
     } else {
@@ -159,6 +160,16 @@ class Recording {
     Use use;
     PlainCopy result;
   };
+
+  template <bool WillBeStored, class N>
+  auto record_stage(const N& node) {
+    using Rule = Derivative<typename N::op_type>;
+    if constexpr (requires { Rule::chooses_layout; }) {
+      return Rule::template record<WillBeStored>(*this, node);
+    } else {
+      return Rule::record(*this, node);
+    }
+  }
 
   template <class T, int Rank>
   [[gnu::noinline]] Leaf<T, Rank, Device> compute(const Job<T, Rank, Device>& job, const Shape<Rank>& shape) {

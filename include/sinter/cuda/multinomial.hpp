@@ -13,7 +13,7 @@ template <class Device>
 __global__ void __launch_bounds__(block_threads) check_draws_kernel(Index* draws, Index rows, IndexFault* fault) {
   const Index row = Index{blockIdx.x} * block_threads + threadIdx.x;
   if (row >= rows || draws[row] >= 0) return;
-  report_bad_weights(fault, row, draws[row]);
+  report_bad_index(fault, row, draws[row], BadElement::weights);
   draws[row] = 0;
 }
 

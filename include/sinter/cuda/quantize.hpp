@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(block_threads)
   Index place = Index{blockIdx.x} * block_threads + threadIdx.x;
   if (place >= count || math::isfinite(scales[place])) return;
   groups_in_row.split(place);
-  report_bad_weights(fault, place, weight_not_finite);
+  report_bad_index(fault, place, weight_not_finite, BadElement::weights);
 }
 
 }  // namespace cuda

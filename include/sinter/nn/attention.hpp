@@ -5,18 +5,43 @@
 
 #include "sinter/nn/layers.hpp"
 
-namespace sinter::nn {
+namespace sinter {
+namespace detail {
 
-/// `mha(q, k, v[, mask][, causal])` on [batch, length, width]. True keeps, in a mask that broadcasts to [queries,
-/// keys], [batch, queries, keys] or [batch, heads, queries, keys].
+struct MultiheadOptions {
+  /// Of the attention's weights, in training.
+  double dropout = 0;
+};
+
+template <class Mask>
+struct KeyMask {
+  Mask keeps;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// A padding mask for MultiheadAttention: [batch, keys], and true keeps. As a plain mask, two axes mean [queries,
+/// keys].
+template <detail::TensorLike Mask>
+auto key_mask(const Mask& keeps) {
+  static_assert(Mask::rank >= 1, "sinter: key_mask takes [batch, keys]; add axes with unsqueeze");
+  return detail::KeyMask<detail::TensorOf<Mask>>{sinter::eval(sinter::detach(keeps))};
+}
+
+/// `mha(q, k, v, options...)` on [batch, length, width], with the options of `attention` and `key_mask`. A mask or a
+/// bias broadcasts to [queries, keys], [batch, queries, keys] or [batch, heads, queries, keys].
 template <class T = float, class Device = Host>
 class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
  public:
   /// It evaluates them itself, once where they are equal.
   static constexpr bool takes_expressions = true;
 
-  MultiheadAttention(Index width, Index heads, Device device = {})
-      : out_proj(checked_width(width, heads), width, device), heads_(heads) {
+  MultiheadAttention(Index width, Index heads, Device device = {}, detail::MultiheadOptions options = {})
+      : out_proj(checked_width(width, heads), width, device),
+        heads_(heads),
+        dropout_(detail::checked_probability(options.dropout)) {
     const double xavier_bound = detail::math::sqrt(6.0 / static_cast<double>(4 * width));
     in_proj_weight = detail::uniform_within<T>(xavier_bound, Shape<2>{{3 * width, width}}, device);
     in_proj_bias = zeros<T>({3 * width}, device);
@@ -51,7 +76,10 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
   void visit(auto& visitor) {
     visitor("in_proj_weight", in_proj_weight), visitor("in_proj_bias", in_proj_bias), visitor("out_proj", out_proj);
   }
-  std::string settings() const { return detail::text({"embed_dim=", width(), ", num_heads=", heads_}); }
+  std::string settings() const {
+    return detail::text(
+        {"embed_dim=", width(), ", num_heads=", heads_, dropout_ > 0 ? detail::text({", dropout=", dropout_}) : ""});
+  }
 
   /// [3 * width, width]: the rows for queries, keys and values.
   Parameter<T, 2, Device> in_proj_weight;
@@ -93,16 +121,35 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
     return sinter::slice<-1>(projections, which * width(), (which + 1) * width());
   }
 
-  /// A mask for each example holds for all its heads.
+  /// What is given for each example holds for all its heads.
+  template <int Rank, class X>
+  static auto scores_for_heads(const X& x) {
+    if constexpr (X::rank == Rank && Rank > 2) {
+      return sinter::unsqueeze<-3>(x);
+    } else {
+      return x;
+    }
+  }
+
   template <int Rank, class Option>
   static auto for_heads(const Option& option) {
-    if constexpr (!detail::TensorLike<Option>) {
-      return option;
-    } else if constexpr (Option::rank == Rank && Rank > 2) {
-      return sinter::unsqueeze<-3>(sinter::eval(sinter::detach(option)));
+    constexpr detail::Setting setting = detail::setting_of<Option>();
+    static_assert(setting != detail::Setting::dropout,
+                  "sinter: MultiheadAttention drops weights by itself, in training; construct it with {.dropout = p}");
+    if constexpr (setting == detail::Setting::mask) {
+      return scores_for_heads<Rank>(sinter::eval(sinter::detach(option)));
+    } else if constexpr (setting == detail::Setting::bias) {
+      return sinter::biased_by(scores_for_heads<Rank>(option.value));
+    } else if constexpr (setting == detail::Setting::key_count) {
+      return sinter::key_count(sinter::unsqueeze<-1>(option.value));
     } else {
-      return sinter::eval(sinter::detach(option));
+      return option;
     }
+  }
+
+  template <int Rank, class Mask>
+  static auto for_heads(const detail::KeyMask<Mask>& option) {
+    return sinter::unsqueeze<-2>(sinter::unsqueeze<-2>(option.keeps));
   }
 
   /// [..., length, width] as [..., heads, length, width / heads].
@@ -117,7 +164,8 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
 
   template <class X, class... Options>
   auto attend(const X& q, const X& k, const X& v, const Options&... options) const {
-    auto mixed = sinter::transpose<-3, -2>(sinter::attention(split(q), split(k), split(v), options...));
+    const auto dropout = sinter::dropped(this->is_training() ? dropout_ : 0);
+    auto mixed = sinter::transpose<-3, -2>(sinter::attention(split(q), split(k), split(v), dropout, options...));
     Shape<X::rank> shape;
     for (int axis = 0; axis < X::rank - 1; ++axis) shape.values[axis] = mixed.shape().values[axis];
     shape.values[X::rank - 1] = width();
@@ -125,6 +173,8 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
   }
 
   Index heads_;
+  double dropout_;
 };
 
-}  // namespace sinter::nn
+}  // namespace nn
+}  // namespace sinter

@@ -63,34 +63,6 @@ struct Softmax {
   }
 };
 
-/// A softmax in which a row of nothing but -infinity gives zeros instead of NaN.
-struct MaskedSoftmax : Softmax {
-  static constexpr const char* name = "masked_softmax";
-
-  struct ZeroIfAllMasked {
-    template <class T>
-    SINTER_FN T operator()(T largest) const {
-      return math::select(largest == math::lowest<T>(), T(0), largest);
-    }
-  };
-  struct InverseOrZero {
-    template <class T>
-    SINTER_FN T operator()(T total) const {
-      return math::select(total == T(0), T(0), T(1) / total);
-    }
-  };
-
-  template <class T>
-  static auto over_row(row::Row<0, T> x) {
-    const auto largest = row::reduce<LargestNumber<T>>(x);
-    const auto shift = row::once(row::apply(ZeroIfAllMasked{}, largest));
-    const auto powers = row::keep(row::apply(ShiftedExp{}, x, shift));
-    const auto total = row::reduce<SumOfPowers<T>>(powers);
-    const auto scale = row::once(row::apply(InverseOrZero{}, total));
-    return row::program(largest, shift, powers, total, scale, powers * scale);
-  }
-};
-
 struct LogSoftmax {
   static constexpr Kind kind = Kind::row;
   static constexpr const char* name = "log_softmax";

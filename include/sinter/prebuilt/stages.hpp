@@ -1,7 +1,7 @@
 #pragma once
 
 // What sinter::prebuilt holds of sinter/sinter.hpp: planning, products, each device's runtime, and the kernels of the
-// factories and the named row operations.
+// factories, the named row operations and attention.
 
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
@@ -11,6 +11,7 @@
 #include "sinter/prebuilt/switches.hpp"
 
 #ifdef __CUDACC__
+#include "sinter/cuda/attention/launch.hpp"
 #include "sinter/cuda/backend.hpp"
 #include "sinter/cuda/scan.hpp"
 #endif
@@ -22,6 +23,10 @@ template <class T, class Device, class Op, class... Parameters>
 using RowTreeOf =
     typename BoundRows<Device,
                        Node<Op, T, 1, Device, Leaf<T, 1, Device>, Repeat<Leaf<T, 1, Device>, Parameters>...>>::Tree;
+
+/// The kernel tree of an attention whose mask is in memory.
+template <class T, class C = Computed<T>>
+using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where, Input<bool>, Literal<C>, Literal<C>>>;
 
 }  // namespace sinter::detail
 
@@ -47,11 +52,6 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, fill<T, Device>)                                                       \
   SINTER_FUNCTION(instance, fill_at_random<Uniform<T>, T, Device>)                                 \
   SINTER_FUNCTION(instance, fill_at_random<Normal<T>, T, Device>)                                  \
-  SINTER_FUNCTION(instance, attend_in_stages<T, Device>)                                           \
-  SINTER_FUNCTION(instance, with_weighing<T, false, false, Device>)                                \
-  SINTER_FUNCTION(instance, with_weighing<T, false, true, Device>)                                 \
-  SINTER_FUNCTION(instance, with_weighing<T, true, false, Device>)                                 \
-  SINTER_FUNCTION(instance, with_weighing<T, true, true, Device>)                                  \
   SINTER_FUNCTION(instance, Stages<Device>::map<Input<T>, Pack<T>>)                                \
   SINTER_FUNCTION(instance, Stages<Device>::map<Gathered<T, Index>, Pack<T>>)                      \
   SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, Softmax>, Pack<T>, false>)    \
@@ -74,7 +74,7 @@ using RowTreeOf =
 #define SINTER_HOST_STAGES(instance, T, Device)                          \
   SINTER_STAGES(instance, T, Device)                                     \
   SINTER_FUNCTION(instance, Stages<Device>::cast_reader<T, Computed<T>>) \
-  SINTER_FUNCTION(instance, host::attend<T, Device>)
+  SINTER_FUNCTION(instance, host::attending::run_forward<T>)
 
 #define SINTER_CUDA_PLANNING(instance)                                      \
   SINTER_PLANNING(instance, Cuda)                                           \
@@ -96,11 +96,14 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)                      \
   SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)                       \
   SINTER_FUNCTION(instance, cuda::try_one_row<Cuda>)                        \
+  SINTER_FUNCTION(instance, cuda::launch_attention<Cuda>)                   \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
-#define SINTER_CUDA_STAGES(instance, T, Device) \
-  SINTER_STAGES(instance, T, Device)            \
-  SINTER_FUNCTION(instance, try_fused_gemm<T, T, Device>)
+#define SINTER_CUDA_STAGES(instance, T, Device)                                  \
+  SINTER_STAGES(instance, T, Device)                                             \
+  SINTER_FUNCTION(instance, try_fused_gemm<T, T, Device>)                        \
+  SINTER_FUNCTION(instance, cuda::run_attention<T, AttentionTree<T, NoFunctor>>) \
+  SINTER_FUNCTION(instance, cuda::run_attention<T, MaskedAttentionTree<T>>)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef SINTER_USES_PREBUILT

@@ -2,153 +2,264 @@
 
 #include "sinter/lower/run.hpp"
 #include "sinter/ops/attention.hpp"
+#include "sinter/ops/selection.hpp"
 
-// Attention as three stages: the scores, their softmax, and the mix of the values. The softmax works in place, but
-// for 16-bit elements: their scores are float, and their weights are rounded as the operand of a product.
+// Attention is one stage forward and one backward, and neither stores the scores. This file binds their operands;
+// host/attention/ and cuda/attention/ have the kernels.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
-/// Weights are stored times this, which lifts the small ones of a long row out of float16's subnormal numbers.
+inline constexpr int heads_axis = row_axis - 1;
+
+/// A back end's kernels. Each specialises it, with:
+///
+///   bool computes_queries                      elementwise work on the queries costs it less inside the kernel
+///   forward<T, Tree>(const Stage&)             T is the element type of q, k and v
+///   backward<T, Tree, Slope>(const Stage&)     Slope::of(functor, score, query, key) is the functor's derivative
+template <class Device>
+struct AttentionKernels : Runtime<Device> {};
+
+/// What the backward pass knows of a query's row of scores. Its first two members are the log-sum-exp, kept apart so
+/// that a large score does not swallow the sum.
 template <class T>
-inline constexpr float weight_scale = std::same_as<T, float16> ? 0x1p15F : 1;
+struct alignas(16) RowStatistics {
+  T largest;
+  T inverse_total;
+  /// The dot product of the row's result and its gradient.
+  T delta;
+};
 
-/// An attention whose operands are in memory.
-struct AttentionCall {
-  template <class Device, class E>
-  AttentionCall(Evaluation<Device>& evaluation, const E& node)
-      : shape(full_shape(node.extents.dims())),
-        width(at<0>(node.children).shape()[-1]),
-        key_count(at<1>(node.children).shape()[-2]),
-        is_causal(node.op.causal) {
-    [&]<int... I>(Ints<I...>) { (store(evaluation, at<I>(node.children), inputs[I]), ...); }(CountTo<E::arity>{});
-  }
+/// A kernel may read and ignore this many RowStatistics past the last.
+inline constexpr Index spare_statistics = 64;
 
-  const Operand& mask() const { return inputs[3]; }
+/// How a tensor's elements become those of a gradient: times the factor, or else all equal to it.
+struct GradientScale {
+  double factor = 1;
+  bool is_uniform = false;
+};
+
+/// The places of a stage's targets. Those that nobody wants are not in memory.
+struct AttentionTargets {
+  static constexpr int result = 0, statistics = 1, forward_count = 2;
+  /// The gradients have all batch axes of the result, and those of the keys and values one head for each group.
+  static constexpr int of_queries = 0, of_keys = 1, of_values = 2, of_bias = 3, backward_count = 4;
+};
+
+/// The places of the operands that a backward stage has after those of its tree.
+struct AttentionExtras {
+  /// `previous` is the first of three gradients so far, to which the kernel adds.
+  static constexpr int result = 0, gradient = 1, statistics = 2, previous = 3, count = 6;
+};
+
+/// All that a back end plans from, beside the operands.
+struct AttentionProblem : AttentionSettings {
+  /// The heads of the queries that share one of the keys and values.
+  Index group() const { return shape[heads_axis] / key_heads; }
+  Index queries() const { return shape[row_axis]; }
+  Index value_width() const { return shape[last_axis]; }
+  Index all_rows() const { return element_count({shape.values, last_axis}); }
+  double kept_scale() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
 
   FullShape scores_shape() const {
     FullShape scores = shape;
-    scores[last_axis] = key_count;
+    scores[last_axis] = keys;
     return scores;
   }
 
-  /// The product of the queries and the transposed keys.
-  template <class T, class Device>
-  GemmStage<Device> scoring(Evaluation<Device>& evaluation) const {
-    GemmStage<Device> stage = gemm_stage<T>(evaluation, scores_shape().dims(), 0, width);
-    stage.alpha = attention_scale(width);
-    stage.a = inputs[0];
-    stage.b = inputs[1];
-    swap_last_axes(stage.b);
-    return stage;
-  }
-
-  /// The product of the weights and the values.
-  template <class T, class Device>
-  GemmStage<Device> mixing(Evaluation<Device>& evaluation, const Operand& weights) const {
-    GemmStage<Device> stage = gemm_stage<T>(evaluation, shape.dims(), 0, key_count);
-    stage.alpha = 1 / weight_scale<T>;
-    stage.a = weights;
-    stage.b = inputs[2];
-    return stage;
-  }
-
-  /// The queries, the keys, the values and, if there is one, the mask.
-  Operand inputs[4];
+  /// Of the result.
   FullShape shape;
+  Index key_heads;
+  Index keys;
   Index width;
-  Index key_count;
-  bool is_causal;
+
+  /// The first slot of each part of the tree. The values follow the keys.
+  int keys_slot, offsets_slot, count_slot, words_slot;
+
+  // Of a backward stage.
+  GradientScale gradient;
+  GradientScale previous[3];
 };
 
-/// What is done with the row stage that turns scores into weights, given the caller's context.
-template <class Device>
-using UseWeighing = void (*)(void* context, Stage<Device>& stage);
+/// The kernel tree of a part that an attention does not have.
+struct NoTree {
+  static constexpr int slots = 0;
+  static constexpr Formula formula{"none"};
+};
 
-/// Binds the row stage that turns the scores into weights of type T, and hands it to `use`.
-template <class T, bool MayBeCausal, bool HasMask, class Device>
-[[gnu::noinline]] void with_weighing(Evaluation<Device>& evaluation, const Operand& scores, Operand weights,
-                                     bool is_causal, [[maybe_unused]] const Operand* mask, UseWeighing<Device> use,
-                                     void* context) {
-  const auto softmax = [&](const auto&... keep) {
-    const auto shares =
-        Attention<MayBeCausal>{is_causal}.weights(evaluation.template wide<Computed<T>>(scores), keep...);
-    if constexpr (Half<T>) {
-      return retyped<T>(shares * weight_scale<T>);
-    } else {
-      return shares;
-    }
-  };
-  const auto root = [&] {
-    if constexpr (HasMask) {
-      return softmax(evaluation.template wide<bool>(*mask));
-    } else {
-      return softmax();
-    }
-  }();
-  BoundRows<Device, std::remove_const_t<decltype(root)>> bound(evaluation, root);
-  Stage<Device> stage = bound.stage({&weights, 1});
-  use(context, stage);
+template <class Tree>
+concept Present = !std::same_as<Tree, NoTree>;
+
+/// Whether dropout keeps the weight that drew a word.
+struct KeptByDropout {
+  static KeptByDropout with_dropout(double p) { return {static_cast<std::uint32_t>(p * 0x1p31)}; }
+  SINTER_FN bool operator()(std::uint32_t word) const { return word >> 1U >= threshold; }
+  std::uint32_t threshold;
+};
+
+/// What differs between kinds of attention. Offsets gives the bias, or minus infinity where the mask hides a key.
+template <class T, class Functor, class Queries = Input<T>, class Offsets = NoTree, class Count = NoTree>
+struct AttentionTree {
+  static constexpr bool has_functor = !std::same_as<Functor, NoFunctor>;
+  static constexpr bool has_offsets = Present<Offsets>;
+  static constexpr bool has_count = Present<Count>;
+  static constexpr int keys_slot = Queries::slots;
+  static constexpr int offsets_slot = keys_slot + 2;
+  static constexpr int count_slot = offsets_slot + Offsets::slots;
+  static constexpr int words_slot = count_slot + Count::slots;
+  static constexpr int slots = words_slot + 1;
+
+  static constexpr const Formula* arguments[] = {&Queries::formula, &Input<T>::formula, &Input<T>::formula,
+                                                 has_offsets ? &Offsets::formula : &Count::formula, &Count::formula};
+  static constexpr Formula formula{"attention", arguments, 3 + int{has_offsets} + int{has_count}, slots};
+
+  Functor functor;
+  Queries queries;
+  Offsets offsets;
+  Count count;
+};
+
+/// What `Stage::tree` points to.
+struct AttentionCall {
+  AttentionProblem problem;
+  const void* tree;
+};
+
+inline const AttentionCall& call_of(const void* stage_tree) { return *static_cast<const AttentionCall*>(stage_tree); }
+
+/// Fills the place of an operand or a target that a stage does not have.
+inline Operand no_operand() {
+  Operand operand;
+  set_step(operand, 0);
+  return operand;
 }
 
-/// One of the functions above. It is all that differs between kinds of attention.
-template <class Device>
-using Weighing = void (*)(Evaluation<Device>&, const Operand&, Operand, bool, const Operand*, UseWeighing<Device>,
-                          void*);
-
-template <class T, class E>
-inline constexpr Weighing<DeviceOf<E>> weighing_of =
-    &with_weighing<T, E::op_type::may_be_causal, E::arity == 4, DeviceOf<E>>;
-
-/// Turns scores into weights, which may be the same memory.
-template <class Device>
-void weigh_scores(Evaluation<Device>& evaluation, Weighing<Device> weighing, const Operand& scores,
-                  const Operand& weights, bool is_causal, const Operand* mask) {
-  const auto run = [](void* context, Stage<Device>& stage) { static_cast<Evaluation<Device>*>(context)->run(stage); };
-  weighing(evaluation, scores, weights, is_causal, mask, run, &evaluation);
-}
-
-/// The two products are prepared together, which saves a launch where their batches need a table of pointers.
-template <class T, class Device>
-[[gnu::noinline]] void attend_in_stages(Evaluation<Device>& evaluation, const AttentionCall& call, Operand target,
-                                        Weighing<Device> weighing) {
-  Operand scores = evaluation.temporary(call.scores_shape(), sizeof(Computed<T>));
-  if (target.shape.count() == 0) return;
-  const Operand weights = Half<T> ? evaluation.temporary(scores.shape, sizeof(T)) : scores;
-  GemmStage<Device> scoring = call.scoring<T>(evaluation);
-  GemmStage<Device> mixing = call.mixing<T>(evaluation, weights);
-  const bool is_plain = scores.shape.count() > 0 && scoring.a.shape.count() > 0 && mixing.can_hold_product(target);
-  if (!is_plain || (scoring.try_fused(scores, 0, true) && mixing.try_fused(target, 0, true))) {
-    scoring.run(scores);
-    weigh_scores(evaluation, weighing, scores, weights, call.is_causal, &call.mask());
-    return mixing.run(target);
+/// Binds a node as the kernel computes it, or else stores it.
+template <bool IsComputed, class Device, class N>
+auto bind_or_store([[maybe_unused]] Binder<Device>& binder, [[maybe_unused]] const N& node) {
+  if constexpr (!IsGiven<N>) {
+    return NoTree{};
+  } else if constexpr (IsComputed && CutCount<N>::value < StoringCount<N>::value) {
+    return detail::bind(binder, node);
+  } else {
+    store(binder.evaluation, node, *binder.next++);
+    return Input<ValueOf<N>>{};
   }
-  scoring.make_inputs_usable();
-  mixing.make_inputs_usable();
-  GemmCall gemms[] = {scoring.plain_call(scores, scoring.alpha), mixing.plain_call(target, mixing.alpha)};
-  std::string note;
-  evaluation.hold(Stages<Device>::prepare_gemms(evaluation.device(), gemms, 2, sizeof(T), evaluation.reporting(note)));
-  constexpr Index pointers_for_each_batch = 6;
-  if (!note.empty()) {
-    evaluation.report("prepare two GEMMs", note, 0,
-                      pointers_for_each_batch * gemms[0].batch_count() * Index{sizeof(void*)});
-  }
-  scoring.multiply(gemms[0], scores, nullptr);
-  weigh_scores(evaluation, weighing, scores, weights, call.is_causal, &call.mask());
-  mixing.multiply(gemms[1], target, nullptr);
 }
 
-template <bool MayBeCausal>
-struct Lowering<Attention<MayBeCausal>> {
+template <class C, class Device, class Mask, class Bias>
+auto bind_offsets(Binder<Device>& binder, [[maybe_unused]] const Mask& mask, [[maybe_unused]] const Bias& bias) {
+  if constexpr (!IsGiven<Mask>) {
+    return bind_or_store<true>(binder, bias);
+  } else {
+    const auto keeps = bind_or_store<true>(binder, mask);
+    const Literal<C> hidden{math::lowest<C>()};
+    if constexpr (IsGiven<Bias>) {
+      return applied<C>(Where{}, keeps, bind_or_store<true>(binder, bias), hidden);
+    } else {
+      return applied<C>(Where{}, keeps, Literal<C>{0}, hidden);
+    }
+  }
+}
+
+template <class Device, class N>
+auto bind_attention(Binder<Device>& binder, const N& node) {
+  using Op = typename N::op_type;
+  using T = ValueOf<ChildOf<Op::keys, N>>;
+  constexpr bool computes = AttentionKernels<Device>::computes_queries;
+  // Queries of the keys' type may well be the keys, which are stored anyway.
+  constexpr bool computes_queries = computes && !std::same_as<ChildOf<Op::queries, N>, ChildOf<Op::keys, N>>;
+  auto queries = bind_or_store<computes_queries>(binder, at<Op::queries>(node.children));
+  store(binder.evaluation, at<Op::keys>(node.children), *binder.next++);
+  store(binder.evaluation, at<Op::values>(node.children), *binder.next++);
+  auto offsets = bind_offsets<Computed<T>>(binder, at<Op::mask>(node.children), at<Op::bias>(node.children));
+  auto count = bind_or_store<computes>(binder, at<Op::key_count>(node.children));
+  detail::bind(binder, at<Op::random_words>(node.children));
+  return AttentionTree<T, decltype(Op::functor), decltype(queries), decltype(offsets), decltype(count)>{
+      node.op.functor, queries, offsets, count};
+}
+
+/// Completes a problem from its operands, and brings those into the axes of the scores.
+[[gnu::noinline]] inline void align_attention(AttentionProblem& problem, Operand* operands, Dims keys, Dims values) {
+  problem.key_heads = larger(larger(heads_of(keys), heads_of(values)), 1);
+  problem.keys = keys.values[keys.rank - 2];
+  problem.width = keys.values[keys.rank - 1];
+  for (int slot = 0; slot < problem.words_slot; ++slot) operands[slot].is_reread = true;
+  for (int slot = problem.count_slot; slot < problem.words_slot; ++slot)
+    insert_axes(operands[slot], 1U << row_axis | 1U << last_axis);
+  operands[problem.words_slot].shape[last_axis] = problem.keys;
+}
+
+/// The tree and the operands of an attention, with room for some more operands.
+template <class Device, class N, int Extras = 0>
+struct BoundAttention {
+  using Op = typename N::op_type;
+  using T = ValueOf<ChildOf<Op::keys, N>>;
+  using Tree = decltype(bind_attention(std::declval<Binder<Device>&>(), std::declval<const N&>()));
+
+  BoundAttention(Evaluation<Device>& evaluation, const N& node)
+      : binder{evaluation, operands},
+        tree(bind_attention(binder, node)),
+        call{{node.op.settings,
+              full_shape(node.extents.dims()),
+              0,
+              0,
+              0,
+              Tree::keys_slot,
+              Tree::offsets_slot,
+              Tree::count_slot,
+              Tree::words_slot,
+              {},
+              {}},
+             &tree} {
+    align_attention(call.problem, operands, at<Op::keys>(node.children).extents.dims(),
+                    at<Op::values>(node.children).extents.dims());
+  }
+
+  Stage<Device> stage(const char* kind, typename Stage<Device>::Launch launch, OperandList targets) {
+    return {{kind, &Tree::formula}, launch, &call, {operands, Tree::slots + Extras}, targets};
+  }
+
+  Operand operands[Tree::slots + Extras];
+  Binder<Device> binder;
+  const Tree tree;
+  AttentionCall call;
+};
+
+/// Runs a forward stage into a target that its result broadcasts to.
+template <class Device>
+[[gnu::noinline]] void run_attention_stage(Evaluation<Device>& evaluation, Stage<Device>& stage) {
+  const FullShape& shape = call_of(stage.tree).problem.shape;
+  Operand& result = stage.targets[AttentionTargets::result];
+  if (result.shape == shape) return evaluation.run(stage);
+  const Operand wider = std::exchange(result, evaluation.temporary(shape, result.element_size));
+  evaluation.run(stage);
+  evaluation.copy(wider, result, "copy, to broadcast the result");
+}
+
+template <class Functor>
+struct Lowering<Attention<Functor>> {
+  template <class N, class>
+  struct OperandStages : std::conditional_t<IsGiven<N> && !NodeWith<N, Random>, StoringCount<N>, std::false_type> {};
+
+  /// Programs may rely on the count of the first release, which ran two products and a softmax.
   template <class E>
   static constexpr int stage_count() {
-    return 3 + over_children<StoringCount, void, E>;
+    return 3 + over_children<OperandStages, void, E>;
   }
 
+  /// With `statistics`, it also writes the RowStatistics of all rows there.
   template <class Device, class E>
-  static void run(Evaluation<Device>& evaluation, OperandList targets, const E& root) {
-    using T = ValueOf<ChildOf<0, E>>;
-    attend_in_stages<T>(evaluation, AttentionCall(evaluation, root), targets[0], weighing_of<T, E>);
+  static void run(Evaluation<Device>& evaluation, OperandList targets, const E& root,
+                  const Operand* statistics = nullptr) {
+    using Bound = BoundAttention<Device, E>;
+    Bound bound(evaluation, root);
+    Operand written[] = {targets[0], statistics != nullptr ? *statistics : no_operand()};
+    Stage<Device> stage = bound.stage(
+        "fused", &AttentionKernels<Device>::template forward<typename Bound::T, typename Bound::Tree>, {written, 2});
+    run_attention_stage(evaluation, stage);
   }
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "sinter/core/weight_errors.hpp"
+#include "sinter/core/bad_elements.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/dequantize.hpp"
 #include "sinter/ops/factories.hpp"

@@ -8,15 +8,18 @@
 #include <mutex>
 #include <utility>
 
-#include "sinter/core/weight_errors.hpp"
+#include "sinter/core/bad_elements.hpp"
 #include "sinter/cuda/runtime/pinned.hpp"
 
 namespace sinter::detail::cuda {
 
+enum class BadElement : unsigned { none, index, weights, key_count };
+
 struct IndexReport {
+  /// Of bad weights: their row, and the reason. Of a key count: that count, and the keys that there are.
   Index index;
   Index size;
-  unsigned written;
+  BadElement what;
 };
 
 /// Lies in the GPU's memory.
@@ -25,19 +28,15 @@ struct IndexFault {
   unsigned claimed;
 };
 
-/// Records an index that is out of range. Where several threads report, only the first is kept.
-__device__ inline void report_bad_index(IndexFault* fault, Index index, Index size) {
+/// Records an index that is out of range, or another bad element. Where several threads report, only the first is kept.
+__device__ inline void report_bad_index(IndexFault* fault, Index index, Index size,
+                                        BadElement what = BadElement::index) {
   if (atomicCAS(&fault->claimed, 0U, 1U) != 0U) return;
   volatile IndexReport* report = fault->report;
   report->index = index;
   report->size = size;
   __threadfence_system();
-  report->written = 1;
-}
-
-/// Records a row of weights that cannot be used. The reason is negative, which no size is.
-__device__ inline void report_bad_weights(IndexFault* fault, Index row, Index reason) {
-  report_bad_index(fault, row, reason);
+  report->what = what;
 }
 
 /// The IndexFault of one stream or graph, with the queue and thread that last launched a kernel with it. Gpu::mutex
@@ -108,21 +107,25 @@ struct FaultWatch {
   return report;
 }
 
-/// Throws for a bad index or bad weights in a kernel of these queues or of this thread, and forgets all such reports.
+/// Throws for a bad element in a kernel of these queues or of this thread, and forgets all such reports.
 inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = nullptr) {
   IndexReport found{};
   std::unique_lock lock(gpu.mutex);
   for (FaultWatch* watch = gpu.fault_watches; watch != nullptr; watch = watch->next) {
     if (watch->queue == nullptr || ((watch->queue->bit & queues) == 0 && watch->thread != &*this_thread)) continue;
-    if (static_cast<volatile IndexReport&>(watch->on_host().report).written == 0) continue;
+    if (static_cast<volatile IndexReport&>(watch->on_host().report).what == BadElement::none) continue;
     const QueueSet launched_on = watch->queue->bit;
     lock.unlock();
     const IndexReport report = take_report(gpu, *watch, launched_on);
-    if (found.written == 0) found = report;
+    if (found.what == BadElement::none) found = report;
     lock.lock();
   }
-  if (found.written == 0) return;
-  if (found.size < 0) {
+  if (found.what == BadElement::none) return;
+  if (found.what == BadElement::key_count) {
+    fail_on_key_count(found.index, found.size,
+                      text({", on ", device_name(gpu.device), ". It read no key, and the GPU is still usable"}));
+  }
+  if (found.what == BadElement::weights) {
     const char* const outcome = found.size == weight_not_finite ? "Its group reads as NaN" : "That row drew 0";
     fail_on_weights(found.size, found.index,
                     text({", on ", device_name(gpu.device), ". ", outcome, ", and the GPU is still usable"}));
