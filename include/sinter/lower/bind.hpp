@@ -142,6 +142,22 @@ auto bind_operands(Binder<Device>& binder, const N& node, Ints<I...> /*operands*
   return Applied<N, TreeOf<Device, ChildOf<I, N>>...>{node.op, {{{detail::bind(binder, at<I>(node.children))}...}}};
 }
 
+/// A gather from the cast of a tensor, such as an embedding that is stored in 16 bits.
+template <class N>
+concept GathersFromCast =
+    (N::kind == Kind::gather) && std::derived_from<typename ChildOf<0, N>::op_type, Cast<ValueOf<N>>> &&
+    (ChildOf<0, ChildOf<0, N>>::kind == Kind::leaf);
+
+/// Converts only the elements that it picks.
+template <class Device, class N>
+auto bind_gather_from_cast(Binder<Device>& binder, const N& node) {
+  using Stored = ChildOf<0, ChildOf<0, N>>;
+  using Picked = Node<typename N::op_type, ValueOf<Stored>, N::rank, Device, Stored, ChildOf<1, N>>;
+  const auto& cast = at<0>(node.children);
+  const Picked picked(node.op, node.extents, node.place, at<0>(cast.children), at<1>(node.children));
+  return applied<Computed<ValueOf<N>>>(cast.op, detail::bind(binder, picked));
+}
+
 /// Binds a node where only elementwise work is taken in. A binder that takes in products too decides for itself.
 template <class Device, class N>
 auto bind([[maybe_unused]] Binder<Device>& binder, const N& node) {
@@ -165,6 +181,8 @@ auto bind([[maybe_unused]] Binder<Device>& binder, const N& node) {
     return tree;
   } else if constexpr (BindsItself<N>) {
     return Binding<typename N::op_type>::bind(binder, node);
+  } else if constexpr (GathersFromCast<N>) {
+    return bind_gather_from_cast(binder, node);
   } else if constexpr (N::kind == Kind::gather) {
     using Op = typename N::op_type;
     Operand* slots = binder.next;
