@@ -93,7 +93,7 @@ struct AttentionBlock {
   }
 
   SINTER_DEVICE_FN E* streamed_panel(int side) const {
-    return reinterpret_cast<E*>(memory()) + side * tile_rows * pitch;
+    return reinterpret_cast<E*>(memory() + side * plan.streamed_bytes);
   }
   SINTER_DEVICE_FN E* own_panel(int panel) const {
     return reinterpret_cast<E*>(warp_memory()) + (plan.is_resident ? panel * warp_rows * pitch : 0);

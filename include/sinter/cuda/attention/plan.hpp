@@ -73,7 +73,7 @@ struct AttentionPlan {
   int owning_warps;
   /// Whether a warp holds all its panels in shared memory, or loads each again for every tile.
   bool is_resident;
-  int own_bytes, warp_bytes;
+  int streamed_bytes, own_bytes, warp_bytes;
   int threads, shared_bytes;
   OwnerGrid of_queries, of_keys;
 
@@ -94,7 +94,7 @@ class AttentionPlanner {
       : stage_(stage), problem_(call_of(stage.tree).problem), panel_(panel), plan_(plan) {
     describe_problem();
     const Index rows = larger(problem_.queries() * problem_.group(), is_backward ? problem_.keys : 0);
-    share_memory(rows, is_backward ? plan_.all_panels : plan_.first_panels);
+    share_memory(rows, larger(problem_.keys, is_backward ? problem_.queries() : 0), is_backward ? plan_.all_panels : plan_.first_panels);
   }
 
   /// The blocks that write some panels for this many rows of each key head.
@@ -165,9 +165,12 @@ class AttentionPlanner {
   }
 
   /// Shared memory holds two streamed panels, and for each warp its own panels, its scratch and what dropout keeps.
-  void share_memory(Index rows, int own_panels) const {
+  void share_memory(Index rows, Index streamed_rows, int own_panels) const {
     const int row_bytes = panel_.pitch * panel_.element_bytes;
-    const int streamed_bytes = 2 * panel_.tile_rows * row_bytes;
+    // Multiply-adds read only half of a short tile, so twice as many blocks of short sequences fit a multiprocessor.
+    const bool is_short = panel_.element_bytes > 2 && streamed_rows <= panel_.tile_rows / 2;
+    plan_.streamed_bytes = panel_.tile_rows / (is_short ? 2 : 1) * row_bytes;
+    const int streamed_bytes = 2 * plan_.streamed_bytes;
     const int room = most_attention_bytes(gpu_of(stage_.device).architecture) - streamed_bytes;
     const int panel_bytes = warp_rows * row_bytes;
     const int scratch_bytes = warp_rows * scratch_pitch * (panel_.computed_bytes + (plan_.drops ? 1 : 0));

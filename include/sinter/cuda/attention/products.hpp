@@ -46,11 +46,14 @@ struct FmaProducts {
     return (lane_in_warp() % row_lanes + j / width * row_lanes) * width + j % width;
   }
 
+  /// How far a streamed panel must be padded with zeros. Scores past that are out of sight, whatever they are.
+  SINTER_DEVICE_FN static int padded_rows(int streamed_rows) { return (streamed_rows + width - 1) & -width; }
+
   SINTER_DEVICE_FN static void multiply(Scores& scores, const E* own, const E* streamed, ProductExtent extent) {
-    if (extent.own_rows <= row_step) {
-      multiply_part<1, score_columns>(scores, own, streamed, extent.columns);
-    } else if (extent.streamed_rows <= panel_shape<E>.tile_rows / 2) {
+    if (extent.streamed_rows <= panel_shape<E>.tile_rows / 2) {
       multiply_part<rows, score_columns / 2>(scores, own, streamed, extent.columns);
+    } else if (extent.own_rows <= row_step) {
+      multiply_part<1, score_columns>(scores, own, streamed, extent.columns);
     } else {
       multiply_part<rows, score_columns>(scores, own, streamed, extent.columns);
     }
@@ -134,6 +137,7 @@ struct TensorProducts {
   SINTER_DEVICE_FN static int row(int i) { return lane_in_warp() / row_lanes + i * 8; }
   SINTER_DEVICE_FN static int score_column(int j) { return j / 2 * 8 + lane_in_warp() % row_lanes * 2 + j % 2; }
   SINTER_DEVICE_FN static int sum_column(int j) { return score_column(j); }
+ SINTER_DEVICE_FN static int padded_rows(int /*streamed_rows*/) { return panel_shape<E>.tile_rows; }
 
   SINTER_DEVICE_FN static void multiply(Scores& scores, const E* own, const E* streamed, ProductExtent extent) {
     const int lane = lane_in_warp();

@@ -61,7 +61,7 @@ class PanelStream {
     if constexpr (Owner::owns_keys) offset += tile.member * slot.strides[heads_loop];
     E* const to = block.streamed_panel(side_);
     if (!is_plain_ || extent.rows < Block::tile_rows) {
-      return copy_panel<typename Block::T>(to, Block::tile_rows, extent, whole_block(), slot,
+      return copy_panel<typename Block::T>(to, Block::Products::padded_rows(extent.rows), extent, whole_block(), slot,
                                            [&](int row) { return offset + (tile.first + row) * stride; });
     }
     // The usual case is unrolled, as a tile on tensor cores takes only a few hundred instructions.
