@@ -150,7 +150,9 @@ def main() -> int:
         figures = product_budgets.figures_of(works)
         if has_products(case):
             faults += product_budgets.drift_faults(figures, modelled.modelled(case))
-            faults += product_budgets.side_faults(works, has_norm="norm" in case.name, is_quantized="quantize" in case.name)
+            faults += product_budgets.side_faults(
+                works, has_norm="norm" in case.name, is_quantized="quantize" in case.name
+            )
         if case.least_bytes > 0:
             cells, more_faults = judge_traffic(case, works)
             faults += more_faults

@@ -136,9 +136,11 @@ std::string printed(const X& x) {
   std::vector<Wide> shown(shown_count(shape.dims()));
   if constexpr (is_tensor<X> && 2 * rank_of<X> <= max_rank) {
     const auto fetched = corners(x).to_vector();
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8_t is a number
     for (std::size_t i = 0; i < shown.size(); ++i) shown[i] = static_cast<Wide>(fetched[i]);
   } else {
     const auto all = x.to_vector();
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8_t is a number
     for (std::size_t i = 0; i < shown.size(); ++i) shown[i] = static_cast<Wide>(all[whole_position(shape.dims(), i)]);
   }
   return format<ValueOf<X>>(shape.dims(), shown);

@@ -30,7 +30,8 @@ struct ScaleOfGroup {
   SINTER_FN T operator()(T largest) const {
     const T scale = math::quotient(largest, T(largest_quantized));
     // Rounded up, the scale of the very largest number would bring it back as infinity.
-    const bool overflows = math::isfinite(largest) & !math::isfinite(math::product(scale, T(largest_quantized)));
+    const bool comes_back = math::isfinite(math::product(scale, T(largest_quantized)));
+    const bool overflows = math::isfinite(largest) & !comes_back;
     return math::from_bits<T>(math::to_bits(scale) - math::Bits<T>{overflows});
   }
 };
