@@ -23,8 +23,6 @@ struct Stages<Cuda> {
   static void copy(const Stage<Device>& stage);
   template <class T>
   static GemmRemainder gemm(Cuda device, const GemmCall& call, Reporting reporting, const Stage<Cuda>* epilogue);
-  template <class Runs = cuda::PointerRuns>
-  static StorageRef prepare_gemms(Cuda device, GemmCall* calls, int count, int element_size, Reporting reporting);
 
   template <class Device = Cuda>
   static FusionChoice choose_fusion(const Stage<Device>& stage) {
@@ -94,15 +92,6 @@ GemmRemainder Stages<Cuda>::gemm(Cuda device, const GemmCall& call, Reporting re
     if (reporting.dry_run || left.product) return left;
   }
   return cuda::gemm<T>(device, call);
-}
-
-template <class Runs>
-StorageRef Stages<Cuda>::prepare_gemms(Cuda device, GemmCall* calls, int count, int element_size, Reporting reporting) {
-  bool needs_table = false;
-  for (int i = 0; i < count; ++i)
-    needs_table = needs_table || cuda::uses_pointer_table(calls[i], static_cast<std::size_t>(element_size));
-  if (!needs_table || reporting.say({"a table of pointers, as one stride cannot walk the batches"})) return {};
-  return cuda::prepare_gemms<Runs>(device, calls, count, static_cast<std::size_t>(element_size));
 }
 
 }  // namespace sinter::detail

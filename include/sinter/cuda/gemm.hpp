@@ -81,7 +81,7 @@ GemmRemainder gemm(Cuda device, const GemmCall& call) {
   if (call.prepared != nullptr || call.yields_unless_one_launch || !needs_pointer_table(call))
     return run_gemm(device, call, gemm_types<T>(call));
   GemmCall tabled = call;
-  const StorageRef table = prepare_gemms(device, &tabled, 1, sizeof(T));
+  const StorageRef table = make_pointer_table(device, tabled, sizeof(T));
   return run_gemm(device, tabled, gemm_types<T>(call));
 }
 

@@ -45,11 +45,6 @@ struct Stages<Host> {
     return &host::dense::quantized_readers<T>;
   }
 
-  static StorageRef prepare_gemms(Host /*device*/, GemmCall* /*calls*/, int /*count*/, int /*element_size*/,
-                                  Reporting /*reporting*/) {
-    return {};
-  }
-
   static void check_indices(const char* operation, const Operand& indices, const Operand& source) {
     host::check_indices(operation, indices, source);
   }

@@ -112,14 +112,14 @@ class FusedGemm {
   Stage<Device> stage_;
 };
 
-/// Runs a product fused if the device so chooses, or with `only_asks` does not.
+/// Runs a product fused if the device so chooses.
 template <class T, class R, class Device>
 [[gnu::noinline]] FusionChoice try_fused_gemm(Evaluation<Device>& evaluation, const PlainProduct& product,
-                                              int saved_launches, bool only_asks) {
+                                              int saved_launches) {
   if (!evaluation.may_fuse_products()) return refusal_for_equal_product;
   FusedGemm<T, R, Device> gemm(product);
   const FusionChoice choice = gemm.choose(evaluation.device(), saved_launches);
-  if (choice && !only_asks) evaluation.run(gemm.stage());
+  if (choice) evaluation.run(gemm.stage());
   return choice;
 }
 

@@ -53,7 +53,7 @@ struct GemmCall {
   bool yields_unless_one_launch = false;
   /// The operands are float, but need no more precision than 16-bit ones have.
   bool may_round_operands = false;
-  /// For a back end's own use, between preparing several calls at once and running them.
+  /// For a back end's own use, between preparing the call and running it.
   const void* prepared = nullptr;
   /// Where a or b is stored in another type, what the back end's `cast_reader` gave for it.
   const void* a_cast = nullptr;

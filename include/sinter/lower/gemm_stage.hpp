@@ -23,7 +23,7 @@ class GemmStage {
   using Gemm = GemmRemainder (*)(Device, const GemmCall&, Reporting, const Stage<Device>*);
   using Finish = void (*)(Evaluation<Device>&, Operand&, const Term* const (&)[3], Activation);
 
-  using Fuse = FusionChoice (*)(Evaluation<Device>&, const PlainProduct&, int saved_launches, bool only_asks);
+  using Fuse = FusionChoice (*)(Evaluation<Device>&, const PlainProduct&, int saved_launches);
 
   /// What depends on the element type T of the operands.
   struct Typed {
@@ -78,22 +78,21 @@ class GemmStage {
   [[gnu::noinline]] void scale(Operand& operand, double factor);
 
   /// Runs it all in the device's own kernel, if the device chooses that where it saves so many launches.
-  [[gnu::noinline]] FusionChoice try_fused(const Operand& target, int saved_launches, bool only_asks = false) {
+  [[gnu::noinline]] FusionChoice try_fused(const Operand& target, int saved_launches) {
     const Fuse fuse = is_rounded(target) ? typed_.fuse : typed_.fuse_unrounded;
     if (fuse == nullptr) return {};
-    const FusionChoice choice =
-        fuse(evaluation_, {a, b, k_, alpha, target, addend, bias, activation}, saved_launches, only_asks);
-    if (!choice && !only_asks) own_refusal_ = choice.reason;
+    const FusionChoice choice = fuse(evaluation_, {a, b, k_, alpha, target, addend, bias, activation}, saved_launches);
+    if (!choice) own_refusal_ = choice.reason;
     return choice;
   }
 
-  // For a caller that prepares several products together. The sizes are not 0, and alpha is usable.
+  // These three are for sizes that are not 0, and an alpha that is usable.
 
   void make_inputs_usable() {
     make_usable(a, rows(), k_);
-    make_right_usable();
+    make_usable(b, k_, columns());
   }
-  void make_right_usable() { make_usable(b, k_, columns()); }
+
   [[gnu::noinline]] bool can_hold_product(const Operand& target) const {
     return target.shape == shape_ && is_gemm_output(target, rows(), columns()) && !overlap(a, target) &&
            !overlap(b, target);

@@ -66,7 +66,6 @@ struct Stage {
 ///   scatter<From, To, Adds>(const Stage&)             on ScatterOperands, whose values may have a gather_stride too
 ///   copy(const Stage&)                                one operand to one target, of any element size
 ///   GemmRemainder gemm<T>(Device, const GemmCall&, Reporting, const Stage* epilogue)
-///   StorageRef prepare_gemms(Device, GemmCall*, int count, int element_size, Reporting)     reports any launch
 ///   check_indices(const char* operation, const Operand& indices, const Operand& source)     if that needs no wait
 ///
 /// One whose GEMM can read an operand through a cast has these:

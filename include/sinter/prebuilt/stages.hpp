@@ -76,27 +76,26 @@ using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where
   SINTER_FUNCTION(instance, Stages<Device>::cast_reader<T, Computed<T>>) \
   SINTER_FUNCTION(instance, host::attending::run_forward<T>)
 
-#define SINTER_CUDA_PLANNING(instance)                                      \
-  SINTER_PLANNING(instance, Cuda)                                           \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::allocate<Cuda>)                  \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::adopt<Cuda>)                     \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::touch<Cuda>)                     \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::upload<Cuda>)                    \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::download<Cuda>)                  \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::transfer<Cuda>)                  \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::reserve_random<Cuda>)            \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::synchronize<Cuda>)               \
-  SINTER_FUNCTION(instance, Runtime<Cuda>::memory_stats<Cuda>)              \
-  SINTER_FUNCTION(instance, Platform<Cuda>::diagnose<void>)                 \
-  SINTER_FUNCTION(instance, Stages<Cuda>::prepare_gemms<cuda::PointerRuns>) \
-  SINTER_FUNCTION(instance, cuda::launch_tiled<Cuda>)                       \
-  SINTER_FUNCTION(instance, cuda::launch_reduction<Cuda>)                   \
-  SINTER_FUNCTION(instance, cuda::launch_rows<Cuda>)                        \
-  SINTER_FUNCTION(instance, choose_surveyed<Cuda>)                          \
-  SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)                      \
-  SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)                       \
-  SINTER_FUNCTION(instance, cuda::try_one_row<Cuda>)                        \
-  SINTER_FUNCTION(instance, cuda::launch_attention<Cuda>)                   \
+#define SINTER_CUDA_PLANNING(instance)                           \
+  SINTER_PLANNING(instance, Cuda)                                \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::allocate<Cuda>)       \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::adopt<Cuda>)          \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::touch<Cuda>)          \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::upload<Cuda>)         \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::download<Cuda>)       \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::transfer<Cuda>)       \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::reserve_random<Cuda>) \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::synchronize<Cuda>)    \
+  SINTER_FUNCTION(instance, Runtime<Cuda>::memory_stats<Cuda>)   \
+  SINTER_FUNCTION(instance, Platform<Cuda>::diagnose<void>)      \
+  SINTER_FUNCTION(instance, cuda::launch_tiled<Cuda>)            \
+  SINTER_FUNCTION(instance, cuda::launch_reduction<Cuda>)        \
+  SINTER_FUNCTION(instance, cuda::launch_rows<Cuda>)             \
+  SINTER_FUNCTION(instance, choose_surveyed<Cuda>)               \
+  SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)           \
+  SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)            \
+  SINTER_FUNCTION(instance, cuda::try_one_row<Cuda>)             \
+  SINTER_FUNCTION(instance, cuda::launch_attention<Cuda>)        \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
 #define SINTER_CUDA_STAGES(instance, T, Device)                                  \

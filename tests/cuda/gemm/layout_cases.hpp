@@ -93,14 +93,14 @@ TEST_CASE("the epilogue is fused as far as it can be" * only_on_simulator) {
   CHECK_EQ(notes[4], if_lt("cuBLASLt (the addend has no single batch stride)"));
 }
 
-TEST_CASE("cuBLAS gets 16-byte aligned pointer arrays for an odd batch, a second table and a second call") {
+TEST_CASE("cuBLAS gets 16-byte aligned pointer arrays for an odd batch and for a second call") {
   Random random;
   pointer_table_calls = 0;
   Product first(random, f32, {3, 3}, 4, 4, 8), second(random, f32, {5, 3}, 4, 4, 8);
   first.a = lay_out(random, first.shape(4, 8), heads_inside);
   second.a = lay_out(random, second.shape(4, 8), heads_inside);
   GemmCall calls[] = {first.upload(), second.upload()};
-  const StorageRef table = gpu::prepare_gemms(device, calls, 2, sizeof(float));
+  const StorageRef table = gpu::make_pointer_table(device, calls[1], sizeof(float));
   CHECK_EQ(first.mistake(f32.gemm(device, calls[0])), "");
   {
     gpu::Launch launch(device, {"gemm"});
@@ -112,29 +112,12 @@ TEST_CASE("cuBLAS gets 16-byte aligned pointer arrays for an odd batch, a second
   CHECK_EQ(pointer_table_bits % 16, 0);
 }
 
-TEST_CASE("both products of an attention over permuted heads share one table") {
-  for (const Type& type : all_types) {
-    Random random;
-    Product scores(random, type, {2, 3}, 7, 7, 8), mixed(random, type, {2, 3}, 7, 8, 7);
-    scores.a = lay_out(random, scores.shape(7, 8), heads_inside);
-    scores.b = lay_out(random, scores.shape(8, 7), transposed_heads_inside);
-    mixed.b = lay_out(random, mixed.shape(7, 8), heads_inside);
-    GemmCall calls[] = {scores.upload(), mixed.upload()};
-    const StorageRef table = gpu::prepare_gemms(device, calls, 2, type.size);
-    REQUIRE(table);
-    CHECK_EQ(calls[0].prepared, table->data);
-    CHECK_EQ(calls[1].prepared, static_cast<void**>(table->data) + 3 * 6);
-    CHECK_EQ(scores.mistake(type.gemm(device, calls[0])), "");
-    CHECK_EQ(mixed.mistake(type.gemm(device, calls[1])), "");
-  }
-}
-
 TEST_CASE("a table is made only where it is needed and safe") {
   Random random;
   Product p(random, f32, {2, 3}, 4, 4, 8);
   GemmCall packed = p.upload();
   CHECK_FALSE(gpu::needs_pointer_table(packed));
-  CHECK_FALSE(gpu::prepare_gemms(device, &packed, 1, sizeof(float)));
+  CHECK_FALSE(gpu::make_pointer_table(device, packed, sizeof(float)));
   CHECK_EQ(packed.prepared, nullptr);
 
   p.a = lay_out(random, p.shape(4, 8), heads_inside);

@@ -94,7 +94,8 @@ class AttentionPlanner {
       : stage_(stage), problem_(call_of(stage.tree).problem), panel_(panel), plan_(plan) {
     describe_problem();
     const Index rows = larger(problem_.queries() * problem_.group(), is_backward ? problem_.keys : 0);
-    share_memory(rows, larger(problem_.keys, is_backward ? problem_.queries() : 0), is_backward ? plan_.all_panels : plan_.first_panels);
+    share_memory(rows, larger(problem_.keys, is_backward ? problem_.queries() : 0),
+                 is_backward ? plan_.all_panels : plan_.first_panels);
   }
 
   /// The blocks that write some panels for this many rows of each key head.

@@ -137,7 +137,7 @@ struct TensorProducts {
   SINTER_DEVICE_FN static int row(int i) { return lane_in_warp() / row_lanes + i * 8; }
   SINTER_DEVICE_FN static int score_column(int j) { return j / 2 * 8 + lane_in_warp() % row_lanes * 2 + j % 2; }
   SINTER_DEVICE_FN static int sum_column(int j) { return score_column(j); }
- SINTER_DEVICE_FN static int padded_rows(int /*streamed_rows*/) { return panel_shape<E>.tile_rows; }
+  SINTER_DEVICE_FN static int padded_rows(int /*streamed_rows*/) { return panel_shape<E>.tile_rows; }
 
   SINTER_DEVICE_FN static void multiply(Scores& scores, const E* own, const E* streamed, ProductExtent extent) {
     const int lane = lane_in_warp();

@@ -52,11 +52,10 @@ struct PointerRun {
   Index byte_strides[max_batch_rank];
 };
 
-inline constexpr int max_prepared_gemms = 2;
 inline constexpr int pointer_runs_per_gemm = 3;
 
 struct PointerRuns {
-  PointerRun runs[max_prepared_gemms * pointer_runs_per_gemm];
+  PointerRun runs[pointer_runs_per_gemm];
 };
 
 /// This kernel and its callers are templates, so that a file with no matrix product does not compile them.
@@ -86,51 +85,34 @@ inline PointerRun pointer_run(const GemmCall& call, const Matrices& x, Index ele
   return run;
 }
 
-inline StorageRef prepare_gemms_with(void (*kernel)(PointerRuns), Cuda device, GemmCall* calls, int count,
-                                     std::size_t element_size) {
-  if (count > max_prepared_gemms) fail<ValueError>({"gemm: at most two products are prepared at once, not ", count});
-  GemmCall* tabled[max_prepared_gemms];
-  int tabled_count = 0;
-  Index run_lengths = 0;
-  for (int i = 0; i < count; ++i) {
-    if (!uses_pointer_table(calls[i], element_size)) continue;
-    tabled[tabled_count++] = &calls[i];
-    run_lengths += padded_run_length(calls[i].batch_count());
-  }
-  if (tabled_count == 0) return {};
-
+inline StorageRef make_pointer_table_with(void (*kernel)(PointerRuns), Cuda device, GemmCall& call,
+                                          std::size_t element_size) {
+  if (!uses_pointer_table(call, element_size)) return {};
+  const Index run_length = padded_run_length(call.batch_count());
   StorageRef storage =
-      allocate(current_queue(device), run_lengths * pointer_runs_per_gemm * sizeof(void*), Purpose::tensor);
+      allocate(current_queue(device), run_length * pointer_runs_per_gemm * sizeof(void*), Purpose::tensor);
   touch(device, *storage, Access::write);
-  PointerRuns all{};
-  unsigned run_count = 0;
   auto** table = static_cast<char**>(storage->data);
-  for (int i = 0; i < tabled_count; ++i) {
-    const GemmCall& call = *tabled[i];
-    for (const Matrices* x : {&call.a, &call.b, &call.d}) {
-      const auto size = static_cast<Index>(element_size);
-      all.runs[run_count++] = pointer_run(call, *x, x == &call.d ? call.result_size(size) : size, table);
-      table += padded_run_length(call.batch_count());
-    }
-  }
+  const auto size = static_cast<Index>(element_size);
+  const PointerRuns all{{pointer_run(call, call.a, size, table), pointer_run(call, call.b, size, table + run_length),
+                         pointer_run(call, call.d, call.result_size(size), table + 2 * run_length)}};
 
   // Tables are short, so small blocks suffice. The kernel loops over whatever the largest grid does not cover.
   constexpr Index threads = 128;
   constexpr Index most_blocks = 1024;
-  const Index blocks = run_lengths < threads * most_blocks ? (run_lengths + threads - 1) / threads : most_blocks;
+  const Index blocks = run_length < threads * most_blocks ? (run_length + threads - 1) / threads : most_blocks;
   Launch launch(device, Label{"gemm pointer table"});
-  kernel<<<dim3(static_cast<unsigned>(blocks), run_count), threads, 0, launch.stream()>>>(all);
+  kernel<<<dim3(static_cast<unsigned>(blocks), pointer_runs_per_gemm), threads, 0, launch.stream()>>>(all);
   launch.check();
-  for (int i = 0; i < tabled_count; ++i) tabled[i]->prepared = all.runs[i * pointer_runs_per_gemm].table;
+  call.prepared = table;
   return storage;
 }
 
-/// Takes at most two calls, fills the tables of those that use one in a single launch, and points their `prepared` at
-/// the tables. Keep the result alive until the calls are queued. It is null, and nothing is launched, where no call
-/// uses a table.
+/// Fills the table of a call that uses one, and points its `prepared` there. Keep the result alive until the call is
+/// queued. It is null, and nothing is launched, where the call uses no table.
 template <class Runs = PointerRuns>
-StorageRef prepare_gemms(Cuda device, GemmCall* calls, int count, std::size_t element_size) {
-  return prepare_gemms_with(fill_pointer_tables<Runs>, device, calls, count, element_size);
+StorageRef make_pointer_table(Cuda device, GemmCall& call, std::size_t element_size) {
+  return make_pointer_table_with(fill_pointer_tables<Runs>, device, call, element_size);
 }
 
 }  // namespace sinter::detail::cuda
