@@ -140,10 +140,12 @@ auto attention(Q&& q, K&& k, V&& v, Options&&... options) {
                                    value_of_setting<Setting::dropout>(0.0, options...),
                                    causality_of(value_of_setting<Setting::causality>(false, options...))};
   auto functor = value_of_setting<Setting::functor>(NoFunctor{}, options...);
+  // NOLINTBEGIN(bugprone-use-after-move): each setting takes other options.
   return attend(Attention<decltype(functor)>{settings, functor}, std::forward<Q>(q), std::forward<K>(k),
                 std::forward<V>(v), value_of_setting<Setting::mask>(NoOperand{}, std::forward<Options>(options)...),
                 value_of_setting<Setting::bias>(NoOperand{}, std::forward<Options>(options)...),
                 value_of_setting<Setting::key_count>(NoOperand{}, std::forward<Options>(options)...));
+  // NOLINTEND(bugprone-use-after-move)
 }
 
 }  // namespace sinter

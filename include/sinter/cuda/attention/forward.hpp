@@ -151,8 +151,10 @@ class ForwardPass {
     store_lanes<T>(slot, offset, place, results);
   }
 
-  /// Weighs the results of the splits by their totals, in a fixed order. Other blocks wrote them, so the loads go past
-  /// the first cache.
+  /// Another block wrote it, so the load must go past the first cache.
+  SINTER_DEVICE_FN static C fresh(const volatile C* number) { return *number; }
+
+  /// Weighs the results of the splits by their totals, in a fixed order.
   SINTER_DEVICE_FN void merge_splits() const {
     constexpr int threads_in_panel = panel_columns / scratch_lanes;
     constexpr int loads_in_flight = 8;
@@ -168,17 +170,17 @@ class ForwardPass {
       C largest = math::lowest<C>();
 #pragma unroll loads_in_flight
       for (int split = 0; split < owner_.splits; ++split)
-        largest = ::fmax(largest, __ldcg(partial(split, row) + largest_column));
+        largest = ::fmax(largest, fresh(partial(split, row) + largest_column));
       C total = 0;
       Results results{};
 #pragma unroll loads_in_flight / 2
       for (int split = 0; split < owner_.splits; ++split) {
         const C* from = partial(split, row);
         const C weight =
-            __ldcg(from + largest_column + 1) * fast_decay(__ldcg(from + largest_column) - Softmax::shift(largest));
+            fresh(from + largest_column + 1) * fast_decay(fresh(from + largest_column) - Softmax::shift(largest));
         total += weight;
 #pragma unroll
-        for (int lane = 0; lane < scratch_lanes; ++lane) results.values[lane] += weight * __ldcg(from + column + lane);
+        for (int lane = 0; lane < scratch_lanes; ++lane) results.values[lane] += weight * fresh(from + column + lane);
       }
 #pragma unroll
       for (C& result : results.values) result *= Softmax::inverse_or_zero(total);
