@@ -1,5 +1,6 @@
-// How fast the products of a language model read its weights on Host, beside a plain read of the same bytes. The sizes
-// are those of SmolLM2-135M, whose weights come from main memory. It also times prompts of several rows.
+// How fast the model of the generate example reads its weights on Host, beside a plain read of the same bytes. The
+// sizes are those of SmolLM2-135M, whose weights come from main memory. A token is timed with its attention and its
+// sampling.
 //
 //   sinter-decoding [rounds = 15]
 
@@ -10,19 +11,46 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "sinter/sinter.hpp"
+#include "../examples/models/llama.hpp"
 
 namespace {
 
 using namespace sinter;
 
-constexpr Index layer_count = 30;
-constexpr Index width = 576;
-constexpr Index projected_width = 960;
-constexpr Index hidden_width = 1536;
-constexpr Index vocabulary = 49152;
+constexpr Index prompt_length = 128;
+constexpr llama::Config config{.layers = 30,
+                               .heads = 9,
+                               .key_heads = 3,
+                               .head_width = 64,
+                               .context = prompt_length + 1,
+                               .epsilon = 1e-5,
+                               .rope_base = 1e5,
+                               .ties_embeddings = true};
+
+/// Stands in for a model's file.
+struct RandomWeights {
+  struct Conversion {
+    bool convert;
+  };
+
+  template <class T, int Rank>
+  Tensor<T, Rank> get(const std::string& name, Host /*device*/, Conversion /*options*/) const {
+    constexpr Index width = 576, hidden = 1536, key_width = 192, vocabulary = 49152;
+    if constexpr (Rank == 1) {
+      return ones<T>({width});
+    } else {
+      const auto is = [&](const char* part) { return name.find(part) != std::string::npos; };
+      const Index outputs = is("embed")                    ? vocabulary
+                            : is("k_proj") || is("v_proj") ? key_width
+                            : is("gate") || is("up_proj")  ? hidden
+                                                           : width;
+      return (rand<T>({outputs, is("down") ? hidden : width}) - 0.5) * 0.1;
+    }
+  }
+};
 
 using Bytes = std::span<const char>;
 
@@ -68,50 +96,6 @@ void list_bytes(const N& node, std::vector<Bytes>& tensors) {
   detail::for_each_child(node, [&](const auto& child) { list_bytes(child, tensors); });
 }
 
-/// A decoder without its attention. Activations have elements of type T.
-template <class T, class Weights>
-class Model {
- public:
-  /// `convert` turns a matrix of floats into weights.
-  explicit Model(const auto& convert) : output_(make(convert, vocabulary, width)) {
-    for (Index i = 0; i < layer_count; ++i) {
-      layers_.push_back({make(convert, projected_width, width), make(convert, width, width),
-                         make(convert, hidden_width, width), make(convert, hidden_width, width),
-                         make(convert, width, hidden_width)});
-    }
-  }
-
-  /// The logits of the last row.
-  Tensor<T, 1, Host> operator()(Tensor<T, 2, Host> x) const {
-    for (const Layer& layer : layers_) {
-      const Tensor projected = linear(rms_norm(x, gain_), layer.project);
-      x = x + linear(slice<1>(projected, 0, width), layer.mix);
-      const auto h = rms_norm(x, gain_);
-      const Tensor gated = silu(linear(h, layer.gate)) * linear(h, layer.up);
-      x = x + linear(gated, layer.down);
-    }
-    return linear(rms_norm(select<0>(x, -1), gain_), output_);
-  }
-
-  const std::vector<Bytes>& tensors() const { return tensors_; }
-
- private:
-  struct Layer {
-    Weights project, mix, gate, up, down;
-  };
-
-  Weights make(const auto& convert, Index outputs, Index inputs) {
-    Weights weights = convert(eval((rand<float>({outputs, inputs}) - 0.5) * 0.1));
-    list_bytes(detail::as_node(weights), tensors_);
-    return weights;
-  }
-
-  std::vector<Bytes> tensors_;
-  Weights output_;
-  std::vector<Layer> layers_;
-  Tensor<T, 1, Host> gain_ = ones<T>({width});
-};
-
 /// The median seconds of each piece of work. They take turns, so that all meet the same load on the machine.
 std::vector<double> median_seconds(const std::vector<std::function<void()>>& works, int rounds) {
   std::vector<std::vector<double>> times(works.size());
@@ -130,20 +114,26 @@ std::vector<double> median_seconds(const std::vector<std::function<void()>>& wor
   return medians;
 }
 
-template <class T, class Convert>
-void measure(const char* name, int rounds, const Convert& convert) {
-  const Model<T, decltype(convert(Tensor<float, 2, Host>()))> model(convert);
+template <class Keep>
+void measure(const char* name, int rounds, Keep keep) {
+  const auto model = llama::load(RandomWeights{}, config, keep, Host{});
+  std::vector<Bytes> tensors;
+  list_bytes(detail::as_node(model.unembedding), tensors);
+  for (const auto& layer : model.layers) {
+    for (const auto* weights : {&layer.qkv, &layer.output, &layer.gate, &layer.up, &layer.down})
+      list_bytes(detail::as_node(*weights), tensors);
+  }
   double gigabytes = 0;
-  for (const Bytes bytes : model.tensors()) gigabytes += static_cast<double>(bytes.size()) / 1e9;
-  const Tensor prompt = randn<T>({128, width});
-  const auto run = [&](Index rows) { return [&, rows] { model(slice<0>(prompt, 0, rows)); }; };
+  for (const Bytes bytes : tensors) gigabytes += static_cast<double>(bytes.size()) / 1e9;
+  const Tensor prompt = arange<Index>(prompt_length);
+  const Tensor next = full<Index>({1}, prompt_length);
   for (const int threads : {1, 2}) {
     set_num_threads(threads);
-    const auto token = median_seconds({run(1), [&] { read_all(model.tensors(), threads); }}, rounds);
-    const auto prompts = median_seconds({run(4), run(32), run(128)}, rounds / 10 + 1);
-    std::printf("| %s | %d | %.2f | %.1f | %.1f | %.0f%% | %.0f | %.0f | %.0f |\n", name, threads, token[0] * 1e3,
-                gigabytes / token[0], gigabytes / token[1], 100 * token[1] / token[0], prompts[0] * 1e3,
-                prompts[1] * 1e3, prompts[2] * 1e3);
+    const double prefill = median_seconds({[&] { model(prompt, prompt); }}, rounds / 10 + 1)[0];
+    const auto token = median_seconds(
+        {[&] { llama::sample(model(next, next), {}).item(); }, [&] { read_all(tensors, threads); }}, rounds);
+    std::printf("| %s | %d | %.1f | %.1f | %.1f | %.0f%% | %.0f |\n", name, threads, token[0] * 1e3,
+                gigabytes / token[0], gigabytes / token[1], 100 * token[1] / token[0], prefill * 1e3);
   }
 }
 
@@ -151,11 +141,9 @@ void measure(const char* name, int rounds, const Convert& convert) {
 
 int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::max(static_cast<int>(std::strtol(arguments[1], nullptr, 10)), 1) : 15;
-  std::puts("| Weights | Threads | A token, ms | GB/s | A read, GB/s | Share | 4 rows, ms | 32 rows | 128 rows |");
-  std::puts("| --- | --: | --: | --: | --: | --: | --: | --: | --: |");
-  measure<float>("float", rounds, [](const auto& w) { return w; });
-  measure<bfloat16>("bfloat16", rounds, [](const auto& w) { return eval(cast<bfloat16>(w)); });
-  measure<float>("bfloat16, cast to float", rounds, [](const auto& w) { return cast<float>(eval(cast<bfloat16>(w))); });
-  measure<float>("8 bits", rounds, [](const auto& w) { return quantize(w); });
-  measure<bfloat16>("8 bits, in bfloat16", rounds, [](const auto& w) { return quantize(cast<bfloat16>(w)); });
+  std::puts("| Weights | Threads | A token, ms | GB/s | A read, GB/s | Share | A prompt, ms |");
+  std::puts("| --- | --: | --: | --: | --: | --: | --: |");
+  measure("`float`", rounds, llama::in_float);
+  measure("`bfloat16`", rounds, llama::in_bfloat16);
+  measure("8 bits", rounds, llama::in_8_bits);
 }
