@@ -39,6 +39,14 @@ inline Grid rows_at(const Operand& operand, Index offset, Index row_stride) {
   return {operand.address() + offset * operand.element_size, row_stride, operand.strides[last_axis]};
 }
 
+/// Asks for some rows in the order of their addresses. Packing them transposed would wait for each line in turn.
+inline void prefetch_rows(Grid matrix, Index rows, Index columns, Index element_size) {
+  for (Index row = 0; matrix.column_stride == 1 && row < rows; ++row) {
+    for (Index byte = 0; byte < columns * element_size; byte += cache_line_bytes)
+      prefetch(address_of(matrix.data, row * matrix.row_stride * element_size + byte));
+  }
+}
+
 inline namespace SINTER_HOST_LOOPS {
 
 /// T is the element type of the tensors.
@@ -71,6 +79,7 @@ class Matrices {
   }
 
   dense::Panels<R> pack_transposed(Grid from, Index rows, Index columns, R* to) const {
+    prefetch_rows(from, rows, columns, sizeof(T));
     return pack_panels({from.data, from.column_stride, from.row_stride}, columns, rows, to);
   }
 
