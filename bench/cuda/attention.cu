@@ -1,4 +1,4 @@
-// The cases of attention: forward, and forward with backward, in float and in bfloat16.
+// The cases of attention: forward, and forward with backward, in float and in 16 bits.
 
 #include "sinter/nn.hpp"
 #include "tensors.hpp"
@@ -68,6 +68,7 @@ void measure_attention(Scale scale) {
     measure_passes<float>("attention", sizes);
     measure_passes<bfloat16>("attention in bfloat16", sizes);
     if (!is_timed) continue;
+    measure_passes<float16>("attention in float16", sizes);
     measure_passes<float>("causal attention", sizes);
     measure_passes<bfloat16>("causal attention in bfloat16", sizes);
   }

@@ -97,9 +97,9 @@ def masked_attention_work(name: str, batch: int, heads: int, length: int, width:
 
 
 def attention_work(name: str, batch: int, heads: int, length: int, width: int) -> Work:
-    """On a GPU: the memory-efficient kernel in float, and the flash kernel in bfloat16."""
-    is_half, has_gradients = "bfloat16" in name, name.endswith("gradients")
-    dtype = torch.bfloat16 if is_half else torch.float32
+    """On a GPU: the memory-efficient kernel in float, and the flash kernel in 16 bits."""
+    is_half, has_gradients = "float16" in name, name.endswith("gradients")
+    dtype = torch.bfloat16 if "bfloat16" in name else torch.float16 if is_half else torch.float32
     q, k, v = (values(seed, batch, heads, length, width).to(dtype).requires_grad_(has_gradients) for seed in (1, 2, 3))
     backend = SDPBackend.FLASH_ATTENTION if is_half or not q.is_cuda else SDPBackend.EFFICIENT_ATTENTION
 

@@ -105,7 +105,13 @@ struct Recorder {
     using Root = NodeOf<decltype(node)>;
     if constexpr (holds_repeats<Root, Root> && StageCount<Root>::value != 1)
       recording.template find_repeats<Root>(node);
-    return recording.template record_and_run<ValueOf<N>>(node);
+    auto stored = recording.template record_and_run<ValueOf<N>>(node);
+    // The value under the view may have been laid out for another reader, and a result is row-major.
+    if constexpr (Root::kind == Kind::view && ChoosesLayout<Unviewed<Root>>) {
+      if (!is_row_major(stored.value.extents.dims(), stored.value.strides.dims()))
+        stored.value = recording.value_of(retyped<ValueOf<N>>(stored.value));
+    }
+    return stored;
   }
 
   template <class T, int Rank>

@@ -38,6 +38,9 @@ Recorded<Value, Device> recorded(const Value& value, History<Device>* history) {
 template <class Op>
 struct Derivative;
 
+template <class N>
+concept ChoosesLayout = Derivative<typename N::op_type>::chooses_layout;
+
 /// A value in memory with its history, as the rules see it.
 template <class Device>
 struct TrackedOperand {
@@ -164,7 +167,7 @@ class Recording {
   template <bool WillBeStored, class N>
   auto record_stage(const N& node) {
     using Rule = Derivative<typename N::op_type>;
-    if constexpr (requires { Rule::chooses_layout; }) {
+    if constexpr (ChoosesLayout<N>) {
       return Rule::template record<WillBeStored>(*this, node);
     } else {
       return Rule::record(*this, node);

@@ -132,6 +132,10 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
   }
 
   template <int Rank, class Option>
+  static constexpr bool is_count_of_examples =
+      requires { requires Option::setting == detail::Setting::key_count&& decltype(Option::value)::rank <= Rank - 2; };
+
+  template <int Rank, class Option>
   static auto for_heads(const Option& option) {
     constexpr detail::Setting setting = detail::setting_of<Option>();
     static_assert(setting != detail::Setting::dropout,
@@ -140,7 +144,7 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
       return scores_for_heads<Rank>(sinter::eval(sinter::detach(option)));
     } else if constexpr (setting == detail::Setting::bias) {
       return sinter::biased_by(scores_for_heads<Rank>(option.value));
-    } else if constexpr (setting == detail::Setting::key_count) {
+    } else if constexpr (is_count_of_examples<Rank, Option>) {
       return sinter::key_count(sinter::unsqueeze<-1>(option.value));
     } else {
       return option;

@@ -142,6 +142,17 @@ TEST_CASE("the target of an attention may be an operand, or wider than its resul
   }
 }
 
+TEST_CASE("a tracked attention and its views are row-major, however its heads lie") {
+  const Variable x = transpose<1, 2>(parameter(Dice(7).tensor<float>(Shape<4>{{2, 5, 3, 4}})));
+  const Values expected = values(attention(detach(x), detach(x), detach(x)));
+  const Variable whole = attention(x, x, x);
+  const Variable viewed = unsqueeze<0>(attention(x, x, x));
+  CHECK_EQ(whole.value().strides(), Shape<4>{{60, 20, 4, 1}});
+  CHECK_EQ(select<0>(viewed.value(), 0).strides(), Shape<4>{{60, 20, 4, 1}});
+  check_equal(whole, expected);
+  check_equal(viewed, expected);
+}
+
 TEST_CASE("an attention may have no examples, queries, keys or values") {
   for (const auto& size : {std::array<Index, 4>{0, 2, 3, 4}, {2, 0, 3, 4}, {2, 2, 0, 4}, {2, 2, 3, 0}}) {
     const Variable q = parameter(ones<float>({size[0], size[1], 4}, device));
@@ -168,10 +179,12 @@ TEST_CASE("attention refuses what it cannot mean") {
   check_throws<ShapeError>([&] { attention(q, endless, endless); }, {"2^30 keys"});
   check_throws<ValueError>([] { dropped(1.5); }, {"from 0 to 1", "1.5"});
   check_throws<ValueError>([] { scaled_by(inf); }, {"finite"});
+  const Tensor target = full<float>(q.shape(), 7, device);
   for (const Index count : {-1, 6}) {
-    check_throws<IndexError>([&] { values(attention(q, kv, kv, key_count(count_of(count)))); },
+    check_throws<IndexError>([&] { values(target.assign(attention(q, kv, kv, key_count(count_of(count))))); },
                              {"key count must be from 0 to the 5 keys", count < 0 ? "not -1" : "not 6"});
   }
+  check_equal(target, Values(144, 7));
   check_close(attention(q, kv, kv, key_count(count_of(5))), Values(144, 1));
 
   const Tensor mask = ones<bool>({5}, device);
@@ -216,6 +229,7 @@ TEST_CASE("MultiheadAttention takes a padding mask or lengths, and drops weights
   }
   check_close(mha(x, x, x, nn::key_mask(keeps)), expected);
   check_close(mha(x, x, x, key_count(lengths)), expected);
+  check_close(mha(x, x, x, key_count(eval(unsqueeze<1>(lengths)))), expected);
   CHECK_NE(difference(in_training, expected, 0.01), "");
   check_throws<ValueError>([] { nn::MultiheadAttention<float, Device>(8, 2, device, {.dropout = 2}); }, {"not 2"});
 }

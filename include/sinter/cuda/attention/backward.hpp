@@ -189,10 +189,10 @@ __global__ void __launch_bounds__(attention_threads, 2)
   const unsigned key_blocks = given.plan.of_keys.blocks;
   if (blockIdx.x < key_blocks) {
     const Block block(given, given.plan.of_keys, blockIdx.x);
-    GradientPass<KeyOwner<Block>, Block, Slope>(block).run();
+    if (!block.is_refused) GradientPass<KeyOwner<Block>, Block, Slope>(block).run();
   } else {
     const Block block(given, given.plan.of_queries, blockIdx.x - key_blocks);
-    GradientPass<QueryOwner<Block>, Block, Slope>(block).run();
+    if (!block.is_refused) GradientPass<QueryOwner<Block>, Block, Slope>(block).run();
   }
 }
 

@@ -205,7 +205,7 @@ __global__ void __launch_bounds__(attention_threads, (resident_attention_blocks<
     attention_kernel(const __grid_constant__ AttentionParameters<Tree, Count> given) {
   using Block = AttentionBlock<T, T, Tree, Count>;
   const Block block(given, given.plan.of_queries, blockIdx.x);
-  ForwardPass<Block>(block).run();
+  if (!block.is_refused) ForwardPass<Block>(block).run();
 }
 
 }  // namespace sinter::detail::cuda

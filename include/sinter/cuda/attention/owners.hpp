@@ -45,9 +45,13 @@ struct AttentionBlock {
     batch.advance(table, first_batch_loop, table.loop_count, number);
     most_keys = keys_of(0);
     if constexpr (Tree::has_count) {
+      is_refused = most_keys == bad_count;
 #pragma unroll 1
-      for (int member = 1; plan.count_varies_by_head && member < plan.group; ++member)
-        most_keys = ::max(most_keys, keys_of(member));
+      for (int member = 1; plan.count_varies_by_head && member < plan.group; ++member) {
+        const int keys = keys_of(member);
+        is_refused |= keys == bad_count;
+        most_keys = ::max(most_keys, keys);
+      }
     }
   }
 
@@ -61,14 +65,14 @@ struct AttentionBlock {
     return reinterpret_cast<RowStatistics<C>*>(slot.data) + first_statistic + (member * plan.queries + query);
   }
 
-  /// A count that is out of range is reported, and stands for 0.
+  /// It reports a count that is out of range, and gives `bad_count`.
   SINTER_DEVICE_FN int keys_of([[maybe_unused]] int member) const {
     if constexpr (Tree::has_count) {
       const Offsets<Count> offsets = at_query(member, 0);
       const Index keys = fetch<Tree::count_slot>(tree.count, Loader<1, Count>{table, offsets, {0, 1, 1}})[0];
       if (keys >= 0 && keys <= plan.keys) return static_cast<int>(keys);
       report_bad_index(table.fault, keys, plan.keys, BadElement::key_count);
-      return 0;
+      return bad_count;
     } else {
       return plan.keys;
     }
@@ -114,8 +118,11 @@ struct AttentionBlock {
   Index first_statistic;
   /// Of any head in the group.
   int most_keys;
+  /// A key count of the group is out of range, so the block must touch nothing.
+  bool is_refused = false;
 
  private:
+  static constexpr int bad_count = -1;
   SINTER_DEVICE_FN Offsets<Count> at(Index head, int row) const {
     Offsets<Count> offsets = batch;
     offsets.step(table, heads_loop, head);

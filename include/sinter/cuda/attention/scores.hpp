@@ -97,13 +97,13 @@ class TileScores {
     return Products::row(i) * scratch_pitch + Products::score_column(j);
   }
 
-  /// Padding repeats a real position, so that a functor may look up a table.
+  /// Padding repeats a real position, and a query before the first key stands at 0, so a functor may look up a table.
   SINTER_DEVICE_FN Positions positions_of(int i, int j) const {
     const int streamed = tile.first + at_most(Products::score_column(j), owner_.rows_in(tile) - 1);
     if constexpr (Owner::owns_keys) {
-      return {streamed + sights_[i].shift, owner_.first_key + at_most(Products::row(i), owner_.rows - 1)};
+      return {::max(streamed + sights_[i].shift, 0), owner_.first_key + at_most(Products::row(i), owner_.rows - 1)};
     } else {
-      return {owner_.own_query(Products::row(i)).query + sights_[i].shift, streamed};
+      return {::max(owner_.own_query(Products::row(i)).query + sights_[i].shift, 0), streamed};
     }
   }
 

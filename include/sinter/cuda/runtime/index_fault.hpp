@@ -122,8 +122,9 @@ inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = 
   }
   if (found.what == BadElement::none) return;
   if (found.what == BadElement::key_count) {
-    fail_on_key_count(found.index, found.size,
-                      text({", on ", device_name(gpu.device), ". It read no key, and the GPU is still usable"}));
+    fail_on_key_count(
+        found.index, found.size,
+        text({", on ", device_name(gpu.device), ". Its heads touched no memory, and the GPU is still usable"}));
   }
   if (found.what == BadElement::weights) {
     const char* const outcome = found.size == weight_not_finite ? "Its group reads as NaN" : "That row drew 0";

@@ -23,6 +23,11 @@ inline Index forward_block_keys(const AttentionProblem& problem) {
   return smaller(problem.keys, smaller(larger(fitting, fewest_forward_keys), most_forward_keys));
 }
 
+/// In whole tiles of the micro-kernel.
+inline Index forward_window_rows(Index block_keys, Index tile_rows) {
+  return larger(forward_window_scores / larger(block_keys, fewest_forward_keys) / tile_rows, 1) * tile_rows;
+}
+
 inline namespace SINTER_HOST_LOOPS {
 
 template <class T>
@@ -36,8 +41,7 @@ class ForwardTask {
         problem_(layout.problem),
         rows_(rows),
         block_keys_(forward_block_keys(problem_)),
-        window_rows_(smaller(rows.count, forward_window_scores / larger(block_keys_, fewest_forward_keys) /
-                                             matrices_.tile_rows() * matrices_.tile_rows())),
+        window_rows_(smaller(rows.count, forward_window_rows(block_keys_, matrices_.tile_rows()))),
         query_pitch_(padded_pitch(problem_.width)),
         sum_pitch_(padded_pitch(problem_.value_width())),
         window_(layout, loops, window_rows_, block_keys_),
@@ -142,7 +146,6 @@ template <class T>
   layout.check_key_counts();
   const FlushToZero flushing;
   // A row's result does not depend on its block, so the blocks may follow the number of threads.
-
   const Index wanted =
       larger(divide_up(layout.head_rows, forward_block_rows), divide_up(thread_count(), layout.key_heads));
   const Index block_rows = dense::round_up(divide_up(layout.head_rows, wanted), Matrices<T>().tile_rows());

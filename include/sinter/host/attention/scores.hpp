@@ -27,7 +27,7 @@ struct Span {
   Index count;
 };
 
-/// Where a query stands, and how many keys that and the key count let it see.
+/// Where a query stands, or 0 before the first key, and how many keys that and the key count let it see.
 struct Sight {
   Index position;
   Index keys;
@@ -59,7 +59,8 @@ class Layout {
       if (query == problem.queries()) query = 0;
       if (has_count() && (row == 0 || query == 0)) keys = key_count_of(rows.first + row);
       const Index position = problem.causality == Causality::from_end ? query + keys - problem.queries() : query;
-      sights[row] = {position, problem.causality == Causality::none ? keys : smaller(keys, larger(position + 1, 0))};
+      sights[row] = {larger(position, 0),
+                     problem.causality == Causality::none ? keys : smaller(keys, larger(position + 1, 0))};
     }
   }
 
