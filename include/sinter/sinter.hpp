@@ -20,6 +20,7 @@
 #include "sinter/ops/misspellings.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
+#include "sinter/stages/convolution.hpp"
 #include "sinter/stages/rope.hpp"
 
 #ifdef __CUDACC__
