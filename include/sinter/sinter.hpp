@@ -25,6 +25,7 @@
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/convolution/launch.hpp"
 #include "sinter/cuda/index_copy.hpp"
 #include "sinter/cuda/multinomial.hpp"
 #include "sinter/cuda/scan.hpp"
