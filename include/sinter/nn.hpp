@@ -10,6 +10,7 @@
 #include "sinter/nn/activations.hpp"
 #include "sinter/nn/attention.hpp"
 #include "sinter/nn/batch_norm.hpp"
+#include "sinter/nn/convolution.hpp"
 #include "sinter/nn/copy_state.hpp"
 #include "sinter/nn/cross_entropy.hpp"
 #include "sinter/nn/freeze.hpp"

@@ -10,6 +10,7 @@
 #include "sinter/cuda/abilities.hpp"
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
+#include "sinter/host/convolution.hpp"
 #include "sinter/host/index_copy.hpp"
 #include "sinter/host/multinomial.hpp"
 #include "sinter/host/scan.hpp"
@@ -20,7 +21,6 @@
 #include "sinter/ops/misspellings.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
-#include "sinter/stages/convolution.hpp"
 #include "sinter/stages/rope.hpp"
 
 #ifdef __CUDACC__

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sinter/autograd/attention_rule.hpp"
+#include "sinter/autograd/convolution_rule.hpp"
 #include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/autograd/norm_rules.hpp"
 #include "sinter/autograd/reduction_rules.hpp"

@@ -10,6 +10,11 @@ namespace sinter::detail {
 /// the input is both a gradient and the transposed convolution.
 enum class ConvolutionPart { input, weight, output };
 
+/// The first or the second of the parts whose product is `result`.
+constexpr ConvolutionPart factor_of(ConvolutionPart result, int factor) {
+  return static_cast<ConvolutionPart>(factor < static_cast<int>(result) ? factor : factor + 1);
+}
+
 /// All that a convolution is but for its tensors, in 2-d. One in 1-d has a height of 1.
 ///
 ///   input   [batch, groups * input_channels, input_size[0], input_size[1]]

@@ -1,0 +1,141 @@
+#pragma once
+
+#include "sinter/host/convolution/kernels.hpp"
+#include "sinter/host/convolution/result_map.hpp"
+#include "sinter/host/convolution/staged_windows.hpp"
+
+namespace sinter::detail::host::convolution {
+inline namespace SINTER_HOST_LOOPS {
+
+/// A correlation as weights @ windows, with lanes along the positions, so that any number of channels fills them. From
+/// the outside in: blocks of positions, passes over the input channels, and batches of output channels for the map.
+template <class R>
+class DirectCorrelation {
+ public:
+  DirectCorrelation(const Correlation<R>& work, const ResultMap& map)
+      : work_(work),
+        map_(map),
+        kernels_(best_strip_kernels<Multiplying, R>()),
+        blocks_(work.blocks(block_positions(work))),
+        windows_(work, cheapest_layout(work, blocks_[0])),
+        sums_stride_(odd_lines<R>(windows_.layout.run_length(blocks_[0]))),
+        is_one_pass_(windows_.pass_channels == work.inputs),
+        mapped_channels_(round_up(divide_up(tuning::mapped_sums, sums_stride_), tuning::channel_granule)) {
+    if (!is_one_pass_) return;
+    const Index group_size = larger(work.inputs * windows_.channel_size, work.outputs * sums_stride_);
+    groups_at_once_ = smaller(larger(tuning::mapped_sums / group_size, 1), work.groups);
+    mapped_channels_ = groups_at_once_ > 1 ? groups_at_once_ * work.outputs : smaller(mapped_channels_, work.outputs);
+  }
+
+  void run() const {
+    share_out(work_.threads(), blocks_.count(), work_.groups * work_.outputs, dense::short_tile_rows,
+              [this](Index block, Range channels) { run_block(blocks_[block], channels); });
+  }
+
+ private:
+  struct Buffers {
+    R* staged;
+    R* sums;
+    /// The sums without the positions in the margins.
+    R* results;
+    R* weights;
+  };
+
+  static Index block_positions(const Correlation<R>& work) {
+    const Index planes = AxisPlanes(work.sweeps[0].window, true).count * AxisPlanes(work.sweeps[1].window, true).count;
+    const Index fitting = tuning::staged_bytes / Index{sizeof(R)} / larger(work.inputs * planes, work.outputs);
+    return smaller(larger(fitting, tuning::least_block_positions), tuning::most_block_positions);
+  }
+
+  [[gnu::noinline]] void run_block(const Block& block, Range channels) const {
+    const Index staged_channels = groups_at_once_ * windows_.pass_channels;
+    const Index staged = windows_.buffer_size(staged_channels);
+    const Index results = mapped_channels_ * sums_stride_;
+    const Index sums = is_one_pass_ ? results : smaller(channels.count, work_.outputs) * sums_stride_;
+    const Index weights = mapped_channels_ * windows_.pass_channels * work_.taps();
+    const Scratch scratch(static_cast<std::size_t>(staged + sums + results + weights) * sizeof(R));
+    R* const memory = static_cast<R*>(scratch.data());
+    const Buffers buffers{memory, memory + staged, memory + staged + sums, memory + staged + sums + results};
+    windows_.clear(buffers.staged, staged_channels);
+    for (Index first = channels.first; first < channels.end();) {
+      const Index end = smaller((first / work_.outputs + groups_at_once_) * work_.outputs, channels.end());
+      run_groups(block, {first, end - first}, buffers);
+      first = end;
+    }
+  }
+
+  /// The output channels lie in one group, or in several small ones that are staged together.
+  void run_groups(const Block& block, Range channels, const Buffers& buffers) const {
+    const Index first_group = channels.first / work_.outputs;
+    const Index more_groups = (channels.end() - 1) / work_.outputs - first_group;
+    const Index length = round_up(windows_.layout.run_length(block), kernels_.lanes);
+    for (Index done = 0; done < work_.inputs; done += windows_.pass_channels) {
+      const Range inputs{done, smaller(windows_.pass_channels, work_.inputs - done)};
+      windows_.stage(block, {first_group * work_.inputs + done, more_groups * work_.inputs + inputs.count},
+                     buffers.staged);
+      for (Index first = channels.first; first < channels.end(); first += mapped_channels_) {
+        const Range mapped{first, smaller(mapped_channels_, channels.end() - first)};
+        R* const sums = buffers.sums + (is_one_pass_ ? 0 : (first - channels.first) * sums_stride_);
+        for (Index channel = first, group = first / work_.outputs; channel < mapped.end(); ++group) {
+          const Range rows{channel - group * work_.outputs,
+                           smaller((group + 1) * work_.outputs, mapped.end()) - channel};
+          const dense::Matrix<R> weights = weights_of(group, rows, inputs, buffers.weights);
+          kernels_.run({buffers.staged + (group - first_group) * work_.inputs * windows_.channel_size,
+                        windows_.offsets(), inputs.count * work_.taps(), length, weights.data, weights.row_stride,
+                        sums + (channel - first) * sums_stride_, sums_stride_, done > 0},
+                       rows.count);
+          channel += rows.count;
+        }
+        if (inputs.end() == work_.inputs) finish(block, mapped, sums, buffers.results);
+      }
+    }
+  }
+
+  /// Some filters of a group as packed rows: where they lie if they are so, and otherwise in the buffer.
+  dense::Matrix<R> weights_of(Index group, Range outputs, Range inputs, R* buffer) const {
+    const Index* strides = work_.weights.strides;
+    const Index height = work_.sweeps[0].window.size;
+    const Index width = work_.sweeps[1].window.size;
+    const R* first = work_.weights.from(outputs.first, inputs.first, 0, 0) + group * work_.weights_group_stride;
+    const bool is_packed = (width == 1 || strides[3] == 1) && (height == 1 || strides[2] == width) &&
+                           (inputs.count == 1 || strides[1] == height * width);
+    if (is_packed) return {first, strides[0], 1};
+    const Index depth = inputs.count * height * width;
+    for (Index input = 0, term = 0; input < inputs.count; ++input) {
+      for (Index row = 0; row < height; ++row) {
+        for (Index column = 0; column < width; ++column, ++term) {
+          const R* from = first + input * strides[1] + row * strides[2] + column * strides[3];
+          const Index stride = strides[0];
+          SINTER_UNROLL(4)
+          for (Index output = 0; output < outputs.count; ++output)
+            buffer[output * depth + term] = from[output * stride];
+        }
+      }
+    }
+    return {buffer, depth, 1};
+  }
+
+  void finish(const Block& block, Range channels, const R* sums, R* results) const {
+    const WindowLayout& layout = windows_.layout;
+    const Strided<R> spaced{sums, {layout.image_pitch(), sums_stride_, layout.pitch(), 1}};
+    if (block.rows.count == 1 || layout.pitch() == block.columns.count) return map_.run(block, channels, spaced);
+    const Index width = block.columns.count;
+    const Index cells = block.rows.count * width;
+    copy_rows(spaced, {block.images.count, channels.count, block.rows.count, width}, results,
+              {channels.count * cells, cells, width});
+    map_.run(block, channels, Strided<R>{results, {channels.count * cells, cells, width, 1}});
+  }
+
+  const Correlation<R>& work_;
+  const ResultMap& map_;
+  const StripKernels<R> kernels_;
+  const Blocks blocks_;
+  const StagedWindows<R> windows_;
+  const Index sums_stride_;
+  const bool is_one_pass_;
+  Index mapped_channels_;
+  Index groups_at_once_ = 1;
+};
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host::convolution
