@@ -13,6 +13,7 @@
 #include "sinter/host/convolution.hpp"
 #include "sinter/host/index_copy.hpp"
 #include "sinter/host/multinomial.hpp"
+#include "sinter/host/pooling.hpp"
 #include "sinter/host/scan.hpp"
 #include "sinter/host/sort.hpp"
 #include "sinter/io/print.hpp"
@@ -28,6 +29,7 @@
 #include "sinter/cuda/convolution/launch.hpp"
 #include "sinter/cuda/index_copy.hpp"
 #include "sinter/cuda/multinomial.hpp"
+#include "sinter/cuda/pooling.hpp"
 #include "sinter/cuda/scan.hpp"
 #include "sinter/cuda/sort.hpp"
 #endif

@@ -73,8 +73,8 @@ template <class X, class W, class Device>
   if (entry == nullptr) return nullptr;
   entry->save(mean.storage);
   entry->save(inverse_deviation.storage);
-  entry->set_rule(BatchNormRule<X, W, Device>{x.history, weight.history, bias, x.saved_in(*entry, "BatchNorm1d"),
-                                              weight.saved_in(*entry, "BatchNorm1d"), mean, inverse_deviation,
+  entry->set_rule(BatchNormRule<X, W, Device>{x.history, weight.history, bias, x.saved_in(*entry, BatchNormalise::name),
+                                              weight.saved_in(*entry, BatchNormalise::name), mean, inverse_deviation,
                                               is_of_batch});
   return entry;
 }

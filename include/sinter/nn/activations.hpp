@@ -7,6 +7,7 @@
 #include "sinter/nn/module.hpp"
 #include "sinter/ops/activations.hpp"
 #include "sinter/ops/random.hpp"
+#include "sinter/ops/rows.hpp"
 
 namespace sinter {
 namespace detail {
@@ -56,6 +57,31 @@ struct ELU : detail::ActivationModule<ELU, detail::Elu> {
   ELU() : ELU(1) {}
   explicit ELU(double alpha) : ActivationModule(detail::Elu{detail::Coefficient(alpha)}) {}
   std::string settings() const { return detail::text({"alpha=", op().alpha.wide}); }
+};
+
+template <int Axis = -1>
+struct Softmax : Module<Softmax<Axis>> {
+  static constexpr bool takes_expressions = true;
+
+  template <detail::TensorLike X>
+  auto forward(X&& x) const {
+    return sinter::softmax<Axis>(std::forward<X>(x));
+  }
+  std::string settings() const { return detail::text({"dim=", Axis}); }
+};
+
+/// Joins all axes after the first.
+struct Flatten : Module<Flatten> {
+  static constexpr bool takes_expressions = true;
+
+  template <detail::TensorLike X>
+  auto forward(X&& x) const {
+    constexpr int rank = detail::rank_of<X>;
+    static_assert(rank >= 2, "sinter: Flatten joins the axes after the batch, so it needs two; add one with unsqueeze");
+    const Shape<2> shape{{x.shape().values[0], detail::element_count({x.shape().values + 1, rank - 1})}};
+    return sinter::reshape(std::forward<X>(x), shape);
+  }
+  std::string settings() const { return "start_dim=1, end_dim=-1"; }
 };
 
 /// In training, zeroes each element with probability p and scales up the others. Otherwise it draws no random numbers.

@@ -20,6 +20,22 @@ struct BatchNormalise {
   }
 };
 
+/// For a kernel that serves both modes: a batch's inverse deviation as it is, or that of a running variance.
+template <class T>
+struct InverseDeviationInInference {
+  static constexpr const char* name = "inverse_deviation";
+  T eps;
+  bool is_of_batch;
+  SINTER_FN T operator()(T statistic) const { return is_of_batch ? statistic : math::rsqrt(statistic + eps); }
+};
+
+struct OfBatchOrRunning {
+  static constexpr const char* name = "by_mode";
+  static constexpr bool ends_in_product = false;
+  bool is_of_batch;
+  SINTER_FN float operator()(float of_batch, float running) const { return is_of_batch ? of_batch : running; }
+};
+
 /// The mean and the biased variance from one pass.
 template <class T>
 struct Moments : BiasedVariance<T> {
