@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "sinter/core/float_mode.hpp"
+#include "sinter/host/convolution/depthwise.hpp"
 #include "sinter/host/convolution/direct.hpp"
 #include "sinter/host/convolution/weight_sums.hpp"
 #include "sinter/host/convolution/winograd.hpp"
@@ -12,6 +13,12 @@
 
 namespace sinter::detail {
 namespace host::convolution {
+
+template <class R>
+Strided<R> strided(const Operand& operand) {
+  const Index* strides = operand.strides.dims(4).values;
+  return {reinterpret_cast<const R*>(operand.address()), {strides[0], strides[1], strides[2], strides[3]}};
+}
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -24,8 +31,7 @@ class Factor {
       : copy_(widen != nullptr ? static_cast<std::size_t>(factor.shape.count()) * sizeof(R) : 0) {
     Operand widened = widen != nullptr ? dense_operand(nullptr, copy_.data(), factor.shape, sizeof(R)) : factor;
     if (widen != nullptr && factor.shape.count() > 0) run_map(*widen, {&factor, 1}, {&widened, 1}, factor.shape, {});
-    const Index* strides = widened.strides.dims(4).values;
-    elements = {reinterpret_cast<const R*>(widened.address()), {strides[0], strides[1], strides[2], strides[3]}};
+    elements = strided<R>(widened);
   }
 
   Strided<R> elements;
@@ -46,6 +52,7 @@ template <class R>
   if constexpr (std::same_as<R, float>) {
     if (suits_winograd(work)) return WinogradCorrelation<R>(work, map).run();
   }
+  if (suits_depthwise(work)) return correlate_depthwise(work, map);
   DirectCorrelation<R>(work, map).run();
 }
 
@@ -80,17 +87,20 @@ void compute_weight(const ConvolutionStage<Host>& stage, const Strided<R>& input
 }
 
 template <ConvolutionPart Result, class R>
-const char* method_of(const ConvolutionProblem& problem) {
-  if (Result == ConvolutionPart::weight) return "SIMD dot products with staged windows";
-  const bool is_winograd =
-      suits_winograd(Result == ConvolutionPart::output ? forward_correlation<R>(problem, {}, {})
-                                                       : transposed_correlation<R>(problem, {}, {}, {0, 0}));
-  return is_winograd ? "SIMD, Winograd's F(4 x 4, 3 x 3)" : "SIMD micro-kernel on staged windows";
+const char* method_of(const ConvolutionProblem& problem, const Strided<R>& first, const Strided<R>& second) {
+  if (Result == ConvolutionPart::weight) return "SIMD, dot products with staged windows";
+  const Correlation<R> work = Result == ConvolutionPart::output
+                                  ? forward_correlation(problem, first, second)
+                                  : transposed_correlation(problem, first, second, {0, 0});
+  if (suits_winograd(work)) return "SIMD, Winograd's F(4 x 4, 3 x 3)";
+  return suits_depthwise(work) ? "SIMD, depthwise rows" : "SIMD micro-kernel on staged windows";
 }
 
 template <ConvolutionPart Result, class R>
 [[gnu::noinline]] void convolve(const ConvolutionStage<Host>& stage, const MapKernel& kernel, const MapKernel* widen) {
-  if (stage.reporting.note != nullptr && stage.reporting.say({method_of<Result, R>(stage.problem)})) return;
+  if (stage.reporting.note != nullptr &&
+      stage.reporting.say({method_of<Result>(stage.problem, strided<R>(stage.factor(0)), strided<R>(stage.factor(1)))}))
+    return;
   const Factor<R> first(stage.factor(0), widen);
   const Factor<R> second(stage.factor(1), widen);
   const FlushToZero flushing;

@@ -41,10 +41,18 @@ class DirectCorrelation {
     R* weights;
   };
 
+  static bool has_packed_filters(const Correlation<R>& work) {
+    const Index* strides = work.weights.strides;
+    const Index width = work.sweeps[1].window.size;
+    return (width == 1 || strides[3] == 1) && (work.sweeps[0].window.size == 1 || strides[2] == width) &&
+           (work.inputs == 1 || strides[1] == work.taps());
+  }
+
   static Index block_positions(const Correlation<R>& work) {
     const Index planes = AxisPlanes(work.sweeps[0].window, true).count * AxisPlanes(work.sweeps[1].window, true).count;
     const Index fitting = tuning::staged_bytes / Index{sizeof(R)} / larger(work.inputs * planes, work.outputs);
-    return smaller(larger(fitting, tuning::least_block_positions), tuning::most_block_positions);
+    const Index least = tuning::least_block_positions * (has_packed_filters(work) ? 1 : 2);
+    return smaller(larger(fitting, least), tuning::most_block_positions);
   }
 
   [[gnu::noinline]] void run_block(const Block& block, Range channels) const {
@@ -97,9 +105,7 @@ class DirectCorrelation {
     const Index height = work_.sweeps[0].window.size;
     const Index width = work_.sweeps[1].window.size;
     const R* first = work_.weights.from(outputs.first, inputs.first, 0, 0) + group * work_.weights_group_stride;
-    const bool is_packed = (width == 1 || strides[3] == 1) && (height == 1 || strides[2] == width) &&
-                           (inputs.count == 1 || strides[1] == height * width);
-    if (is_packed) return {first, strides[0], 1};
+    if (has_packed_filters(work_)) return {first, strides[0], 1};
     const Index depth = inputs.count * height * width;
     for (Index input = 0, term = 0; input < inputs.count; ++input) {
       for (Index row = 0; row < height; ++row) {

@@ -45,7 +45,7 @@ struct StripKernels {
   }
 
   Index lanes;
-  Strip strips[3];
+  Strip strips[4];
 };
 
 inline namespace SINTER_HOST_LOOPS {
@@ -156,6 +156,8 @@ constexpr void compile_strip(typename StripKernels<R>::Strip& strip, int rows) {
 
 /// A single row has this many sums in flight, which hides the latency of a multiply-add.
 inline constexpr int single_row_vectors = 8;
+/// The channels of a picture, which as single rows would be bound by their loads.
+inline constexpr int colours = 3;
 
 struct Multiplying {
   template <class R, Isa Target, const dense::Geometry& Tile>
@@ -166,12 +168,13 @@ struct Multiplying {
     StripKernels<R> kernels{lanes, {}};
     compile_strip<Target, MultiplyWindows<R, lanes, Tile.rows, Tile.vectors>, R>(kernels.strips[0], Tile.rows);
     compile_strip<Target, MultiplyWindows<R, lanes, rows, vectors>, R>(kernels.strips[1], rows);
-    compile_strip<Target, MultiplyWindows<R, lanes, 1, single_row_vectors>, R>(kernels.strips[2], 1);
+    compile_strip<Target, MultiplyWindows<R, lanes, colours, vectors>, R>(kernels.strips[2], colours);
+    compile_strip<Target, MultiplyWindows<R, lanes, 1, single_row_vectors>, R>(kernels.strips[3], 1);
     return kernels;
   }
 };
 
-/// The columns are whole rows of a 3 x 3 kernel.
+/// Its tiles are one row of a 3 x 3 kernel wide, or all of it.
 struct Dotting {
   template <class R, Isa Target, const dense::Geometry& Tile>
   static constexpr StripKernels<R> compile() {

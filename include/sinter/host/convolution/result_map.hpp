@@ -45,14 +45,20 @@ class ResultMap {
     const OperandList targets{moved.begin() + input_count_, moved.size() - input_count_};
 
     const FullShape& shape = moved[sums_slot_].shape;
-    const Loops rows(shape, 1U << channel_axis);
-    Loops columns(shape, 1U << row_axis | 1U << last_axis);
-    columns.merge(operands, targets);
-    const Index width = columns.turns();
-    for (Index image = 0; image < block.images.count; ++image) {
-      map_tile(kernel_, operands, targets,
-               {{&rows, 0, 0, channels.count}, {&columns, 0, 0, width}, is_short_row(width)});
-      for (Operand& slot : moved) slot.origin += slot.strides[image_axis];
+    Loops cells(shape, 1U << row_axis | 1U << last_axis);
+    cells.merge(operands, targets);
+    // The rows of a tile are channels, unless one stride cannot walk a channel and there are more rows than those.
+    const bool by_channel = cells.count > 1 && block.rows.count > channels.count;
+    const Loops outer(shape, 1U << image_axis | (by_channel ? 1U << channel_axis : 0));
+    const Loops rows(shape, 1U << (by_channel ? row_axis : channel_axis));
+    const Loops columns = by_channel ? Loops(shape, 1U << last_axis) : cells;
+    const Tile tile{{&rows, 0, 0, rows.turns()}, {&columns, 0, 0, columns.turns()}, is_short_row(columns.turns())};
+    for (Index i = 0; i < outer.extent(1); ++i) {
+      for (Index j = 0; j < outer.extent(0); ++j) {
+        map_tile(kernel_, operands, targets, tile);
+        for (Operand& slot : moved) slot.origin += outer.stride(slot, 0);
+      }
+      for (Operand& slot : moved) slot.origin += outer.stride(slot, 1) - outer.extent(0) * outer.stride(slot, 0);
     }
   }
 

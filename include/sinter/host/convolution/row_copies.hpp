@@ -22,6 +22,37 @@ struct RowCopy {
 
 inline namespace SINTER_HOST_LOOPS {
 
+/// Lane i of the result is lane `Choice::source(i)` of x and y, laid end to end.
+template <class Choice, class Vector, int... Lane>
+SINTER_HOST_FN void shuffle(Vector& result, const Vector& x, const Vector& y,
+                            std::integer_sequence<int, Lane...> /*lanes*/) {
+#ifdef __clang__
+  result = __builtin_shufflevector(x, y, Choice::source(Lane)...);
+#else
+  constexpr int count = sizeof...(Lane);
+  using Word = std::conditional_t<sizeof(Vector) / count == sizeof(std::int32_t), std::int32_t, std::int64_t>;
+  const typename VectorOf<Word, count>::Type sources = {Choice::source(Lane)...};
+  result = __builtin_shuffle(x, y, sources);
+#endif
+}
+
+/// The second vector begins one early, so as not to read past the last even element.
+template <int Lanes>
+struct EvenLanes {
+  static constexpr int source(int lane) { return 2 * lane + 2 * lane / Lanes; }
+};
+
+/// Loads elements that lie Step apart, which is 1 or 2.
+template <int Step, int Lanes, class R>
+SINTER_HOST_FN void load_every(typename Simd<R, Lanes>::Vector& value, const R* from) {
+  Simd<R, Lanes>::load(value, from);
+  if constexpr (Step == 2) {
+    typename Simd<R, Lanes>::Vector second;
+    Simd<R, Lanes>::load(second, from + Lanes - 1);
+    shuffle<EvenLanes<Lanes>>(value, value, second, std::make_integer_sequence<int, Lanes>{});
+  }
+}
+
 template <class R>
 struct CopyRows {
   static constexpr int lanes = 32 / sizeof(R);
@@ -57,24 +88,8 @@ struct CopyRows {
   template <int Lanes, int Step>
   SINTER_HOST_FN static void move(const R* from, R* to) {
     typename Simd<R, Lanes>::Vector value;
-    Simd<R, Lanes>::load(value, from);
-    if constexpr (Step == 2) take_even(value, from, std::make_integer_sequence<int, Lanes>{});
+    load_every<Step, Lanes>(value, from);
     Simd<R, Lanes>::store(to, value);
-  }
-
-  /// The second vector begins one early, so as not to read past the last even element.
-  template <class Vector, int... Lane>
-  SINTER_HOST_FN static void take_even(Vector& value, const R* from, std::integer_sequence<int, Lane...> /*lanes*/) {
-    constexpr int count = sizeof...(Lane);
-    Vector second;
-    Simd<R, count>::load(second, from + count - 1);
-#ifdef __clang__
-    value = __builtin_shufflevector(value, second, (2 * Lane + 2 * Lane / count)...);
-#else
-    using Sources = typename VectorOf<std::conditional_t<sizeof(R) == 4, std::int32_t, std::int64_t>, count>::Type;
-    const Sources sources = {(2 * Lane + 2 * Lane / count)...};
-    value = __builtin_shuffle(value, second, sources);
-#endif
   }
 };
 

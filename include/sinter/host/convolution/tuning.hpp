@@ -11,12 +11,12 @@ namespace sinter::detail::host::convolution::tuning {
 
 /// The channels that one pass stages take this much, a quarter of a small L2 cache.
 inline constexpr Index staged_bytes = 128 << 10;
-/// A block has about this many positions at least, which repays fetching the weights.
+/// A block has about this many positions at least, which repays fetching the weights. Packing them takes twice as many.
 inline constexpr Index least_block_positions = 400;
 /// With few channels it has up to this many, so that one channel's cells and sums stay in L1.
 inline constexpr Index most_block_positions = 3200;
-/// The map runs on about this many sums at once, while they are in L1.
-inline constexpr Index mapped_sums = 4096;
+/// The map runs on about this many sums at once, which are still in cache and repay its call.
+inline constexpr Index mapped_sums = 6144;
 /// It runs on a multiple of this many channels, which every tile's height divides.
 inline constexpr Index channel_granule = 24;
 /// Estimates in cycles: for starting to stage a row, for each of its cells, and for one multiply-add of one lane.
@@ -26,13 +26,19 @@ inline constexpr double multiply_add_cycles = 1.0 / 16;
 /// The weight's gradient adds up the lanes of its sums after each block, which this many positions repay.
 inline constexpr Index dot_block_positions = 1024;
 
+/// A depthwise kernel goes down this many rows at least, which repays the two that it starts with.
+inline constexpr Index least_depthwise_rows = 8;
+
 // Winograd's method.
 
 /// With fewer channels on either side, or a smaller image, its transforms cost more than it saves.
 inline constexpr Index least_winograd_channels = 16;
 inline constexpr Index least_winograd_side = 6;
-/// A block has up to this many tiles. The weights are transformed again for each block, which so many repay.
-inline constexpr Index block_tiles = 64;
+/// The transformed cells of a block stay in L3, and the sums of its tiles in L2. The weights are transformed again for
+/// each block, so it has some tiles in any case.
+inline constexpr Index transformed_bytes = 4 << 20;
+inline constexpr Index most_block_tiles = 100;
+inline constexpr Index least_block_tiles = 16;
 /// One pass takes this many input channels, so that their transformed weights stay in L2.
 inline constexpr Index winograd_pass_channels = 64;
 

@@ -33,15 +33,15 @@ class WinogradCorrelation {
         map_(map),
         kernels_(dense::best_kernels<R>()),
         blocks_(work.batch, divide_up(work.sweeps[0].count, side), divide_up(work.sweeps[1].count, side),
-                tuning::block_tiles),
-        width_(panel_vectors * kernels_.machine.lanes),
-        pass_channels_(smaller(round_up(work.inputs, band_channels), tuning::winograd_pass_channels)),
+                block_tiles(work.inputs)),
+
+        pass_channels_(smaller(round_up(work.inputs, panel), tuning::winograd_pass_channels)),
         cells_stride_(odd_lines<R>(blocks_[0].positions() * pass_channels_)),
-        filters_stride_(odd_lines<R>(pass_channels_ * width_)),
-        products_stride_(odd_lines<R>(blocks_[0].positions() * width_)) {}
+
+        products_stride_(odd_lines<R>(blocks_[0].positions() * panel)) {}
 
   void run() const {
-    share_out(work_.threads(), blocks_.count() * work_.groups, work_.outputs, width_, [this](Index i, Range outputs) {
+    share_out(work_.threads(), blocks_.count() * work_.groups, work_.outputs, panel, [this](Index i, Range outputs) {
       run_block(in_cells(blocks_[i / work_.groups]), i % work_.groups, outputs);
     });
   }
@@ -49,9 +49,12 @@ class WinogradCorrelation {
  private:
   static constexpr Index side = winograd::side;
   static constexpr Index products = winograd::products;
-  static constexpr int panel_vectors = 2;
-  /// Cells are staged and transformed for one cache line of channels at a time.
-  static constexpr Index band_channels = cache_line_bytes / sizeof(R);
+  static constexpr Index panel = winograd::panel;
+
+  static Index block_tiles(Index inputs) {
+    const Index fitting = tuning::transformed_bytes / (products * inputs * Index{sizeof(R)});
+    return smaller(larger(fitting, tuning::least_block_tiles), tuning::most_block_tiles);
+  }
 
   Block in_cells(const Block& tiles) const {
     const auto along = [](Range range, const Sweep& sweep) {
@@ -68,17 +71,17 @@ class WinogradCorrelation {
 
   [[gnu::noinline]] void run_block(const Block& block, Index group, Range outputs) const {
     const Index cells_size = divide_up(work_.inputs, pass_channels_) * products * cells_stride_;
-    const Index image_size = band_cells(block) * larger(band_channels, width_);
+    const Index filters_size = pass_channels_ * winograd::filters_stride;
+    const Index image_size = band_cells(block) * panel;
     const Scratch scratch(
-        static_cast<std::size_t>(cells_size + products * (filters_stride_ + products_stride_) + image_size) *
-        sizeof(R));
+        static_cast<std::size_t>(cells_size + filters_size + products * products_stride_ + image_size) * sizeof(R));
     R* const cells = static_cast<R*>(scratch.data());
     R* const filters = cells + cells_size;
-    R* const sums = filters + products * filters_stride_;
+    R* const sums = filters + filters_size;
     R* const image = sums + products * products_stride_;
     transform_cells(block, group, image, cells);
-    for (Index first = outputs.first; first < outputs.end(); first += width_) {
-      const Range channels{group * work_.outputs + first, smaller(width_, outputs.end() - first)};
+    for (Index first = outputs.first; first < outputs.end(); first += panel) {
+      const Range channels{group * work_.outputs + first, smaller(panel, outputs.end() - first)};
       multiply(block.images.count * tiles_in_image(block), channels, cells, filters, sums);
       finish(block, channels, sums, image);
     }
@@ -91,21 +94,20 @@ class WinogradCorrelation {
     const Range rows = down.inside({block.rows.first, block.rows.count + 2}, 0);
     const Range columns = across.inside({block.columns.first, block.columns.count + 2}, 0);
     const Index pitch = round_up(block.columns.count, side) + 2;
-    std::memset(band, 0, static_cast<std::size_t>(band_cells(block) * band_channels) * sizeof(R));
+    std::memset(band, 0, static_cast<std::size_t>(band_cells(block) * panel) * sizeof(R));
     for (Index image = 0; image < block.images.count; ++image) {
-      for (Index first = 0; first < work_.inputs; first += band_channels) {
+      for (Index first = 0; first < work_.inputs; first += panel) {
         for (Index row = rows.first; row < rows.end() && columns.count > 0; ++row) {
           const R* from = work_.source.from(block.images.first + image, group * work_.inputs + first,
                                             down.window.cell(block.rows.first + row, 0),
                                             across.window.cell(block.columns.first + columns.first, 0));
-          copy_grid(grid_at(band + (row * pitch + columns.first) * band_channels, band_channels, 1),
+          copy_grid(grid_at(band + (row * pitch + columns.first) * panel, panel, 1),
                     grid_at(from, work_.source.strides[3], work_.source.strides[1]), columns.count,
-                    smaller(band_channels, work_.inputs - first), sizeof(R));
+                    smaller(panel, work_.inputs - first), sizeof(R));
         }
         R* const to = cells + first / pass_channels_ * products * cells_stride_ +
                       image * tiles_in_image(block) * pass_channels_ + first % pass_channels_;
-        const winograd::Tiles tiles{block.rows.count, block.columns.count, band_channels, band, to,
-                                    cells_stride_,    pass_channels_};
+        const winograd::Tiles tiles{block.rows.count, block.columns.count, band, to, cells_stride_, pass_channels_};
         narrow_clone<winograd::TransformCells, const winograd::Tiles*>()(&tiles);
       }
     }
@@ -113,19 +115,21 @@ class WinogradCorrelation {
 
   /// The sums of one panel of output channels, as [product, tile, channel].
   void multiply(Index tiles, Range channels, const R* cells, R* filters, R* sums) const {
+    const Index lanes = kernels_.machine.lanes;
+    const Index vectors = smaller(panel / lanes, 2);
     for (Index done = 0; done < work_.inputs; done += pass_channels_) {
       const Index depth = smaller(pass_channels_, work_.inputs - done);
-      winograd::Filters panel{work_.weights, channels.count, depth, filters, filters_stride_, width_};
-      panel.weights.data = work_.filter(channels.first) + done * work_.weights.strides[1];
-      narrow_clone<winograd::TransformFilters, const winograd::Filters*>()(&panel);
+      winograd::Filters part{work_.weights, channels.count, depth, filters};
+      part.weights.data = work_.filter(channels.first) + done * work_.weights.strides[1];
+      narrow_clone<winograd::TransformFilters, const winograd::Filters*>()(&part);
       const dense::Lookahead next_strip{kernels_.geometry.rows * Index{sizeof(R)}};
       for (Index i = 0; i < products; ++i, cells += cells_stride_) {
-        const auto out = dense::Output<R>{sums + i * products_stride_, width_}.for_pass(done == 0, false);
-        dense::multiply<R>(kernels_.tiles[panel_vectors - 1], tiles,
+        const auto out = dense::Output<R>{sums + i * products_stride_, panel}.for_pass(done == 0, false);
+        dense::multiply<R>(kernels_.tiles[vectors - 1], tiles,
                            {{cells, pass_channels_, 1},
-                            {filters + i * filters_stride_, width_, 0},
+                            {filters + i * panel, winograd::filters_stride, vectors * lanes},
                             depth,
-                            width_,
+                            panel,
                             &out,
                             0,
                             0,
@@ -136,21 +140,20 @@ class WinogradCorrelation {
   }
 
   void finish(const Block& block, Range channels, R* sums, R* results) const {
-    for (Index image = 0; image < block.images.count; ++image, sums += tiles_in_image(block) * width_) {
+    for (Index image = 0; image < block.images.count; ++image, sums += tiles_in_image(block) * panel) {
       const Block part{{block.images.first + image, 1}, block.rows, block.columns};
-      const winograd::Tiles tiles{
-          block.rows.count, block.columns.count, width_, results, sums, products_stride_, width_};
+      const winograd::Tiles tiles{block.rows.count, block.columns.count, results, sums, products_stride_, panel};
       bool are_finite = true;
       narrow_clone<winograd::TransformProducts, const winograd::Tiles*, bool*>()(&tiles, &are_finite);
       if (!are_finite) repair(part, channels, results);
-      map_.run(part, channels, Strided<R>{results, {0, 1, block.columns.count * width_, width_}});
+      map_.run(part, channels, Strided<R>{results, {0, 1, block.columns.count * panel, panel}});
     }
   }
 
   /// The transforms spread an infinity or a NaN over a whole tile, and can overflow. So such results are summed again.
   [[gnu::cold, gnu::noinline]] void repair(const Block& part, Range channels, R* results) const {
     for (Index row = part.rows.first; row < part.rows.end(); ++row) {
-      for (Index column = part.columns.first; column < part.columns.end(); ++column, results += width_) {
+      for (Index column = part.columns.first; column < part.columns.end(); ++column, results += panel) {
         for (Index i = 0; i < channels.count; ++i) {
           if (!math::isfinite(results[i])) results[i] = plain_sum(part.images.first, channels.first + i, row, column);
         }
@@ -180,12 +183,11 @@ class WinogradCorrelation {
   const dense::Kernels<R>& kernels_;
   /// Of tiles.
   const Blocks blocks_;
-  /// The output channels of a panel.
-  const Index width_;
+
   const Index pass_channels_;
-  /// From one of the 36 products to the next, in each of its three matrices.
+  /// From one of the 36 products to the next, of the cells and of the sums.
   const Index cells_stride_;
-  const Index filters_stride_;
+
   const Index products_stride_;
 };
 

@@ -17,12 +17,16 @@ inline constexpr int products = points * points;
 inline constexpr int taps = 9;
 inline constexpr int lanes = 8;
 
-/// The tiles of one image of a block, and some channels of each, which are a multiple of the lanes.
+/// Channels are transformed, and output channels are multiplied, in panels of this many: one cache line.
+inline constexpr int panel = 2 * lanes;
+/// From the transformed filters of one input channel to those of the next: an odd number of lines.
+inline constexpr int filters_stride = (products + 1) * panel;
+
+/// The tiles of one image of a block, for a panel of channels.
 struct Tiles {
   /// The results of that image, of which the last tiles may have too many.
   Index rows;
   Index columns;
-  Index channels;
   /// [row, column, channel], packed: the cells under all the tiles, or the results.
   float* image;
   /// [product, tile, channel].
@@ -31,14 +35,12 @@ struct Tiles {
   Index tile_stride;
 };
 
-/// Some filters, to be transformed into [product, input, output] with packed rows of `width` outputs.
+/// The filters of up to a panel of outputs, to be transformed into [input, product, output].
 struct Filters {
   Strided<float> weights;
   Index outputs;
   Index inputs;
   float* transformed;
-  Index product_stride;
-  Index width;
 };
 
 inline namespace SINTER_HOST_LOOPS {
@@ -99,25 +101,25 @@ struct Line {
 struct TransformCells : Line {
   SINTER_HOST_FN static void run(const Tiles* given) {
     const Tiles tiles = *given;
-    const Index pitch = (round_up(tiles.columns, side) + 2) * tiles.channels;
+    const Index pitch = (round_up(tiles.columns, side) + 2) * panel;
     float* to = tiles.transformed;
     for (Index row = 0; row < tiles.rows; row += side) {
       for (Index column = 0; column < tiles.columns; column += side, to += tiles.tile_stride) {
-        const float* from = tiles.image + row * pitch + column * tiles.channels;
-        for (Index channel = 0; channel < tiles.channels; channel += lanes) {
-          tile(from + channel, pitch, tiles.channels, to + channel, tiles.product_stride);
+        const float* from = tiles.image + row * pitch + column * panel;
+        for (Index channel = 0; channel < panel; channel += lanes) {
+          tile(from + channel, pitch, to + channel, tiles.product_stride);
         }
       }
     }
   }
 
  private:
-  SINTER_HOST_FN static void tile(const float* from, Index pitch, Index step, float* to, Index product_stride) {
+  SINTER_HOST_FN static void tile(const float* from, Index pitch, float* to, Index product_stride) {
     Vector half_done[products];
     Vector line[points];
     for (int i = 0; i < points; ++i, from += pitch) {
       SINTER_UNROLL(6)
-      for (int j = 0; j < points; ++j) Lane::load(line[j], from + j * step);
+      for (int j = 0; j < points; ++j) Lane::load(line[j], from + j * panel);
       of_cells<1, points>(line, half_done + i);
     }
     for (int j = 0; j < points; ++j) {
@@ -131,57 +133,71 @@ struct TransformCells : Line {
 /// Like the cells', its products go column by column.
 struct TransformFilters : Line {
   SINTER_HOST_FN static void run(const Filters* given) {
-    const Filters filters = *given;
-    const Index* strides = filters.weights.strides;
-    const bool is_packed = strides[2] == 3 * strides[3] && magnitude(strides[3]) == 1;
-    for (Index input = 0; input < filters.inputs; ++input) {
-      for (Index output = 0; output < filters.width; output += lanes) {
-        const float* first[lanes];  // Spare lanes repeat the last filter.
-        SINTER_UNROLL(8)
-        for (int i = 0; i < lanes; ++i)
-          first[i] = filters.weights.from(smaller(output + i, filters.outputs - 1), input, 0, 0);
-        Vector g[taps];
-        if (!is_packed) {
-          for (int tap = 0; tap < taps; ++tap) gather(g[tap], first, tap / 3 * strides[2] + tap % 3 * strides[3]);
-        } else if (strides[3] == 1) {
-          transpose<1>(g, first);
-        } else {
-          transpose<-1>(g, first);
-        }
-        filter(g, filters.transformed + input * filters.width + output, filters.product_stride);
+    Filters filters = *given;
+    for (Index done = 0; done < filters.inputs; done += gathered_inputs) {
+      const Index count = smaller(gathered_inputs, filters.inputs - done);
+      Vector gathered[panel / lanes][gathered_inputs][taps];
+      for (int half = 0; half < panel / lanes; ++half) gather(filters, half * lanes, {done, count}, gathered[half]);
+      for (Index input = 0; input < count; ++input, filters.transformed += filters_stride) {
+        for (int half = 0; half < panel / lanes; ++half)
+          filter(gathered[half][input], filters.transformed + half * lanes);
       }
     }
   }
 
  private:
-  SINTER_HOST_FN static void gather(Vector& tap, const float* const (&first)[lanes], Index offset) {
-    const Vector gathered = {first[0][offset], first[1][offset], first[2][offset], first[3][offset],
-                             first[4][offset], first[5][offset], first[6][offset], first[7][offset]};
-    tap = gathered;
+  /// The taps of this many inputs are gathered first, in a loop of their own, as the transform needs all registers.
+  static constexpr int gathered_inputs = 16;
+
+  /// Spare lanes repeat the last filter.
+  SINTER_HOST_FN static void gather(const Filters& filters, Index first_output, Range inputs, Vector (*to)[taps]) {
+    const Index* strides = filters.weights.strides;
+    const float* first[lanes];
+    SINTER_UNROLL(8)
+    for (int i = 0; i < lanes; ++i)
+      first[i] = filters.weights.from(smaller(first_output + i, filters.outputs - 1), inputs.first, 0, 0);
+    const Index step = strides[2] == 3 * strides[3] ? strides[3] : 0;
+    if (step == 1) {
+      for (Index i = 0; i < inputs.count; ++i) transpose<1>(to[i], first, i * strides[1]);
+    } else if (step == -1) {
+      for (Index i = 0; i < inputs.count; ++i) transpose<-1>(to[i], first, i * strides[1]);
+    } else {
+      for (int tap = 0; tap < taps; ++tap) {
+        const Index offset = tap / 3 * strides[2] + tap % 3 * strides[3];
+        for (Index i = 0; i < inputs.count; ++i) pick(to[i][tap], first, offset + i * strides[1]);
+      }
+    }
   }
 
-  /// Eight of the nine taps are one square.
+  SINTER_HOST_FN static void pick(Vector& tap, const float* const (&first)[lanes], Index offset) {
+    const Vector picked = {first[0][offset], first[1][offset], first[2][offset], first[3][offset],
+                           first[4][offset], first[5][offset], first[6][offset], first[7][offset]};
+    tap = picked;
+  }
+
+  /// Eight of nine taps that are neighbours in memory are one square.
   template <int Step>
-  SINTER_HOST_FN static void transpose(Vector (&g)[taps], const float* const (&first)[lanes]) {
+  SINTER_HOST_FN static void transpose(Vector (&g)[taps], const float* const (&first)[lanes], Index offset) {
     Vector square[lanes];
     SINTER_UNROLL(8)
-    for (int i = 0; i < lanes; ++i) Lane::load(square[i], first[i] - (Step < 0 ? lanes - 1 : 0));
+    for (int i = 0; i < lanes; ++i) Lane::load(square[i], first[i] + offset - (Step < 0 ? lanes - 1 : 0));
     Square<float, lanes>::transpose(square);
     SINTER_UNROLL(8)
     for (int i = 0; i < lanes; ++i) g[Step < 0 ? lanes - 1 - i : i] = square[i];
-    gather(g[lanes], first, Step * lanes);
+    pick(g[lanes], first, offset + Step * lanes);
   }
 
-  SINTER_HOST_FN static void filter(const Vector (&g)[taps], float* to, Index product_stride) {
-    Vector half_done[3 * points];
-    SINTER_UNROLL(3)
-    for (int i = 0; i < 3; ++i) of_taps<1, 3>(g + 3 * i, half_done + i);
+  /// Each column computes its own part of the transforms of the rows, and the compiler drops the rest.
+  SINTER_HOST_FN static void filter(const Vector (&g)[taps], float* to) {
     SINTER_UNROLL(6)
     for (int j = 0; j < points; ++j) {
+      Vector half_done[3 * points];
+      SINTER_UNROLL(3)
+      for (int i = 0; i < 3; ++i) of_taps<1, 3>(g + 3 * i, half_done + i);
       Vector line[points];
       of_taps<1, 1>(half_done + 3 * j, line);
       SINTER_UNROLL(6)
-      for (int i = 0; i < points; ++i, to += product_stride) Lane::store(to, line[i]);
+      for (int i = 0; i < points; ++i) Lane::store(to + (j * points + i) * panel, line[i]);
     }
   }
 };
@@ -194,8 +210,8 @@ struct TransformProducts : Line {
     Vector total = {};
     for (Index row = 0; row < tiles.rows; row += side) {
       for (Index column = 0; column < tiles.columns; column += side, from += tiles.tile_stride) {
-        for (Index channel = 0; channel < tiles.channels; channel += lanes) {
-          tile(tiles, from + channel, tiles.image + (row * tiles.columns + column) * tiles.channels + channel,
+        for (Index channel = 0; channel < panel; channel += lanes) {
+          tile(tiles, from + channel, tiles.image + (row * tiles.columns + column) * panel + channel,
                smaller(side, tiles.rows - row), smaller(side, tiles.columns - column), total);
         }
       }
@@ -215,12 +231,12 @@ struct TransformProducts : Line {
       for (int i = 0; i < points; ++i, from += tiles.product_stride) Lane::load(line[i], from);
       of_products<1, points>(line, half_done + j);
     }
-    for (Index i = 0; i < rows; ++i, to += tiles.columns * tiles.channels) {
+    for (Index i = 0; i < rows; ++i, to += tiles.columns * panel) {
       of_products<1, 1>(half_done + i * points, line);
       total += (line[0] + line[1]) + (line[2] + line[3]);
       SINTER_UNROLL(4)
       for (int j = 0; j < side; ++j) {
-        if (j < columns) Lane::store(to + j * tiles.channels, line[j]);
+        if (j < columns) Lane::store(to + j * panel, line[j]);
       }
     }
   }
