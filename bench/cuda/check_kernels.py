@@ -19,6 +19,7 @@ from machine_code import disassemble, loads_in_flight
 ARCHITECTURES = (75, 90, 120)
 # Of any one kernel of each kind. Other kinds have 32.
 MOST_REGISTERS = {"fused": 192, "map": 64, "reduce": 128, "row_in_passes": 64, "row_in_registers": 64, "update": 80}
+MOST_REGISTERS |= {"direct_convolution": 64, "tiled_convolution": 128}
 VECTOR = "LDG.E.128"
 # What a kernel is, a pattern for its mangled name, a load, and the fewest of those that it has in flight on sm_90.
 FEWEST_LOADS = [

@@ -24,6 +24,10 @@ def target_of(case: Case) -> tuple[str, str, float] | None:
         return "within 3% of the better side", min(OURS, THEIRS, key=lambda side: case.runs[side].seconds), 1 / 1.03
     if "cuBLAS" in case.runs:
         return "within 3% of cuBLAS", "cuBLAS", 1 / 1.03
+    if case.name.startswith("conv"):
+        return "70% of PyTorch", PYTORCH, 0.7
+    if "conv2d" in case.name:
+        return "faster than PyTorch", PYTORCH, 1
     if case.name.endswith(" step" + CAPTURED):
         return "10 times PyTorch", PYTORCH, 10
     return None

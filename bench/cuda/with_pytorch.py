@@ -95,6 +95,19 @@ def attention_work(name: str, batch: int, heads: int, length: int, width: int) -
     return lambda: functional.scaled_dot_product_attention(x, x, x, mask)
 
 
+def convolution_work(name: str, sizes: list[int]) -> Work:
+    batch, inputs, outputs, side, kernel, stride, groups = sizes
+    x, options = values(1, batch, inputs, side, side), {"stride": stride, "padding": kernel // 2, "groups": groups}
+    if name.startswith("conv_transpose2d"):
+        spread = values(2, inputs, outputs // groups, kernel, kernel)
+        return lambda: functional.conv_transpose2d(x, spread, **options)
+    w = values(2, outputs, inputs // groups, kernel, kernel)
+    if name.startswith("conv2d"):
+        return lambda: functional.conv2d(x, w, **options)
+    b, r = values(3, outputs), values(4, *functional.conv2d(x, w, **options).shape)
+    return lambda: functional.conv2d(x, w, b, **options).add_(r).relu_()
+
+
 def two_layer_work(batch: int, inputs: int, hidden: int, outputs: int) -> Work:
     x, y = values(1, batch, inputs), values(2, batch, outputs)
     w1, w2 = 0.1 * values(3, inputs, hidden), 0.1 * values(4, hidden, outputs)
@@ -154,6 +167,8 @@ def work_of(name: str, sizes: list[int]) -> Work:
         return training_work(name, *sizes)
     if name.startswith("masked attention"):
         return attention_work(name, *sizes)
+    if "conv2d" in name or "conv_transpose2d" in name:
+        return convolution_work(name, sizes)
     if name == "batched matmul":
         return batched_work(*sizes)
     if is_layer(name):
@@ -213,6 +228,8 @@ def run_compiled(device: str, cases: list[tuple[str, list[int]]]) -> tuple[list[
 
 def main() -> None:
     device, cases = sys.argv[1], json.load(sys.stdin)
+    torch.backends.cudnn.allow_tf32 = False  # Unlike products, convolutions use it by default.
+    torch.backends.cudnn.benchmark = True
     runs = [run(make_work(device, name, sizes), device == "cuda") for name, sizes in cases]
     compiled, reason = run_compiled(device, cases)
     print(json.dumps({"version": torch.__version__, "runs": runs, "compiled": compiled, "not_compiled": reason}))

@@ -37,7 +37,8 @@ if(reason)
 else()
   sinter_add_program(sinter-gpu-cases "${folder}/main.cu" cuda HEADERS_ONLY)
   target_sources(sinter-gpu-cases PRIVATE
-    "${folder}/measure.cu" "${folder}/products.cu" "${folder}/stages.cu" "${folder}/steps.cu" "${folder}/peers.cu")
+    "${folder}/measure.cu" "${folder}/products.cu" "${folder}/stages.cu" "${folder}/steps.cu" "${folder}/peers.cu"
+    "${folder}/convolutions.cu")
   set(program $<TARGET_FILE:sinter-gpu-cases>)
   set(report_options --program ${program})
   if(SINTER_REFERENCE_PYTHON)

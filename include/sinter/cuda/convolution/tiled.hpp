@@ -112,7 +112,7 @@ class WindowPatch {
   SINTER_DEVICE_FN void add_turn(const typename Tile::Panels& panels) {
     const C* plain = &panels.plain[slice() * slice_depth][first_row()];
     const C* windowed = &panels.windowed[slice() * slice_depth][first_column()];
-#pragma unroll 4
+#pragma unroll
     for (int depth = 0; depth < slice_depth; ++depth, plain += Tile::pitch, windowed += Tile::pitch) {
 #pragma unroll
       for (int square = 0; square < squares; ++square) {

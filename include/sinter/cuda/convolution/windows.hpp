@@ -152,8 +152,8 @@ struct Loaded {
   SINTER_DEVICE_FN void load_if(Bound bound, const char* from) {
     word = 0;
     if constexpr (Half<T>) {
-      asm("{.reg .pred p; setp.lt.u32 p, %2, %3; @p ld.global.nc.b16 %0, [%1];}"
-          : "+h"(word)
+      asm("{.reg .pred p; setp.lt.u32 p, %2, %3; @p ld.global.nc.u16 %0, [%1];}"
+          : "+r"(word)
           : "l"(from), "r"(bound.position), "r"(bound.end));
     } else if constexpr (std::same_as<T, float>) {
       asm("{.reg .pred p; setp.lt.u32 p, %2, %3; @p ld.global.nc.f32 %0, [%1];}"
@@ -166,9 +166,12 @@ struct Loaded {
     }
   }
 
-  SINTER_DEVICE_FN Computed<T> value() const { return Vector<T, 1>::decode(word); }
+  SINTER_DEVICE_FN Computed<T> value() const {
+    return Vector<T, 1>::decode(static_cast<typename Vector<T, 1>::Element>(word));
+  }
 
-  typename Vector<T, 1>::Element word;
+  /// A whole register, as ptxas would otherwise pack two loads into one, and wait for them.
+  std::conditional_t<Half<T>, std::uint32_t, T> word;
 };
 
 /// Adds sums that another block wrote. It reads past the first cache, which may hold an older copy.
