@@ -49,7 +49,8 @@ endfunction()
 
 option(SINTER_ONLY_DEMO "Of the examples, build only the demo" OFF)
 
-sinter_add_example(digits EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%")
+sinter_add_example(digits
+  EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%.*convolutional.*test accuracy: (98[.][5-9]|99[.][0-9]|100[.]0)%")
 
 # On Cuda these take a few steps, which a simulator can afford, and must end with a finite loss and figure.
 set(short_run CUDA_ARGUMENTS --steps 3 CUDA_EXPECT "step 3 of 3, loss +[0-9][0-9.]+\n.*held-out [a-z]+: [0-9]+[.][0-9]")

@@ -24,7 +24,8 @@ std::vector<std::string> read_labels(const std::string& path) {
   std::vector<std::string> labels;
   for (std::string line; std::getline(file, line);) labels.push_back(line);
   if (labels.size() != classes) {
-    throw ValueError(path + " must name one of the 1000 classes on each line, but has " + std::to_string(labels.size()));
+    throw ValueError(path + " must name one of the 1000 classes on each line, but has " +
+                     std::to_string(labels.size()));
   }
   return labels;
 }

@@ -1,4 +1,4 @@
-// Trains a two-layer network to read handwritten digits, with its gradients written by hand.
+// Trains a two-layer network and then a convolutional one to read handwritten digits, with gradients written by hand.
 //
 //   digits [--cpu | --gpu]                              the digits in examples/data
 //   digits [--cpu | --gpu] features.npy labels.npy      your own [rows, features] and [rows], of any numeric type
@@ -10,6 +10,7 @@
 
 #include "choose_device.hpp"
 #include "labelled_data.hpp"
+#include "models/digit_filters.hpp"
 #include "sinter/sinter.hpp"
 
 using namespace sinter;
@@ -60,13 +61,33 @@ struct Network {
   auto scores(const Matrix& x) const { return matmul(relu(matmul(x, w1)), w2); }
 };
 
+// Comparing a column with a row broadcasts to a matrix, with a 1 in each row at that row's class.
+template <class Device>
+Tensor<float, 2, Device> one_hot(const examples::LabelledData& data, Device device) {
+  const Tensor classes = data.training.classes.to(device);  // Nothing moves between devices by itself.
+  return cast<float>(unsqueeze<1>(classes) == arange<std::int64_t>(data.class_count, device));
+}
+
+void print_accuracy(const auto& scores, const examples::LabelledData& data) {
+  const Tensor guesses = argmax<1>(scores);
+  const float accuracy = mean(cast<float>(guesses == data.test.classes.to(scores.device()))).item();
+  std::cout << "test accuracy: " << std::fixed << std::setprecision(1) << 100 * accuracy << "%\n";
+}
+
+// On a GPU, the work is recorded once as a graph, and each call is then one launch.
+template <class Device>
+auto replayable([[maybe_unused]] Device device, const auto& work) {
+  if constexpr (std::same_as<Device, Cuda>) {
+    return capture(device, work);
+  } else {
+    return work;
+  }
+}
+
 template <class Device>
 void train(const examples::LabelledData& data, Device device) {
-  // Nothing moves between devices by itself.
   const Tensor x = data.training.features.to(device);
-  const Tensor classes = data.training.classes.to(device);
-  // Comparing a column with a row broadcasts to a matrix, with a 1 in each row at that row's class.
-  const Tensor y = cast<float>(unsqueeze<1>(classes) == arange<std::int64_t>(data.class_count, device));
+  const Tensor y = one_hot(data, device);
 
   const Index rows = x.shape()[0];
   const Index batches = (rows + batch_size - 1) / batch_size;
@@ -90,18 +111,47 @@ void train(const examples::LabelledData& data, Device device) {
     std::cout << "epoch " << std::setw(4) << epoch << " of " << epochs << ": loss " << loss << std::endl;
   }
 
-  const Tensor guesses = argmax<1>(network.scores(data.test.features.to(device)));
-  const float accuracy = mean(cast<float>(guesses == data.test.classes.to(device))).item();
-  std::cout << "test accuracy: " << std::setprecision(1) << 100 * accuracy << "%\n";
+  print_accuracy(network.scores(data.test.features.to(device)), data);
+}
+
+template <class Device>
+void train_convolutional(const examples::LabelledData& data, Device device) {
+  constexpr Index epochs = 6;
+  const auto as_pictures = [&](const examples::Rows& rows) {
+    return reshape(slice<1>(rows.features.to(device), 0, 64), {rows.classes.numel(), 1, 8, 8});
+  };
+  const Tensor pictures = as_pictures(data.training);
+  const Tensor y = one_hot(data, device);
+  manual_seed(0);
+  const examples::DigitFilters network(device);
+
+  // A captured step reads the same memory at each replay, so each batch is copied there.
+  const Tensor picture_batch = empty<float>({batch_size, 1, 8, 8}, device);
+  const Tensor y_batch = empty<float>({batch_size, data.class_count}, device);
+  const Tensor decay = empty<float>({}, device);
+  const auto step = replayable(device, [&] { network.step(picture_batch, y_batch, decay); });
+
+  std::cout << "\nA convolutional network, after " << epochs << " epochs:" << std::endl;
+  for (Index epoch = 0; epoch < epochs; ++epoch) {
+    decay.assign(1 - static_cast<float>(epoch) / epochs);
+    for (Index first = 0; first + batch_size <= y.shape()[0]; first += batch_size) {
+      picture_batch.assign(slice<0>(pictures, first, first + batch_size));
+      y_batch.assign(slice<0>(y, first, first + batch_size));
+      step();
+    }
+  }
+  print_accuracy(network.scores(as_pictures(data.test)), data);
 }
 
 int main(int argc, char** argv) {
   return examples::run_on_chosen_device(argc, argv, [](auto device, examples::Arguments files) {
-    if (files.empty()) files = {examples::data_file("digits_images.npy"), examples::data_file("digits_labels.npy")};
+    const bool has_own_data = !files.empty();
+    if (!has_own_data) files = {examples::data_file("digits_images.npy"), examples::data_file("digits_labels.npy")};
     if (files.size() != 2) throw ValueError("usage: digits [--cpu | --gpu] [features.npy labels.npy]");
     const examples::LabelledData data = examples::load_labelled_data(files[0], files[1]);
     std::cout << data.training.classes.numel() << " rows to train on and " << data.test.classes.numel()
               << " held out, in " << data.class_count << " classes.\n";
     train(data, device);
+    if (!has_own_data) train_convolutional(data, device);
   });
 }
