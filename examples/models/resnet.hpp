@@ -10,8 +10,7 @@
 
 namespace examples {
 
-namespace nn = sinter::nn;
-using sinter::Index;
+using namespace sinter;
 
 /// relu(F(x) + x), where F is two 3 x 3 convolutions. A block that halves the map projects x to fit.
 template <class Device>
@@ -69,7 +68,7 @@ struct ResNet18 : nn::Module<ResNet18<Device>> {
     for (Stage* stage : {&layer1, &layer2, &layer3, &layer4}) {
       for (auto& block : *stage) x = block(x);
     }
-    return eval(fc(sinter::mean<2, 3>(x)));
+    return eval(fc(mean<2, 3>(x)));
   }
 
   void visit(auto& visitor) {

@@ -1,7 +1,9 @@
 // Each way in which a convolution is planned, on whole numbers, whose sums are exact in any order.
 
+#include <cuda_profiler_api.h>
+
+#include "../../examples/models/resnet.hpp"
 #include "cuda/staging.hpp"
-#include "sinter/sinter.hpp"
 
 namespace sinter::test {
 namespace convolution_plans {
@@ -119,6 +121,22 @@ TEST_CASE("the layers of ResNet-18 give most multiprocessors a block at batch 1"
     REQUIRE(end != std::string::npos);
     CHECK_GE(std::stoi(plan.substr(plan.find_last_not_of("0123456789", end - 1) + 1)), 98);
   }
+}
+
+TEST_CASE("ResNet-18 classifies a small picture" * only_in_child) {
+  examples::ResNet18 model(1000, device);
+  model.eval();
+  const Tensor picture = zeros<float>({1, 3, 8, 8}, device);
+  synchronize(device);
+  cudaProfilerStart();
+  model(picture);
+  synchronize(device);
+  cudaProfilerStop();
+}
+
+TEST_CASE("ResNet-18 takes a launch for each of its 20 convolutions, and three more" * only_on_simulator) {
+  const Trace trace("ResNet-18 classifies a small picture");
+  CHECK_EQ(trace.count("kernel") + trace.count("gemm") + trace.count("copy"), 23);
 }
 
 TEST_CASE("an axis that the kernels cannot count along is refused") {
