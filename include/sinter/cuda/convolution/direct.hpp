@@ -102,10 +102,13 @@ class DirectSums {
 template <class T, class Tree, class Outputs, int Count = Tree::slots + Outputs::size>
 __global__ void __launch_bounds__(block_threads)
     direct_convolution_kernel(const __grid_constant__ WindowParameters<Tree, Count> given) {
+  __shared__ WindowShare share;
   __shared__ DepthTable depths;
   const WindowPlan& plan = given.plan;
   const int thread = static_cast<int>(threadIdx.x);
-  const WindowShare share(plan);
+  // Finding the share takes nearly as many instructions as a window of 3 x 3, so one thread does it for all.
+  if (thread == 0) share = WindowShare(plan);
+  __syncthreads();
   Index first_row = (share.tile * block_threads + thread) >> plan.depth_bits;
   const WindowColumn column(plan, plan.columns.split(first_row));
   first_row *= epilogue_rows;
