@@ -22,8 +22,10 @@ struct WindowSize {
       : values{height.value, width.value} {}
 
   constexpr Index operator[](int axis) const { return values[axis]; }
+  /// For the library.
   constexpr detail::Dims dims() const { return {values, Axes}; }
 
+  /// For the library.
   Index values[Axes] = {};
 };
 
