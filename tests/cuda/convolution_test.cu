@@ -91,7 +91,9 @@ TEST_CASE("tiles of a convolution, whole and ragged, with their depth in one pie
   check_plan<forward, bfloat16>({1, 37, 65, 6, 7, 3, 1, 1}, "blocks a sum");
 }
 
-TEST_CASE("a tile whose depth is longer than one table") { check_plan<forward>({1, 1200, 40, 4, 5, 5, 1, 2}, "tiles"); }
+TEST_CASE("a tile whose depth is longer than one table") {
+  check_plan<forward>({1, 1200, 40, 4, 5, 5, 1, 2}, "tiles of 64 x 64, 67 blocks a sum");
+}
 
 TEST_CASE("each phase of a transposed convolution takes its own taps") {
   check_plan<transposed>({2, 40, 24, 13, 12, 3, 2, 1}, "tiles");

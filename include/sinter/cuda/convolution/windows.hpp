@@ -179,8 +179,12 @@ template <class C, int Width>
 SINTER_DEVICE_FN void add_partial(Vector<C, Width>& sums, const Vector<C, Width>* partial) {
   uint4 words[sizeof sums / vector_bytes];
 #pragma unroll
-  for (unsigned i = 0; i < sizeof sums / vector_bytes; ++i)
-    words[i] = __ldcg(reinterpret_cast<const uint4*>(partial) + i);
+  for (unsigned i = 0; i < sizeof sums / vector_bytes; ++i) {
+    asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[i].x), "=r"(words[i].y), "=r"(words[i].z), "=r"(words[i].w)
+                 : "l"(reinterpret_cast<const uint4*>(partial) + i)
+                 : "memory");
+  }
   Vector<C, Width> more;
   memcpy(&more, words, sizeof more);
 #pragma unroll
