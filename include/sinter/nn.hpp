@@ -6,6 +6,7 @@
 
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/autograd/rope_rule.hpp"
+#include "sinter/autograd/shift_rule.hpp"
 #include "sinter/data/data.hpp"
 #include "sinter/nn/activations.hpp"
 #include "sinter/nn/attention.hpp"

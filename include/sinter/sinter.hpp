@@ -20,9 +20,12 @@
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
 #include "sinter/ops/misspellings.hpp"
+#include "sinter/ops/triangles.hpp"
 #include "sinter/ops/wrap.hpp"
 #include "sinter/stages/concat.hpp"
+#include "sinter/stages/lists.hpp"
 #include "sinter/stages/rope.hpp"
+#include "sinter/stages/shifts.hpp"
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"

@@ -61,6 +61,31 @@ template <class T, class Device>
   return entry;
 }
 
+/// Windows may overlap, so their gradients are added in turns, each of parts that do not: a step's worth of every
+/// window, or one whole window, whichever takes fewer.
+template <class T, class Device>
+[[gnu::noinline]] History<Device>* unfold_entry(Recording<Device>& recording, History<Device>* source,
+                                                const AxisMap& map, Dims shape) {
+  History<Device>* entry = recording.new_entry(shape, {source});
+  if (entry == nullptr) return nullptr;
+  entry->set_rule([source, map, rank = shape.rank](Backward<T, Device> pass, const Gradient& gradient) {
+    Accumulation sum = pass.accumulate_in(*source);
+    pass.move_previous_to_target(sum);
+    remap(sum.target, map, rank - 1, gradient.shape().dims(rank));
+    const int windows_axis = max_rank - rank + static_cast<int>(map.sliced_axis);
+    const bool by_windows = gradient.shape()[windows_axis] < divide_up(gradient.shape()[last_axis], map.step);
+    const int axis = by_windows ? windows_axis : last_axis;
+    const Index length = gradient.shape()[axis];
+    for (Index first = 0, turn = by_windows ? 1 : map.step; first < length; first += turn) {
+      const Index size = smaller(turn, length - first);
+      const Operand target = narrowed(sum.target, axis, first, size);
+      pass.add({target, {target}},
+               Gradient{narrowed(gradient.tensor, axis, first, size), gradient.factor, gradient.is_uniform});
+    }
+  });
+  return entry;
+}
+
 /// A view of a leaf as a leaf. The map is null for a reshape, whose copy, if it needs one, the recording holds.
 template <class T, int From, int Rank, class Device>
 [[gnu::noinline]] Leaf<T, Rank, Device> view_of_leaf(Recording<Device>& recording, const Leaf<T, From, Device>& x,
@@ -85,11 +110,14 @@ struct Derivative<Op> {
   static auto record(Recording<Device>& recording, const N& node) {
     const auto source = recording.record(at<0>(node.children));
     History<Device>* entry = nullptr;
-    if constexpr (passes_gradient<N>) {
+    if constexpr (passes_gradient<N> && std::same_as<Op, Unfold>) {
+      entry = unfold_entry<Computed<ValueOf<N>>>(recording, source.history, node.op.map, node.extents.dims());
+    } else if constexpr (passes_gradient<N>) {
       entry = view_entry<Computed<ValueOf<N>>>(recording, source.history, map_of(node.op), Op::cover,
                                                ChildOf<0, N>::rank, node.extents.dims());
     }
-    if constexpr (decltype(source.value)::kind == Kind::leaf) {
+    // A flip stays lazy, so that no Variable gets negative strides.
+    if constexpr (decltype(source.value)::kind == Kind::leaf && !std::same_as<Op, Flip>) {
       return recorded(view_of_leaf(recording, source.value, map_of(node.op), node.extents), entry);
     } else {
       return recorded(with_children(node, source.value), entry);
@@ -125,6 +153,26 @@ struct Derivative<Concat<Axis>> {
       }
       return recorded(with_children(node, at<I>(parts).value...), entry);
     }(CountTo<N::arity>{});
+  }
+};
+
+/// The rule of a concat whose parts only the running program can count is an array of these, up to one of negative
+/// size.
+template <class Device>
+struct JoinedPart {
+  History<Device>* input;
+  /// One of the eight.
+  int axis;
+  Index size;
+
+  template <class T>
+  static void pass_back(const void* parts, Evaluation<Device>& evaluation, const Gradient& gradient) {
+    Index begin = 0;
+    for (const auto* part = static_cast<const JoinedPart*>(parts); part->size >= 0; begin += part++->size) {
+      Backward<T, Device>(evaluation)
+          .give(part->input,
+                {narrowed(gradient.tensor, part->axis, begin, part->size), gradient.factor, gradient.is_uniform});
+    }
   }
 };
 

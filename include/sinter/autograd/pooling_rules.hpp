@@ -24,12 +24,18 @@ struct MaxWithWinner {
 
   SINTER_FN static State identity() { return pack(math::lowest<T>(), nobody); }
   SINTER_FN static State add(State state, T x, Tap tap) {
-    return either((x > at<0>(state)) | math::isnan(x) | (at<1>(state) == nobody), pack(x, tap.from), state);
+    const bool is_larger = x > at<0>(state);
+    const bool is_nan = math::isnan(x);
+    const bool is_first = at<1>(state) == nobody;
+    return either(is_larger | is_nan | is_first, pack(x, tap.from), state);
   }
   SINTER_FN static State merge(State a, State b) {
     const bool is_earlier = at<1>(b) < at<1>(a);
-    const bool wins_as_nan = math::isnan(at<0>(b)) & !(math::isnan(at<0>(a)) & is_earlier);
-    return either((at<0>(b) > at<0>(a)) | ((at<0>(b) == at<0>(a)) & is_earlier) | wins_as_nan, b, a);
+    const bool a_is_nan = math::isnan(at<0>(a));
+    const bool b_is_nan = math::isnan(at<0>(b));
+    const bool is_larger = at<0>(b) > at<0>(a);
+    const bool is_equal = at<0>(b) == at<0>(a);
+    return either(is_larger | (is_equal & is_earlier) | (b_is_nan & !(a_is_nan & is_earlier)), b, a);
   }
   SINTER_FN static type finish(State state, Index /*count*/) { return state; }
 

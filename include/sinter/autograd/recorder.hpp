@@ -1,11 +1,14 @@
 #pragma once
 
+#include <vector>
+
 #include "sinter/autograd/attention_rule.hpp"
 #include "sinter/autograd/convolution_rule.hpp"
 #include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/autograd/norm_rules.hpp"
 #include "sinter/autograd/reduction_rules.hpp"
 #include "sinter/core/float_mode.hpp"
+#include "sinter/stages/lists.hpp"
 
 namespace sinter::detail {
 
@@ -74,6 +77,31 @@ struct Recorder {
       }
     }
     return {sums, entry};
+  }
+
+  template <int Axis, class X>
+  static VariableOf<X> concat(const std::vector<X>& list) {
+    using Part = JoinedPart<Device>;
+    const std::vector<VariableOf<X>> variables(list.begin(), list.end());
+    std::vector<TensorOf<X>> values;
+    SmallVector<Entry*> inputs;
+    SmallVector<Part> parts;
+    for (const auto& variable : variables) {
+      values.push_back(variable.value());
+      inputs.push_back(variable.history().get());
+      parts.push_back({variable.history().get(), max_rank - X::rank + Axis, variable.shape().values[Axis]});
+    }
+    parts.push_back({nullptr, 0, -1});
+    const TensorOf<X> whole = sinter::concat<Axis>(values);
+    Recording<Device> recording(whole.device());
+    History<Device>* entry = recording.new_entry(whole.shape().dims(), inputs.begin(), inputs.size());
+    if constexpr (Real<ValueOf<X>>) {
+      if (entry != nullptr) {
+        entry->set_rule(&Part::template pass_back<Computed<ValueOf<X>>>, parts.begin(),
+                        (list.size() + 1) * sizeof(Part), alignof(Part));
+      }
+    }
+    return {whole, entry};
   }
 
   template <class T, int Rank, class Other>

@@ -78,6 +78,33 @@ SINTER_DEVICE_FN Lanes<Computed<T>, Width> load_partners(const Slot& columns, In
   return lanes;
 }
 
+/// `slots` and `offsets` begin with those of the leaf.
+template <class Leaf, int Width>
+SINTER_DEVICE_FN Lanes<typename Leaf::type, Width> load_shifted(const Slot* slots, const Index* offsets, Place place) {
+  using T = typename Leaf::stored;
+  const Slot& source = slots[Leaf::shift_count];
+  const T* elements[Width];
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) {
+    const Index column = place.column + (lane < place.count ? lane * place.pitch : 0);
+    Index offset = offsets[Leaf::shift_count] + column * source.column_stride;
+#pragma unroll
+    for (int i = 0; i < Leaf::shift_count; ++i) {
+      const Index index = slots[i].origin + offsets[i] + column * slots[i].column_stride;
+      offset += shift_correction(index, slots[i].length, slots[i].counts_from_end) * slots[i].gather_stride;
+    }
+    elements[lane] = reinterpret_cast<const T*>(source.data) + offset;
+  }
+  bool is_vector = Width > 1 && reinterpret_cast<std::uintptr_t>(elements[0]) % alignof(Vector<T, Width>) == 0;
+#pragma unroll
+  for (int lane = 1; lane < Width; ++lane) is_vector &= elements[lane] == elements[0] + lane;
+  if (is_vector) return load_vector<T, Width>(elements[0]);
+  Lanes<typename Leaf::type, Width> lanes;
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) lanes.values[lane] = load_vector<T, 1>(elements[lane])[0];
+  return lanes;
+}
+
 __device__ __noinline__ inline std::uint32_t random_word(std::uint64_t seed, std::uint64_t counter, Index position) {
   const Words words = philox(seed, counter + static_cast<std::uint64_t>(position >> 2));
   const bool is_odd = (position & 1) != 0;
@@ -120,6 +147,8 @@ struct Loader {
     } else if constexpr (std::same_as<Leaf, Partners<typename Leaf::stored>>) {
       return load_partners<typename Leaf::stored, Width>(slot, offsets.of[First], table.slots[First + 1],
                                                          offsets.of[First + 1], place);
+    } else if constexpr (IsShifted<Leaf>) {
+      return load_shifted<Leaf, Width>(&slot, &offsets.of[First], place);
     } else if constexpr (Leaf::slots == 2) {
       return gather<typename Leaf::stored, typename Leaf::index_type, Width>(
           slot, offsets.of[First], table.slots[First + 1], offsets.of[First + 1], place, table.fault);
@@ -234,6 +263,8 @@ template <class T, class I>
 inline constexpr int element_sizes<Gathered<T, I>> = sizeof(T);
 template <class T>
 inline constexpr int element_sizes<Partners<T>> = sizeof(T);
+template <class T, int Count>
+inline constexpr int element_sizes<Shifted<T, Count>> = sizeof(T);
 template <Role R, class Tree, class Reducer>
 inline constexpr int element_sizes<Step<R, Tree, Reducer>> = element_sizes<Tree>;
 template <class Result, class Op, class... Arguments>

@@ -59,6 +59,30 @@ struct Partners {
   static constexpr Formula formula{"partner", nullptr, 0, slots};
 };
 
+/// What a shift adds to an index along an axis of this length, to bring it inside: it wraps around from below, or else
+/// goes to the nearest end.
+SINTER_FN Index shift_correction(Index index, Index length, bool wraps) {
+  if (index < 0) return wraps ? length : -index;
+  return index < length ? 0 : length - 1 - index;
+}
+
+/// The operand of some pads and rolls. It has a slot of indices, as positions, for each of them, and then that of the
+/// elements. Those have the strides that they would have if each axis went on past its ends, so that loops can follow
+/// them, and each index adds its `shift_correction`.
+template <class T, int Count>
+struct Shifted {
+  using stored = T;
+  using type = Computed<T>;
+  static constexpr int shift_count = Count;
+  static constexpr int slots = Count + 1;
+  static constexpr Formula source_formula{nullptr, nullptr, 0, 0, Count};
+  static constexpr const Formula* arguments[] = {&source_formula};
+  static constexpr Formula formula{"shifted", arguments, 1, slots};
+};
+
+template <class Leaf>
+concept IsShifted = Leaf::shift_count > 0;
+
 struct Positions {
   using stored = Index;
   using type = Index;

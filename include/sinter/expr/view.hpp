@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "sinter/expr/expression.hpp"
 
 namespace sinter::detail {
 
 /// Every view but reshape: axis `a` of the view walks axis `source[a]` of its source. One source axis may be sliced.
+/// Its step is that of the first axis that walks it, and is -1 for a flip.
 struct AxisMap {
   static constexpr std::int8_t new_axis = -1;
 
@@ -39,6 +41,11 @@ struct Remap {
   AxisMap map;
 };
 
+struct Flip : Remap<Cover::all_once> {};
+
+/// The sliced axis counts the windows, and the last axis walks along each.
+struct Unfold : Remap<Cover::repeats> {};
+
 struct Reshape {
   static constexpr Kind kind = Kind::view;
   static constexpr Cover cover = Cover::all_once;
@@ -54,19 +61,25 @@ inline const AxisMap* map_of(Reshape /*op*/) { return nullptr; }
 /// Writes the strides of a view, and returns the offset of its first element.
 [[gnu::noinline]] inline Index remap_strides(const AxisMap& map, const Index* source_strides, int rank,
                                              Index* strides) {
+  Index step = map.step;
   for (int axis = 0; axis < rank; ++axis) {
     const Index source = map.source[axis];  // NOLINT(bugprone-signed-char-misuse)
     strides[axis] = source == AxisMap::new_axis ? 0 : source_strides[source];
-    if (source == map.sliced_axis) strides[axis] *= map.step;
+    if (source == map.sliced_axis) strides[axis] *= std::exchange(step, 1);
   }
   return map.start == 0 ? 0 : map.start * source_strides[map.sliced_axis];
 }
 
-/// The map that undoes one which only reorders axes, or adds or drops axes of size 1.
+/// The map that undoes one which only reorders or flips axes, or adds or drops axes of size 1.
 [[gnu::noinline]] inline AxisMap inverse(const AxisMap& map, int rank) {
   AxisMap undo = axis_map([](int /*axis*/) { return AxisMap::new_axis; });
   for (int axis = 0; axis < rank; ++axis) {
     if (map.source[axis] != AxisMap::new_axis) undo.source[map.source[axis]] = static_cast<std::int8_t>(axis);
+  }
+  if (map.step == -1) {
+    undo.sliced_axis = undo.source[map.sliced_axis];  // NOLINT(bugprone-signed-char-misuse)
+    undo.start = map.start;
+    undo.step = -1;
   }
   return undo;
 }

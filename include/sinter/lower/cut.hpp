@@ -105,8 +105,9 @@ struct IsStage : std::bool_constant<N::kind == Kind::reduce || N::kind == Kind::
 /// An operand whose elements are not laid out in memory, so that it cannot be copied to make a reshape possible.
 template <class N, class>
 struct HasComputedLayout : std::bool_constant<N::kind == Kind::gather || N::kind == Kind::generated> {};
-template <Cover How, class T, int Rank, class D, class Source, class Context>
-struct HasComputedLayout<Node<Remap<How>, T, Rank, D, Source>, Context>
+template <class Op, class T, int Rank, class D, class Source, class Context>
+  requires(kind_of<Op> == Kind::view && !std::same_as<Op, Reshape>)
+struct HasComputedLayout<Node<Op, T, Rank, D, Source>, Context>
     : std::bool_constant<over_top<HasComputedLayout, void, Source> != 0> {};
 template <class N>
 concept OpaqueReshape = NodeWith<N, Reshape> && (over_top<HasComputedLayout, void, ChildOf<0, N>> != 0);

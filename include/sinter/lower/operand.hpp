@@ -65,6 +65,10 @@ struct Operand {
   bool counts_from_end;
   /// Its elements go into other results than their own, as those of a product's operand do.
   bool is_reread;
+  /// Gathered: of a Shifted leaf, how many slots of indices come before it. Each of those has the `length` and the
+  /// `gather_stride` of its axis, and wraps if it `counts_from_end`. Its own two then bound how far wrapping moves an
+  /// element, in either direction.
+  std::uint8_t shift_count;
 
   char* address() const { return base + origin * element_size; }
   bool in_memory() const { return source == Source::memory || source == Source::gathered; }
@@ -96,6 +100,7 @@ inline void set_layout(Operand& operand, Dims shape, const Index* strides) {
   operand.same_as = -1;
   operand.counts_from_end = false;
   operand.is_reread = false;
+  operand.shift_count = 0;
 }
 
 template <class T, int Rank, class Device>

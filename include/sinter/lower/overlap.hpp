@@ -38,6 +38,7 @@ class OverlapTest {
     for (int axis = 0; axis < max_rank; ++axis)
       add_axis(operand.strides[axis] * operand.element_size, operand.shape[axis]);
     add_axis(operand.gather_stride * operand.element_size, operand.length);
+    if (operand.shift_count > 0) add_axis(-operand.gather_stride * operand.element_size, operand.length);
     add_axis(1, operand.element_size);
     return bytes;
   }

@@ -28,7 +28,8 @@ inline bool is_tracing() {
     bool counted = !operand.in_memory();
     for (const Operand* earlier = operands.first; earlier != &operand; ++earlier) counted |= *earlier == operand;
     if (counted) continue;
-    const Index picks = operand.source == Source::gathered ? distinct_count((&operand)[-1]) : 1;
+    const bool is_picked = operand.source == Source::gathered && operand.shift_count == 0;
+    const Index picks = is_picked ? distinct_count((&operand)[-1]) : 1;
     bytes += distinct_count(operand) * smaller(picks, larger(operand.length, 1)) * operand.element_size;
   }
   return bytes;

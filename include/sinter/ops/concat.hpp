@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 #include "sinter/ops/indexing.hpp"
 
 namespace sinter {
@@ -13,16 +15,23 @@ struct Concat {
   static constexpr int axis = Axis;
 };
 
-[[gnu::noinline]] inline void concat_shape(int axis, Index* result, std::initializer_list<Dims> parts) {
-  const Dims first = *parts.begin();
-  for (const Dims part : parts) {
-    for (int a = 0; a < part.rank; ++a) {
-      if (a != axis && part.values[a] != first.values[a]) {
-        fail<ShapeError>({"concat: shapes may differ only along axis ", axis, ": ", first, " and ", part});
-      }
-      result[a] = a == axis ? result[a] + part.values[a] : part.values[a];
+/// Adds a part to the shape of the result, which starts as zeros.
+[[gnu::noinline]] inline void extend_concat_shape(int axis, Index* result, Dims first, Dims part) {
+  for (int a = 0; a < part.rank; ++a) {
+    if (a != axis && part.values[a] != first.values[a]) {
+      fail<ShapeError>({"concat: shapes may differ only along axis ", axis, ": ", first, " and ", part});
     }
+    result[a] = a == axis ? result[a] + part.values[a] : part.values[a];
   }
+}
+
+template <int Rank>
+void check_stacked_shape(const Shape<Rank>& first, const Shape<Rank>& part) {
+  if (part != first) fail<ShapeError>({"stack: shapes differ: ", first.dims(), " and ", part.dims()});
+}
+
+inline void check_any_parts(const char* operation, std::size_t count) {
+  if (count == 0) fail<ValueError>({operation, ": the list is empty, so the result would have no shape"});
 }
 
 }  // namespace detail
@@ -34,7 +43,8 @@ auto concat(X&& x, Xs&&... xs) {
   detail::require_same_rank<X, Xs...>();
   constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
   Shape<detail::rank_of<X>> shape;
-  detail::concat_shape(axis, shape.values, {x.shape().dims(), xs.shape().dims()...});
+  detail::extend_concat_shape(axis, shape.values, x.shape().dims(), x.shape().dims());
+  (detail::extend_concat_shape(axis, shape.values, x.shape().dims(), xs.shape().dims()), ...);
   return detail::make_node<detail::ValueOf<X>>("concat", detail::Concat<axis>{}, shape, std::forward<X>(x),
                                                std::forward<Xs>(xs)...);
 }
@@ -43,11 +53,7 @@ auto concat(X&& x, Xs&&... xs) {
 template <int Axis, detail::TensorLike X, detail::TensorLike... Xs>
 auto stack(X&& x, Xs&&... xs) {
   detail::require_same_rank<X, Xs...>();
-  [[maybe_unused]] const auto check = [&x](const auto& shape) {
-    if (shape != x.shape())
-      detail::fail<ShapeError>({"stack: shapes differ: ", x.shape().dims(), " and ", shape.dims()});
-  };
-  (check(xs.shape()), ...);
+  (detail::check_stacked_shape(x.shape(), xs.shape()), ...);
   return sinter::concat<Axis>(sinter::unsqueeze<Axis>(std::forward<X>(x)),
                               sinter::unsqueeze<Axis>(std::forward<Xs>(xs))...);
 }

@@ -84,6 +84,9 @@ constexpr int largest(std::initializer_list<int> values) {
 template <class... Xs>
 inline constexpr int widest_rank = largest({rank_of<Xs>...});
 
+template <int Axis, class X>
+inline constexpr int axis_from_end = checked_axis<Axis, rank_of<X>>() - (rank_of<X> == 0 ? 1 : rank_of<X>);
+
 /// The shape that all of these broadcast to. Throws where there is none.
 template <int Rank, int... Ranks>
 [[gnu::noinline]] Shape<Rank> common_shape(const char* operation, const Shape<Ranks>&... shapes) {

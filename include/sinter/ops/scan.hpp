@@ -148,9 +148,6 @@ struct Cumprod : Scan<RunningProduct<T>, Axis, false> {
   }
 };
 
-template <int Axis, class X>
-inline constexpr int axis_from_end = checked_axis<Axis, rank_of<X>>() - (rank_of<X> == 0 ? 1 : rank_of<X>);
-
 }  // namespace detail
 
 /// Each element is the sum of those up to it along the axis. Of integers and bool, int64_t.

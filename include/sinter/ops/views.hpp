@@ -2,11 +2,13 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "sinter/expr/view.hpp"
 
-// A view of a tensor shares its storage. A view of an expression is an expression.
+// A view of a tensor shares its storage. A view of an expression is an expression. flip and unfold always give an
+// expression, so that no tensor gets negative or overlapping strides unasked.
 
 namespace sinter {
 namespace detail {
@@ -58,6 +60,33 @@ inline constexpr int rank_less_one = rank_of<X> == 0 ? 0 : rank_of<X> - 1;
   if (open >= 0) to[open] = count / product;
 }
 
+template <int First, int... Rest, class X>
+auto flipped(X&& x) {
+  static_assert(((First != Rest) && ...), "sinter: an axis is listed twice; list each once");
+  const Index length = x.shape().values[First];
+  const Flip op{{{.sliced_axis = First, .start = length > 0 ? length - 1 : 0, .step = -1}}};
+  auto result = make_node<ValueOf<X>>("flip", op, x.shape(), std::forward<X>(x));
+  if constexpr (sizeof...(Rest) == 0) {
+    return result;
+  } else {
+    return flipped<Rest...>(std::move(result));
+  }
+}
+
+/// The view of the windows along an axis. It writes their shape, which has one axis more than the source.
+[[gnu::noinline]] inline Unfold unfold_axis(Dims source, int axis, Index size, Index step, Index* shape) {
+  if (step < 1) fail<ValueError>({"unfold: the step must be at least 1, not ", step});
+  if (size < 0 || size > source.values[axis])
+    fail<ShapeError>({"unfold: a window of ", size, " does not fit axis ", axis, " of ", source});
+  for (int a = 0; a < source.rank; ++a) shape[a] = source.values[a];
+  shape[axis] = (source.values[axis] - size) / step + 1;
+  shape[source.rank] = size;
+  checked_bytes("unfold", {shape, source.rank + 1}, 1);
+  Unfold op{{{.sliced_axis = axis, .step = shape[axis] > 1 ? step : 1}}};
+  op.map.source[source.rank] = static_cast<std::int8_t>(axis);
+  return op;
+}
+
 /// A reduction that dropped its operand's last axis and nothing else.
 template <class X>
 concept DropsLastAxis = (X::kind == Kind::reduce) && X::op_type::along_last_axis && !X::op_type::keeps_axes;
@@ -72,6 +101,12 @@ auto slice(X&& x, detail::IndexArgument begin, detail::IndexArgument end, detail
   const detail::Remap<detail::Cover::part> op{
       detail::slice_axis(axis, shape.values[axis], begin.value, end.value, step.value)};
   return detail::view(std::forward<X>(x), op, shape);
+}
+
+/// The elements from begin on.
+template <int Axis, detail::TensorLike X>
+auto slice(X&& x, detail::IndexArgument begin) {
+  return sinter::slice<Axis>(std::forward<X>(x), begin, INT64_MAX);
 }
 
 /// Position i of an axis, without that axis.
@@ -162,6 +197,22 @@ auto broadcast_to(X&& x, Shape<Rank> shape) {
 template <detail::TensorLike X, std::size_t Rank>
 auto broadcast_to(X&& x, const detail::Extent (&shape)[Rank]) {
   return sinter::broadcast_to(std::forward<X>(x), detail::to_shape(shape));
+}
+
+/// Reverses the order along each of these axes.
+template <int... Axes, detail::TensorLike X>
+auto flip(X&& x) {
+  static_assert(sizeof...(Axes) > 0, "sinter: flip needs the axes to reverse, as in flip<0>(x)");
+  return detail::flipped<detail::checked_axis<Axes, detail::rank_of<X>>()...>(std::forward<X>(x));
+}
+
+/// Windows of `size` elements, `step` apart. The axis then counts the windows, and a new last axis walks along each.
+template <int Axis, detail::TensorLike X>
+auto unfold(X&& x, detail::IndexArgument size, detail::IndexArgument step) {
+  constexpr int axis = detail::checked_axis<Axis, detail::rank_of<X>>();
+  Shape<detail::rank_of<X> + 1> shape;
+  const detail::Unfold op = detail::unfold_axis(x.shape().dims(), axis, size.value, step.value, shape.values);
+  return detail::make_node<detail::ValueOf<X>>("unfold", op, shape, std::forward<X>(x));
 }
 
 /// Count views along an axis, for `auto [q, k, v] = chunk<-1, 3>(x)`. Each holds ceil(size / Count) while any remain.

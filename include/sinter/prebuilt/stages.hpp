@@ -5,6 +5,7 @@
 
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
+#include "sinter/host/pooling.hpp"
 #include "sinter/host/scan.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
@@ -12,6 +13,7 @@
 
 #ifdef __CUDACC__
 #include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/pooling.hpp"
 #include "sinter/cuda/scan.hpp"
 #endif
 
@@ -68,6 +70,7 @@ using RowTreeOf =
   SINTER_STRUCT(instance, host::StateLoops<PositionOfExtreme<float, true>>) \
   SINTER_FUNCTION(instance, host::run_map_stage<Host>)                      \
   SINTER_FUNCTION(instance, host::run_reduce<Host>)                         \
+  SINTER_FUNCTION(instance, host::run_pooling<Host>)                        \
   SINTER_FUNCTION(instance, host::run_row_stage<Host>)                      \
   SINTER_FUNCTION(instance, host::run_scan<Host>)
 
@@ -91,6 +94,7 @@ using RowTreeOf =
   SINTER_FUNCTION(instance, Stages<Cuda>::prepare_gemms<cuda::PointerRuns>) \
   SINTER_FUNCTION(instance, cuda::launch_tiled<Cuda>)                       \
   SINTER_FUNCTION(instance, cuda::launch_reduction<Cuda>)                   \
+  SINTER_FUNCTION(instance, cuda::launch_pooling<Cuda>)                     \
   SINTER_FUNCTION(instance, cuda::launch_rows<Cuda>)                        \
   SINTER_FUNCTION(instance, choose_surveyed<Cuda>)                          \
   SINTER_FUNCTION(instance, cuda::choose_fusion<Cuda>)                      \

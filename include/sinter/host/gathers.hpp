@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "sinter/expr/kernel_tree.hpp"
+#include "sinter/host/strided_copy.hpp"
+#include "sinter/host/tile.hpp"
+
+// Reads a tile of a gathered operand into a buffer. Its indices are in the slots before it, in memory or as positions.
+
+namespace sinter::detail::host {
+
+inline Index index_at(const Operand& indices, Index offset) {
+  const char* address = indices.address() + offset * indices.element_size;
+  if (indices.element_size == sizeof(std::int64_t)) return *reinterpret_cast<const std::int64_t*>(address);
+  if (indices.element_size == sizeof(std::int32_t)) return *reinterpret_cast<const std::int32_t*>(address);
+  return *reinterpret_cast<const std::uint8_t*>(address);
+}
+
+/// The offset that an index, which has been checked, adds in a gathered operand.
+inline Index gathered_offset(const Operand& source, Index index) {
+  return (index < 0 ? index + source.length : index) * source.gather_stride;
+}
+
+[[gnu::noinline]] inline Grid grid_of(const Operand& operand, const Tile& tile) {
+  return {operand.address() + tile.offset(operand) * operand.element_size, tile.rows.stride(operand),
+          tile.columns.stride(operand)};
+}
+
+inline namespace SINTER_HOST_LOOPS {
+
+/// The partners of a row's elements lie in two runs: those of its even and odd elements, or those of its two halves.
+inline void gather_partners(const Operand& source, const Operand& columns, const Tile& tile, char* to, Index pitch) {
+  const Index size = source.element_size;
+  const Index distance = columns.length;
+  const Index count = tile.columns.count;
+  const Index step = tile.columns.stride(columns);
+  const Index rows = tile.rows.stride(columns) == 0 ? tile.rows.count : 1;
+  const Index gap = distance == 1 ? 2 : 1;
+  const Grid from = grid_of(source, tile);
+  for (Index row = 0; row < tile.rows.count; row += rows) {
+    const Index first = columns.origin + tile.offset(columns) + row * tile.rows.stride(columns);
+    const Index to_middle = first < distance ? distance - first : distance - 1 - first;
+    const Index in_half =
+        step * to_middle > 0 ? smaller(count, divide_up(magnitude(to_middle), magnitude(step))) : count;
+    const Index first_run = distance == 1 ? divide_up(count, 2) : in_half;
+    for (Index start = 0, run = first_run, left = count; left > 0; left -= run, run = left) {
+      const Index offset = row * from.row_stride + start * from.column_stride +
+                           partner_of(first + start * step, distance) * source.gather_stride;
+      copy_grid({to + (row * pitch + start) * size, pitch, gap},
+                {from.data + offset * size, from.row_stride, gap * (from.column_stride + step * source.gather_stride)},
+                rows, run, source.element_size);
+      start = distance == 1 ? 1 : run;
+    }
+  }
+}
+
+/// How many indices, from this one on and `step` apart, lie on one side of both ends of an axis. At most `most`.
+inline Index run_to_an_end(Index index, Index step, Index length, Index most) {
+  if (step < 0) return run_to_an_end(length - 1 - index, -step, length, most);
+  return step == 0 || index >= length ? most : smaller(most, divide_up((index < 0 ? 0 : length) - index, step));
+}
+
+/// Cuts each row where an index passes an end of its axis. One stride walks each of the runs between.
+[[gnu::noinline]] inline void gather_shifted(const Operand& source, const Tile& tile, char* to, Index pitch) {
+  const Operand* const shifts = &source - source.shift_count;
+  const Index size = source.element_size;
+  const Grid from = grid_of(source, tile);
+  Index first_indices[max_rank];
+  Index rows = tile.rows.count;
+  for (int i = 0; i < source.shift_count; ++i) {
+    first_indices[i] = shifts[i].origin + tile.offset(shifts[i]);
+    if (tile.rows.stride(shifts[i]) != 0) rows = 1;
+  }
+  for (Index row = 0; row < tile.rows.count; row += rows) {
+    for (Index column = 0; column < tile.columns.count;) {
+      Index run = tile.columns.count - column;
+      Index offset = row * from.row_stride + column * from.column_stride;
+      Index stride = from.column_stride;
+      for (int i = 0; i < source.shift_count; ++i) {
+        const Operand& shift = shifts[i];
+        const Index step = tile.columns.stride(shift);
+        const Index index = first_indices[i] + row * tile.rows.stride(shift) + column * step;
+        const Index correction = shift_correction(index, shift.length, shift.counts_from_end);
+        offset += correction * shift.gather_stride;
+        if (correction != 0 && !shift.counts_from_end) stride -= step * shift.gather_stride;
+        run = run_to_an_end(index, step, shift.length, run);
+      }
+      copy_grid({to + (row * pitch + column) * size, pitch, 1}, {from.data + offset * size, from.row_stride, stride},
+                rows, run, source.element_size);
+      column += run;
+    }
+  }
+}
+
+inline void gather_run(const Operand& source, const Tile& tile, char* to, Index pitch) {
+  if (source.shift_count > 0) return gather_shifted(source, tile, to, pitch);
+  const Operand& indices = (&source)[-1];
+  if (indices.source == Source::positions) return gather_partners(source, indices, tile, to, pitch);
+  const Index size = source.element_size;
+  const Grid from = grid_of(source, tile);
+  const Index first_index = tile.offset(indices);
+  const Index index_stride = tile.columns.stride(indices);
+  for (Index row = 0; row < tile.rows.count; ++row, to += pitch * size) {
+    const Index index = first_index + row * tile.rows.stride(indices);
+    char* start = from.data + row * from.row_stride * size;
+    if (index_stride == 0) {
+      const Grid picked{start + gathered_offset(source, index_at(indices, index)) * size, 0, from.column_stride};
+      copy_grid({to, 0, 1}, picked, 1, tile.columns.count, source.element_size);
+      continue;
+    }
+    for (Index column = 0; column < tile.columns.count; ++column) {
+      const Index offset =
+          column * from.column_stride + gathered_offset(source, index_at(indices, index + column * index_stride));
+      if (size == sizeof(float)) {
+        std::memcpy(to + column * size, start + offset * size, sizeof(float));
+      } else {
+        std::memcpy(to + column * size, start + offset * size, static_cast<std::size_t>(size));
+      }
+    }
+  }
+}
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host
