@@ -43,7 +43,6 @@ struct WindowLayout {
   Index run_length(const Block& part) const {
     return (part.images.count - 1) * image_pitch() + (part.rows.count - 1) * pitch() + part.columns.count;
   }
-  bool has_gaps(const Block& part) const { return run_length(part) != part.positions(); }
 
   /// An estimate for staging a channel and multiplying it so many times. In double, as a bad layout could overflow.
   double cycles(Index multiplications) const {

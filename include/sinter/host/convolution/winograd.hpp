@@ -122,6 +122,7 @@ class WinogradCorrelation {
       winograd::Filters part{work_.weights, channels.count, depth, filters};
       part.weights.data = work_.filter(channels.first) + done * work_.weights.strides[1];
       narrow_clone<winograd::TransformFilters, const winograd::Filters*>()(&part);
+      // The cells come from L3, so each strip of tiles fetches the next.
       const dense::Lookahead next_strip{kernels_.geometry.rows * Index{sizeof(R)}};
       for (Index i = 0; i < products; ++i, cells += cells_stride_) {
         const auto out = dense::Output<R>{sums + i * products_stride_, panel}.for_pass(done == 0, false);
