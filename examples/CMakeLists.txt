@@ -49,7 +49,8 @@ endfunction()
 
 option(SINTER_ONLY_DEMO "Of the examples, build only the demo" OFF)
 
-sinter_add_example(digits EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%")
+sinter_add_example(digits
+  EXPECT "test accuracy: (9[6-9]|100)[.][0-9]%.*convolutional.*test accuracy: (98[.][5-9]|99[.][0-9]|100[.]0)%")
 
 # On Cuda these take a few steps, which a simulator can afford, and must end with a finite loss and figure.
 set(short_run CUDA_ARGUMENTS --steps 3 CUDA_EXPECT "step 3 of 3, loss +[0-9][0-9.]+\n.*held-out [a-z]+: [0-9]+[.][0-9]")
@@ -60,8 +61,9 @@ sinter_add_example(encoder ${short_run}
   EXPECT "${rare_shares}\nwith the sampler.*${even_shares}\n.*digits: 0[.](0[0-9]|1[0-3])[0-9], against 0[.]2")
 sinter_add_example(transformer ${short_run} EXPECT "on 1000 held-out sequences: (99|100)[.][0-9]+%")
 sinter_add_example(molecules ${short_run} EXPECT "257 held-out molecules: 0[.][0-7][0-9], against 2[.]02")
-# These need a download, so scripts in tests/examples check them.
+# These need a download, so the scripts in tests/examples check them.
 sinter_add_example(embed LIBRARIES sinter::safetensors NO_TEST)
+sinter_add_example(classify LIBRARIES sinter::safetensors NO_TEST)
 sinter_add_example(generate LIBRARIES sinter::safetensors NO_TEST)
 
 # It runs under mpirun too where there is an MPI.

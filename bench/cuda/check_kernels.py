@@ -21,6 +21,7 @@ ARCHITECTURES = (75, 90, 120)
 MOST_REGISTERS = {
     "attention": 255,
     "attention_gradients": 255,
+    "direct_convolution": 64,
     "fused": 192,
     "map": 64,
     "one_row": 128,
@@ -28,6 +29,7 @@ MOST_REGISTERS = {
     "reduce": 128,
     "row_in_passes": 64,
     "row_in_registers": 64,
+    "tiled_convolution": 128,
     "update": 80,
 }
 VECTOR = "LDG.E.128"

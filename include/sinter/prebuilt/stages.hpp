@@ -5,6 +5,7 @@
 
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
+#include "sinter/host/pooling.hpp"
 #include "sinter/host/scan.hpp"
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
@@ -13,6 +14,7 @@
 #ifdef __CUDACC__
 #include "sinter/cuda/attention/launch.hpp"
 #include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/pooling.hpp"
 #include "sinter/cuda/scan.hpp"
 #endif
 
@@ -68,6 +70,7 @@ using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where
   SINTER_STRUCT(instance, host::StateLoops<PositionOfExtreme<float, true>>) \
   SINTER_FUNCTION(instance, host::run_map_stage<Host>)                      \
   SINTER_FUNCTION(instance, host::run_reduce<Host>)                         \
+  SINTER_FUNCTION(instance, host::run_pooling<Host>)                        \
   SINTER_FUNCTION(instance, host::run_row_stage<Host>)                      \
   SINTER_FUNCTION(instance, host::run_scan<Host>)
 
@@ -96,6 +99,7 @@ using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where
   SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)            \
   SINTER_FUNCTION(instance, cuda::try_one_row<Cuda>)             \
   SINTER_FUNCTION(instance, cuda::launch_attention<Cuda>)        \
+  SINTER_FUNCTION(instance, cuda::launch_pooling<Cuda>)          \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
 #define SINTER_CUDA_STAGES(instance, T, Device)                                  \
