@@ -102,6 +102,12 @@ inline auto scaled_by(double scale) {
   return detail::AttentionOption<detail::Setting::scale, double>{scale};
 }
 
+template <detail::TensorLike X>
+auto scaled_by(const X& /*scale*/) {
+  static_assert(detail::never<X>,
+                "sinter: scaled_by takes a number; for a tensor, multiply q by it and pass scaled_by(1)");
+}
+
 /// Is added to the scaled scores, and broadcasts to [..., queries, keys]. Minus infinity hides a key.
 template <detail::TensorLike B>
 auto biased_by(B&& bias) {

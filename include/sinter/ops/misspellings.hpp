@@ -77,7 +77,12 @@ SINTER_MISSPELT_AXIS(select, "<Axis>(x, i)")
 SINTER_MISSPELT_AXIS(slice, "<Axis>(x, begin, end)")
 SINTER_MISSPELT_AXIS(chunk, "<Axis, Count>(x)")
 SINTER_MISSPELT_AXIS(index_add, "<Axis>(target, indices, values)")
-SINTER_MISSPELT_AXIS(index_copy, "<Axis>(target, indices, values)")
+SINTER_MISSPELT(index_copy, SomeTensor, SomeAxes,
+                "an axis is a template argument, and the indices are a tensor; write index_copy<Axis>(target, indices, "
+                "values), or select<Axis>(target, i).assign(values)")
+SINTER_MISSPELT(rope, SomeTensor, SomeAxes,
+                "the positions of rope are an integer tensor; pass full<Index>({1}, position, device)")
+SINTER_MISSPELT(quantize, SomeTensor, SomeAxes, "the group is an option; write quantize(w, {.group = 32})")
 SINTER_MISSPELT(norm, SomeTensor, SomeAxes,
                 "norm is the 2-norm and takes no p, and an axis is a template argument; write norm(x) or "
                 "norm<Axis>(x), or sum(abs(x)) for p = 1")
