@@ -159,18 +159,7 @@ struct Loader {
 
   template <int Target, class T>
   SINTER_DEVICE_FN void store(const Vector<T, Width>& vector) const {
-    const Slot& slot = table.slots[Target];
-    auto* first = reinterpret_cast<typename Vector<T, Width>::Element*>(slot.data) + offsets.of[Target] +
-                  place.column * slot.column_stride;
-    if (is_one_vector<Width>(slot, place)) {
-      *reinterpret_cast<Vector<T, Width>*>(first) = vector;
-      return;
-    }
-    const Index step = place.pitch * slot.column_stride;
-#pragma unroll
-    for (int lane = 0; lane < Width; ++lane, first += step) {
-      if (lane < place.count) *first = vector.elements[lane];
-    }
+    store_vector(table.slots[Target], offsets.of[Target], place, vector);
   }
 
   const Table<Count>& table;

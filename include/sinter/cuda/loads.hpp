@@ -4,7 +4,7 @@
 
 #include "sinter/cuda/indexing.hpp"
 
-// How a thread's elements of one operand get from memory into registers.
+// How a thread's elements of one operand get from memory into registers, and back.
 //
 // A warp runs on after a load until an instruction reads the loaded register. So whatever converts, unpacks or reorders
 // elements must stay out of the branch that loads them, or each load waits for the one before it.
@@ -157,6 +157,22 @@ SINTER_DEVICE_FN Lanes<Computed<T>, Width> load(const Slot& slot, Index offset, 
   if (is_one_vector<Width>(slot, place))
     return load_vector<T, Width>(reinterpret_cast<const T*>(slot.data) + offset + place.column);
   return lanes_of<Computed<T>, Width>(load_strided<T, Width>(scalars_of<T, Width>(slot, offset, place)));
+}
+
+/// Lanes past the place's count are left out.
+template <class T, int Width>
+SINTER_DEVICE_FN void store_vector(const Slot& slot, Index offset, Place place, const Vector<T, Width>& vector) {
+  auto* first =
+      reinterpret_cast<typename Vector<T, Width>::Element*>(slot.data) + offset + place.column * slot.column_stride;
+  if (is_one_vector<Width>(slot, place)) {
+    *reinterpret_cast<Vector<T, Width>*>(first) = vector;
+    return;
+  }
+  const Index step = place.pitch * slot.column_stride;
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane, first += step) {
+    if (lane < place.count) *first = vector.elements[lane];
+  }
 }
 
 /// A leaf whose elements lie in memory, one for each element of the stage.

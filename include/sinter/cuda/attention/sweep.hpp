@@ -181,16 +181,7 @@ SINTER_DEVICE_FN void store_lanes(const Slot& slot, Index offset, Place place, c
   Vector<U, scratch_lanes> vector;
 #pragma unroll
   for (int lane = 0; lane < scratch_lanes; ++lane) vector.set(lane, lanes[lane]);
-  auto* first = reinterpret_cast<typename Vector<U, scratch_lanes>::Element*>(slot.data) + offset +
-                place.column * slot.column_stride;
-  if (is_one_vector<scratch_lanes>(slot, place)) {
-    *reinterpret_cast<Vector<U, scratch_lanes>*>(first) = vector;
-    return;
-  }
-#pragma unroll
-  for (int lane = 0; lane < scratch_lanes; ++lane) {
-    if (lane < place.count) first[lane * slot.column_stride] = vector.elements[lane];
-  }
+  store_vector(slot, offset, place, vector);
 }
 
 }  // namespace sinter::detail::cuda
