@@ -94,8 +94,8 @@ template <int Rank, class Device>
 [[gnu::noinline]] auto dropout_words(Shape<Rank> scores, Device device, double p) {
   scores.values[Rank - 1] = (scores[-1] + 3) / 4 * 4;
   if (p > 0) return random_words(scores, device, current_generator().rank_offset());
-  using Words = Node<Random, std::uint32_t, Rank, Device>;
-  return Expression<Words>(Words({}, scores, device));
+  using Drawn = Node<Random, std::uint32_t, Rank, Device>;
+  return Expression<Drawn>(Drawn({}, scores, device));
 }
 
 template <class Functor, class Q, class K, class V, class Mask, class Bias, class Count>
