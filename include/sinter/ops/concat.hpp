@@ -25,9 +25,10 @@ struct Concat {
   }
 }
 
-template <int Rank>
-void check_stacked_shape(const Shape<Rank>& first, const Shape<Rank>& part) {
-  if (part != first) fail<ShapeError>({"stack: shapes differ: ", first.dims(), " and ", part.dims()});
+[[gnu::noinline]] inline void check_stacked_shape(Dims first, Dims part) {
+  for (int a = 0; a < part.rank; ++a) {
+    if (part.values[a] != first.values[a]) fail<ShapeError>({"stack: shapes differ: ", first, " and ", part});
+  }
 }
 
 inline void check_any_parts(const char* operation, std::size_t count) {
@@ -53,7 +54,7 @@ auto concat(X&& x, Xs&&... xs) {
 template <int Axis, detail::TensorLike X, detail::TensorLike... Xs>
 auto stack(X&& x, Xs&&... xs) {
   detail::require_same_rank<X, Xs...>();
-  (detail::check_stacked_shape(x.shape(), xs.shape()), ...);
+  (detail::check_stacked_shape(x.shape().dims(), xs.shape().dims()), ...);
   return sinter::concat<Axis>(sinter::unsqueeze<Axis>(std::forward<X>(x)),
                               sinter::unsqueeze<Axis>(std::forward<Xs>(xs))...);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "sinter/lower/eval.hpp"
@@ -53,7 +54,7 @@ auto stack(const std::vector<X>& parts) {
   std::vector<decltype(sinter::unsqueeze<Axis>(parts[0]))> slices;
   slices.reserve(parts.size());
   for (const X& part : parts) {
-    detail::check_stacked_shape(parts[0].shape(), part.shape());
+    detail::check_stacked_shape(parts[0].shape().dims(), part.shape().dims());
     slices.push_back(sinter::unsqueeze<Axis>(part));
   }
   return sinter::concat<Axis>(slices);
