@@ -5,6 +5,7 @@
 
 #include "sinter/host/attention.hpp"
 #include "sinter/host/backend.hpp"
+#include "sinter/host/convolution.hpp"
 #include "sinter/host/pooling.hpp"
 #include "sinter/host/scan.hpp"
 #include "sinter/lower/eval.hpp"
@@ -14,6 +15,7 @@
 #ifdef __CUDACC__
 #include "sinter/cuda/attention/launch.hpp"
 #include "sinter/cuda/backend.hpp"
+#include "sinter/cuda/convolution/launch.hpp"
 #include "sinter/cuda/pooling.hpp"
 #include "sinter/cuda/scan.hpp"
 #endif
@@ -61,17 +63,20 @@ using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where
   SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, RmsNorm, T>, Pack<T>, false>) \
   SINTER_FUNCTION(instance, Stages<Device>::row<RowTreeOf<T, Device, LayerNorm, T, T>, Pack<T>, false>)
 
-#define SINTER_HOST_PLANNING(instance)                                      \
-  SINTER_PLANNING(instance, Host)                                           \
-  SINTER_STRUCT(instance, host::StateLoops<Sum<float>>)                     \
-  SINTER_STRUCT(instance, host::StateLoops<Mean<float>>)                    \
-  SINTER_STRUCT(instance, host::StateLoops<SumOfSquares<float>>)            \
-  SINTER_STRUCT(instance, host::StateLoops<Max<float>>)                     \
-  SINTER_STRUCT(instance, host::StateLoops<PositionOfExtreme<float, true>>) \
-  SINTER_FUNCTION(instance, host::run_map_stage<Host>)                      \
-  SINTER_FUNCTION(instance, host::run_reduce<Host>)                         \
-  SINTER_FUNCTION(instance, host::run_pooling<Host>)                        \
-  SINTER_FUNCTION(instance, host::run_row_stage<Host>)                      \
+#define SINTER_HOST_PLANNING(instance)                                                   \
+  SINTER_PLANNING(instance, Host)                                                        \
+  SINTER_STRUCT(instance, host::StateLoops<Sum<float>>)                                  \
+  SINTER_STRUCT(instance, host::StateLoops<Mean<float>>)                                 \
+  SINTER_STRUCT(instance, host::StateLoops<SumOfSquares<float>>)                         \
+  SINTER_STRUCT(instance, host::StateLoops<Max<float>>)                                  \
+  SINTER_STRUCT(instance, host::StateLoops<PositionOfExtreme<float, true>>)              \
+  SINTER_FUNCTION(instance, host::convolution::convolve<ConvolutionPart::output, float>) \
+  SINTER_FUNCTION(instance, host::convolution::convolve<ConvolutionPart::input, float>)  \
+  SINTER_FUNCTION(instance, host::convolution::convolve<ConvolutionPart::weight, float>) \
+  SINTER_FUNCTION(instance, host::run_map_stage<Host>)                                   \
+  SINTER_FUNCTION(instance, host::run_reduce<Host>)                                      \
+  SINTER_FUNCTION(instance, host::run_pooling<Host>)                                     \
+  SINTER_FUNCTION(instance, host::run_row_stage<Host>)                                   \
   SINTER_FUNCTION(instance, host::run_scan<Host>)
 
 #define SINTER_HOST_STAGES(instance, T, Device)                          \
@@ -99,6 +104,7 @@ using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where
   SINTER_FUNCTION(instance, cuda::launch_fused<Cuda>)            \
   SINTER_FUNCTION(instance, cuda::try_one_row<Cuda>)             \
   SINTER_FUNCTION(instance, cuda::launch_attention<Cuda>)        \
+  SINTER_FUNCTION(instance, cuda::launch_convolution<Cuda>)      \
   SINTER_FUNCTION(instance, cuda::launch_pooling<Cuda>)          \
   SINTER_FUNCTION(instance, cuda::launch_scan<Cuda>)
 
