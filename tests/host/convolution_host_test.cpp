@@ -91,5 +91,13 @@ TEST_CASE("an infinity or a NaN reaches only the sums that it is a term of") {
   CHECK_EQ(difference(actual.w, expected.w, 1e-5), "");
 }
 
+TEST_CASE("an infinity stays out of the gradient of a tap whose run ends within a vector") {
+  const ConvolutionCase sizes{1, 1, 1, 1, {5, 5}, {3, 3}};
+  const Images x = ones<float>({1, 1, 5, 5});
+  x(0, 0, 2, 0) = static_cast<float>(inf);
+  const Images w = ones<float>({1, 1, 3, 3});
+  CHECK_EQ(difference(products(sizes, x, w, w).w, {inf, 9, 9, inf, 9, 9, inf, 9, 9}, 0), "");
+}
+
 }  // namespace
 }  // namespace sinter::test::host_convolutions

@@ -65,6 +65,20 @@ TEST_CASE("BatchNorm2d joins the convolution before it, also in a Sequential") {
   CHECK_EQ(explain(y).find("\n2. "), std::string::npos);
 }
 
+TEST_CASE("a 16-bit BatchNorm normalises the very values that it took its statistics of") {
+  const Tensor constant = full<bfloat16>({2, 1, 2, 1}, 101, device);
+  check_equal(nn::BatchNorm2d<bfloat16, Device>(1, device)(constant * 0.3), Values(4));
+}
+
+TEST_CASE("BatchNorm1d stores an expression, so its result has one type and outlasts a write to the input") {
+  const nn::BatchNorm1d<float, Device> layer(1, device, {.eps = 0});
+  const Tensor x = from_vector<float>({1, 3}, {1, 1, 2}, device);
+  auto y = layer(x * 2);
+  x.assign(0);
+  y = layer(y);
+  check_close(y, {-1, 1});
+}
+
 TEST_CASE("BatchNorm2d has gradients in both modes") {
   nn::BatchNorm2d<double, Device> layer(2, device);
   scatter_parameters(layer);

@@ -210,6 +210,7 @@ inline void insert_axes(Operand& operand, unsigned inserted) {
 constexpr Index magnitude(Index value) { return value < 0 ? -value : value; }
 constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }
 constexpr Index larger(Index a, Index b) { return a < b ? b : a; }
+constexpr Index common_divisor(Index a, Index b) { return b == 0 ? a : common_divisor(b, a % b); }
 constexpr Index divide_up(Index count, Index size) { return (count + size - 1) / size; }
 
 }  // namespace sinter::detail

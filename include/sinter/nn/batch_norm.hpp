@@ -6,6 +6,7 @@
 #include "sinter/autograd/batch_norm_rule.hpp"
 #include "sinter/nn/channels.hpp"
 #include "sinter/nn/layers.hpp"
+#include "sinter/stages/convolution.hpp"
 
 namespace sinter {
 namespace detail {
@@ -14,6 +15,11 @@ struct BatchNormOptions {
   double eps = 1e-5;
   double momentum = 0.1;
 };
+
+template <class N>
+concept RunsAsConvolution = (N::rank > 2) && (N::kind != Kind::leaf) &&
+                            (std::same_as<StageOf<N>, Convolution<ConvolutionPart::output>> ||
+                             std::same_as<StageOf<N>, Convolution<ConvolutionPart::input>>);
 
 /// Normalises each channel: in training by the batch's statistics, which the call also adds to the running ones, and
 /// otherwise by those.
@@ -51,13 +57,16 @@ class BatchNorm : public nn::Module<Derived> {
       fail<ValueError>({name, ": the momentum is a share, from 0 to 1, not ", options.momentum});
   }
 
-  /// An untracked expression with spatial axes is extended, so that inference joins the convolution before it. As a
-  /// type cannot depend on the mode, training on such an expression runs it once more, for its statistics.
+  /// An untracked image or convolution is extended, so that inference joins the stage before it. As a type cannot
+  /// depend on the mode, training on such an expression runs it once more, for its statistics.
   template <class X>
   auto normalised(const X& x) const {
-    constexpr bool extends_stage = X::rank > 2 && !Tracked<X>;
+    constexpr bool extends_stage = (X::rank == 4 || RunsAsConvolution<NodeOf<X>>) && !Tracked<X>;
     if constexpr (Lazy<X> && !extends_stage) {
       return normalised(sinter::eval(x));
+    } else if constexpr (!is_exact<NodeOf<X>>()) {
+      // The statistics are taken of rounded values, so the map must see the same ones.
+      return normalised(sinter::cast<T>(x));
     } else {
       require_same_element<X, Tensor<T, 1, Device>>();
       common_device(name_, x.device(), running_mean.device());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sinter/ops/views.hpp"
+#include "sinter/ops/convolution.hpp"
 
 // For layers that have a value for each channel of [batch, channels, ...].
 
@@ -15,8 +15,7 @@ namespace sinter::detail {
 template <int Rank, class X>
 auto per_channel(const X& values) {
   if constexpr (Rank > 2) {
-    constexpr AxisMap trailing_axes = axis_map([](int axis) { return axis == 0 ? 0 : AxisMap::new_axis; });
-    return rearranged<Rank - 1>(values, trailing_axes);
+    return for_each_channel<Rank - 2>(values);
   } else {
     return values;
   }

@@ -35,8 +35,6 @@ struct PendingShift {
   operand.origin = -shift.before;
 }
 
-constexpr Index common_divisor(Index a, Index b) { return b == 0 ? a : common_divisor(b, a % b); }
-
 /// Fills the slots of a Shifted leaf, whose source is in the last of them.
 template <class Device>
 [[gnu::noinline]] void bind_shifted(Evaluation<Device>& evaluation, Operand* slots, int count,

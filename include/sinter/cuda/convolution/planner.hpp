@@ -95,8 +95,7 @@ class WindowPlanner {
   }
 
   static void plan_phases(WindowAxis& axis, const Window& window, Index results, Index sources) {
-    Index common_factor = window.stride;
-    for (Index rest = window.dilation; rest != 0;) rest = std::exchange(common_factor, rest) % rest;
+    const Index common_factor = common_divisor(window.stride, window.dilation);
     const Index tap_step = window.stride / common_factor;
     const Index most_taps = divide_up(window.size, tap_step);
     const Index padded_strides = divide_up(window.padding, window.stride);

@@ -10,7 +10,6 @@
 
 namespace sinter::detail::host::convolution {
 
-constexpr Index common_divisor(Index a, Index b) { return b == 0 ? a : common_divisor(b, a % b); }
 constexpr Index round_up(Index count, Index step) { return divide_up(count, step) * step; }
 /// The size of the fewest equal parts of `count` that have at most `most` each.
 constexpr Index even_part(Index count, Index most) { return divide_up(count, divide_up(count, larger(most, 1))); }

@@ -38,7 +38,7 @@ struct WindowLayout {
 
   Index pitch() const { return block.columns.count + columns.margin; }
   Index image_pitch() const { return (block.rows.count + rows.margin) * pitch(); }
-  Index plane_size() const { return block.images.count * image_pitch(); }
+  Index plane_size() const { return round_up(block.images.count * image_pitch(), plane_granule); }
   /// From the first position of a block to its last, with the margins between.
   Index run_length(const Block& part) const {
     return (part.images.count - 1) * image_pitch() + (part.rows.count - 1) * pitch() + part.columns.count;
@@ -57,6 +57,8 @@ struct WindowLayout {
   AxisPlanes rows;
   AxisPlanes columns;
   Block block;
+  /// Planes are padded with zeros to a multiple of this.
+  Index plane_granule = 1;
 };
 
 template <class R>

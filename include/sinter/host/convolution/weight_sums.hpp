@@ -21,11 +21,14 @@ class WeightSums {
     const WindowLayout layout = cheapest_layout(work, blocks[0]);
     WeightSums(work, results, blocks, layout, sums).run();
 
-    // The margins of a layout count as results of 0, which turn an infinite cell into NaN for taps that never see it.
+    // The margins of a layout, and the cells that the last vector of a run takes from the next plane, count as results
+    // of 0. That turns an infinite cell into NaN for taps that never see it.
     const Index count = work.groups * work.outputs * work.depth();
-    if (layout.rows.margin + layout.columns.margin == 0 || !has_nan(sums, count)) return;
+    if (!has_nan(sums, count)) return;
     std::memset(sums, 0, static_cast<std::size_t>(count) * sizeof(R));
-    WeightSums(work, results, blocks, {work.sweeps, blocks[0], false, false}, sums).run();
+    WindowLayout separate(work.sweeps, blocks[0], false, false);
+    separate.plane_granule = cache_line_bytes / Index{sizeof(R)};
+    WeightSums(work, results, blocks, separate, sums).run();
   }
 
  private:
