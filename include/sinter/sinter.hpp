@@ -19,6 +19,8 @@
 #include "sinter/lower/eval.hpp"
 #include "sinter/ops/factories.hpp"
 #include "sinter/ops/misspellings.hpp"
+#include "sinter/ops/random_integers.hpp"
+#include "sinter/ops/ranges.hpp"
 #include "sinter/ops/rows.hpp"
 #include "sinter/ops/triangles.hpp"
 #include "sinter/ops/wrap.hpp"

@@ -142,6 +142,27 @@ detail::TensorOf<X> zeros_like(const X& x) {
   return sinter::zeros<detail::ValueOf<X>>(x.shape(), x.device());
 }
 
+template <detail::TensorLike X>
+detail::TensorOf<X> ones_like(const X& x) {
+  return sinter::ones<detail::ValueOf<X>>(x.shape(), x.device());
+}
+
+template <detail::TensorLike X, detail::Number N>
+detail::TensorOf<X> full_like(const X& x, N value) {
+  using T = detail::ValueOf<X>;
+  return detail::filled<T>("full_like", x.shape(), detail::constant<T>("full_like", value).value, x.device());
+}
+
+template <detail::TensorLike X>
+detail::TensorOf<X> rand_like(const X& x) {
+  return sinter::rand<detail::ValueOf<X>>(x.shape(), x.device());
+}
+
+template <detail::TensorLike X>
+detail::TensorOf<X> randn_like(const X& x) {
+  return sinter::randn<detail::ValueOf<X>>(x.shape(), x.device());
+}
+
 // The same, for braced shapes.
 
 template <class T, std::size_t Rank, detail::DeviceTag Device = Host>
