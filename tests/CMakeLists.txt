@@ -71,7 +71,7 @@ foreach(source IN LISTS sources)
   endif()
 
   set(libraries "")
-  if(source MATCHES "^(io|nn)/")
+  if(source MATCHES "^(io|nn|optim)/")
     list(APPEND libraries sinter::safetensors)
   endif()
   if(source MATCHES "^io/dlpack")

@@ -3,6 +3,7 @@
 // Training: autograd, losses, modules, optimizers and the data loader.
 
 #include "sinter/core/headers_begin.hpp"
+#include "sinter/nn/for_each_parameter.hpp"
 
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/autograd/rope_rule.hpp"

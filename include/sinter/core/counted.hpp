@@ -122,6 +122,11 @@ class RefList : public SmallVector<T*> {
     return *object;
   }
 
+  void clear() {
+    SmallVector<T*>::clear();
+    held_.clear();
+  }
+
  private:
   References held_;
 };

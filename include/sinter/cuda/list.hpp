@@ -90,11 +90,12 @@ struct ListTile {
   Index count_;
 };
 
-template <class Rule>
+template <class Rule, class Given>
 struct UpdateParameters {
   ListTable table;
   Rule rule;
-  const double* scalar;
+  const Given* numbers;
+  const double* veto;
   unsigned* tickets;
 };
 
@@ -105,11 +106,13 @@ SINTER_DEVICE_FN void count_step(const ListTable& table, int position, unsigned*
   if (atomicInc(tickets + position, others) == others) *table.entries[position].steps = step;
 }
 
-template <class T, class Rule>
-__global__ void __launch_bounds__(block_threads) update_kernel(const __grid_constant__ UpdateParameters<Rule> given) {
+template <class T, class Rule, class Given>
+__global__ void __launch_bounds__(block_threads)
+    update_kernel(const __grid_constant__ UpdateParameters<Rule, Given> given) {
   using C = Computed<T>;
   using Tile = ListTile<T>;
   constexpr int most_states = Rule::states > 0 ? Rule::states : 1;
+  if (given.veto != nullptr && *given.veto != 0) return;
   const int position = given.table.position(blockIdx.x);
   const ListEntry& entry = given.table.entries[position];
   const Tile tile(given.table, position);
@@ -125,10 +128,10 @@ __global__ void __launch_bounds__(block_threads) update_kernel(const __grid_cons
 #pragma unroll
     for (int k = 0; k < Rule::states; ++k) states[turn][k] = tile.load(state_array(k), turn);
   }
-  __shared__ decltype(given.rule.template at<C>(0, 0)) shared;
+  __shared__ decltype(given.rule.template at<C>(*given.numbers, 0)) shared;
   const bool counts = threadIdx.x == 0 && entry.steps != nullptr;
   const Index step = counts ? *entry.steps + 1 : 0;
-  if (threadIdx.x == 0) shared = given.rule.template at<C>(*given.scalar, step);
+  if (threadIdx.x == 0) shared = given.rule.template at<C>(*given.numbers, step);
   __syncthreads();
   if (counts) count_step(given.table, position, given.tickets, step);
 
@@ -156,6 +159,7 @@ struct NormParameters {
   ListTable table;
   ListNorm* result;
   bool adds;
+  Measure measure;
   /// One for each block.
   double* sums;
   unsigned* ticket;
@@ -176,7 +180,7 @@ inline constexpr int norm_tile_elements = block_threads * norm_vectors * ListTil
 
 /// This thread's share of the squares in a tile, which starts at `first` with `left` elements of its tensor to go.
 template <class T>
-SINTER_DEVICE_FN Computed<T> squares_in_tile(const T* first, Index left) {
+SINTER_DEVICE_FN Computed<T> squares_in_tile(const T* first, Index left, Computed<T> weight) {
   constexpr int width = ListTile<T>::width;
   Computed<T> squares = 0;
   if (left >= norm_tile_elements<T> && reinterpret_cast<std::uintptr_t>(first) % vector_bytes == 0) {
@@ -187,7 +191,7 @@ SINTER_DEVICE_FN Computed<T> squares_in_tile(const T* first, Index left) {
 #pragma unroll
     for (const auto& vector : vectors) {
 #pragma unroll
-      for (int lane = 0; lane < width; ++lane) squares += vector[lane] * vector[lane];
+      for (int lane = 0; lane < width; ++lane) squares += weight * vector[lane] * vector[lane];
     }
     return squares;
   }
@@ -201,7 +205,7 @@ SINTER_DEVICE_FN Computed<T> squares_in_tile(const T* first, Index left) {
         scalars[turn] = PackedVector<T, 1>::from(first + begin + turn * block_threads);
     }
 #pragma unroll
-    for (const auto& scalar : scalars) squares += scalar[0] * scalar[0];
+    for (const auto& scalar : scalars) squares += weight * scalar[0] * scalar[0];
   }
   return squares;
 }
@@ -211,13 +215,14 @@ SINTER_DEVICE_FN Computed<T> squares_in_tile(const T* first, Index left) {
 template <class T>
 __global__ void __launch_bounds__(block_threads) norm_kernel(const __grid_constant__ NormParameters given) {
   const ListTable& table = given.table;
+  const auto weight = static_cast<Computed<T>>(weight_of(given.measure));
   double sum = 0;
 #pragma unroll 1
   for (unsigned tile = blockIdx.x; tile < table.first_block[table.count]; tile += gridDim.x) {
     const int position = table.position(tile);
     const ListEntry& entry = table.entries[position];
     const Index begin = Index{tile - table.first_block[position]} * norm_tile_elements<T>;
-    sum += squares_in_tile(static_cast<const T*>(entry.gradients) + begin, entry.count - begin);
+    sum += squares_in_tile(static_cast<const T*>(entry.gradients) + begin, entry.count - begin, weight);
   }
   sum = sum_over_block(sum);
   if (threadIdx.x == 0) given.sums[blockIdx.x] = sum;
@@ -236,22 +241,23 @@ __global__ void __launch_bounds__(block_threads) norm_kernel(const __grid_consta
 
 template <>
 struct ListStages<Cuda> {
-  template <class T, class Rule>
-  static void update(Cuda device, List list, const Rule& rule, const double* scalar) {
-    static_assert(sizeof(cuda::UpdateParameters<Rule>) <= 4096);
+  template <class T, class Rule, class Given>
+  static void update(Cuda device, List list, const Rule& rule, const Given* numbers, const double* veto = nullptr) {
+    static_assert(sizeof(cuda::UpdateParameters<Rule, Given>) <= 4096);
     while (!list.empty()) {
       cuda::Launch launch(device, {Rule::name});
-      cuda::UpdateParameters<Rule> given{{list, cuda::ListTile<T>::block_elements}, rule, scalar, launch.tickets()};
-      cuda::launch_kernel(launch, reinterpret_cast<const void*>(&cuda::update_kernel<T, Rule>), given.table.blocks(),
-                          cuda::block_threads, &given);
+      cuda::UpdateParameters<Rule, Given> given{
+          {list, cuda::ListTile<T>::block_elements}, rule, numbers, veto, launch.tickets()};
+      cuda::launch_kernel(launch, reinterpret_cast<const void*>(&cuda::update_kernel<T, Rule, Given>),
+                          given.table.blocks(), cuda::block_threads, &given);
     }
   }
 
   /// The list is not empty.
   template <class T>
-  static void norm(Cuda device, List list, ListNorm* result, bool adds) {
+  static void norm(Cuda device, List list, ListNorm* result, bool adds, Measure measure = Measure::squares) {
     for (; !list.empty(); adds = true) {
-      cuda::NormParameters given{{list, cuda::norm_tile_elements<T>}, result, adds, nullptr, nullptr};
+      cuda::NormParameters given{{list, cuda::norm_tile_elements<T>}, result, adds, measure, nullptr, nullptr};
       const auto blocks = static_cast<unsigned>(smaller(given.table.blocks(), cuda::plenty_of_blocks));
       const StorageRef sums =
           cuda::allocate(cuda::current_queue(device), blocks * sizeof(double), cuda::Purpose::tensor);

@@ -45,21 +45,21 @@ struct ListPiece {
   return total;
 }
 
-template <class Rule>
+template <class Rule, class Given>
 struct UpdateJob {
   Rule rule;
-  double scalar;
+  Given given;
 };
 
 inline namespace SINTER_HOST_LOOPS {
 
-template <class T, class Rule>
+template <class T, class Rule, class Given>
 struct UpdateLoop {
   using C = Computed<T>;
 
-  SINTER_HOST_FN static void run(const UpdateJob<Rule>* job, const ListPiece* piece) {
+  SINTER_HOST_FN static void run(const UpdateJob<Rule, Given>* job, const ListPiece* piece) {
     const ListEntry& entry = *piece->entry;
-    const auto update = job->rule.template at<C>(job->scalar, entry.steps != nullptr ? *entry.steps : 0);
+    const auto update = job->rule.template at<C>(job->given, entry.steps != nullptr ? *entry.steps : 0);
     const Arrays arrays{static_cast<T*>(entry.values), static_cast<const T*>(entry.gradients),
                         static_cast<C*>(entry.state), state_stride(entry.count)};
     const Index first = piece->first;
@@ -95,7 +95,8 @@ template <class T>
 struct SquaresLoop {
   using C = Computed<T>;
 
-  SINTER_HOST_FN static void run(const ListPiece* piece, double* result) {
+  SINTER_HOST_FN static void run(const ListPiece* piece, Measure measure, double* result) {
+    const auto weight = static_cast<C>(weight_of(measure));
     constexpr int lanes = 32;
     const T* next = static_cast<const T*>(piece->entry->gradients) + piece->first;
     const T* end = next + piece->count;
@@ -104,54 +105,55 @@ struct SquaresLoop {
       C sums[lanes] = {};
       for (; end - next >= lanes; next += lanes) {
         SINTER_SIMD_LOOP
-        for (int i = 0; i < lanes; ++i) sums[i] += static_cast<C>(next[i]) * static_cast<C>(next[i]);
+        for (int i = 0; i < lanes; ++i) sums[i] += weight * static_cast<C>(next[i]) * static_cast<C>(next[i]);
       }
       for (const C sum : sums) total += sum;
     }
-    for (; next != end; ++next) total += static_cast<C>(*next) * static_cast<C>(*next);
+    for (; next != end; ++next) total += weight * static_cast<C>(*next) * static_cast<C>(*next);
     *result = total;
   }
 };
 
-template <class T, class Rule>
+template <class T, class Rule, class Given>
 double update_piece(const void* job, ListPiece piece) {
-  best_clone<UpdateLoop<T, Rule>, const UpdateJob<Rule>*, const ListPiece*>()(static_cast<const UpdateJob<Rule>*>(job),
-                                                                              &piece);
+  best_clone<UpdateLoop<T, Rule, Given>, const UpdateJob<Rule, Given>*, const ListPiece*>()(
+      static_cast<const UpdateJob<Rule, Given>*>(job), &piece);
   return 0;
 }
 
 template <class T>
-double sum_squares_of_piece(const void* /*job*/, ListPiece piece) {
+double sum_squares_of_piece(const void* measure, ListPiece piece) {
   double sum = 0;
-  best_clone<SquaresLoop<T>, const ListPiece*, double*>()(&piece, &sum);
+  best_clone<SquaresLoop<T>, const ListPiece*, Measure, double*>()(&piece, *static_cast<const Measure*>(measure), &sum);
   return sum;
 }
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace host
 
-template <class Rule>
-bool needs_subnormals([[maybe_unused]] const Rule& rule) {
-  if constexpr (requires { rule.needs_subnormals(); }) return rule.needs_subnormals();
+template <class Rule, class Given>
+bool needs_subnormals([[maybe_unused]] const Rule& rule, [[maybe_unused]] const Given& given) {
+  if constexpr (requires { rule.needs_subnormals(given); }) return rule.needs_subnormals(given);
   return false;
 }
 
 template <>
 struct ListStages<Host> {
-  template <class T, class Rule>
-  static void update(Host /*device*/, List list, const Rule& rule, const double* scalar) {
+  template <class T, class Rule, class Given>
+  static void update(Host /*device*/, List list, const Rule& rule, const Given* given, const double* veto = nullptr) {
+    if (veto != nullptr && *veto != 0) return;
     for (const ListEntry& entry : list) {
       if (entry.steps != nullptr) ++*entry.steps;
     }
-    const FlushToZero flushing(!needs_subnormals(rule));
-    const host::UpdateJob<Rule> job{rule, *scalar};
-    host::sum_over_pieces(list, &host::update_piece<T, Rule>, &job);
+    const FlushToZero flushing(!needs_subnormals(rule, *given));
+    const host::UpdateJob<Rule, Given> job{rule, *given};
+    host::sum_over_pieces(list, &host::update_piece<T, Rule, Given>, &job);
   }
 
   template <class T>
-  static void norm(Host /*device*/, List list, ListNorm* result, bool adds) {
+  static void norm(Host /*device*/, List list, ListNorm* result, bool adds, Measure measure = Measure::squares) {
     const FlushToZero flushing;
-    const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, nullptr);
+    const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, &measure);
     result->sum_of_squares = adds ? result->sum_of_squares + sum : sum;
     result->norm = math::sqrt(result->sum_of_squares);
   }

@@ -5,9 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "sinter/io/optimizer_loader.hpp"
 #include "sinter/io/optimizer_state.hpp"
 #include "sinter/io/state_loader.hpp"
 #include "sinter/nn/module.hpp"
+#include "sinter/optim/grad_scaler.hpp"
 
 namespace sinter {
 namespace detail {
@@ -15,9 +17,14 @@ namespace detail {
 inline constexpr const char* state_version_key = "sinter_state_version";
 inline constexpr const char* state_version = "1";
 
-inline void write_state(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors) {
+inline constexpr const char* scale_entry = "scale";
+inline constexpr const char* good_steps_entry = "_growth_tracker";
+
+inline void write_state(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors,
+                        Metadata metadata = {}) {
   // Hugging Face's loaders require the metadata entry "format".
-  write_safetensors("save_state", path, tensors, {{"format", "pt"}, {state_version_key, state_version}});
+  metadata.insert({{"format", "pt"}, {state_version_key, state_version}});
+  write_safetensors("save_state", path, tensors, metadata);
 }
 
 inline void check_state_version(const SafetensorsReader& shard) {
@@ -27,10 +34,9 @@ inline void check_state_version(const SafetensorsReader& shard) {
                      ", and this Sinter reads version ", state_version, ". Load it with a newer Sinter"});
 }
 
-/// `owner` is "model" or "optimizer", and `add_targets(loader)` lists what that has.
-template <class AddTargets>
-void read_state(const std::filesystem::path& path, const char* owner, const LoadOptions& options,
-                const AddTargets& add_targets) {
+/// `owner` is "model", "optimizer" or "scaler", and `load(loader)` lists what that has and loads it.
+template <class Load>
+void read_state(const std::filesystem::path& path, const char* owner, const LoadOptions& options, const Load& load) {
   if (*current_capture != 0) {
     fail<ValueError>({"capture: the body calls load_state, so every replay would load again. Call it between replays"});
   }
@@ -38,8 +44,7 @@ void read_state(const std::filesystem::path& path, const char* owner, const Load
     const Checkpoint file("load_state", path, owner);
     for (const auto& named : file.shards()) check_state_version(named.second);
     StateLoader loader(file, owner, options);
-    add_targets(loader);
-    loader.load();
+    load(loader);
   });
 }
 
@@ -71,22 +76,48 @@ void load_state(const std::filesystem::path& path, const Model& model, const det
       loader.add(name, tensor.shape().dims(), detail::target_for(name, tensor),
                  {.may_be_absent = detail::is_batch_count(name)});
     });
+    loader.load();
   });
 }
 
-/// Writes the optimizer's state and learning rate, and the state of this thread's random numbers.
+/// Writes the optimizer's state, its groups' options, what is frozen, and the state of this thread's random numbers.
 template <std::derived_from<detail::Optimizer> Optimizer>
 void save_state(const std::filesystem::path& path, const Optimizer& optimizer) {
-  detail::write_state(path, detail::tensors_of_optimizer(optimizer));
+  detail::write_state(path, detail::tensors_of_optimizer(optimizer),
+                      {{detail::steps_key, detail::text({optimizer.steps()})}});
 }
 
-/// Restores the optimizer's state, its learning rate and this thread's random numbers, so that dropout and data loaders
-/// go on as they would have. The optimizer's other options stay as they are.
+/// Restores all that, so that schedules, dropout and data loaders go on as they would have. The optimizer must have the
+/// groups that it was saved with.
 template <std::derived_from<detail::Optimizer> Optimizer>
 void load_state(const std::filesystem::path& path, const Optimizer& optimizer,
                 const detail::LoadOptions& options = {}) {
   detail::read_state(path, "optimizer", options,
-                     [&](detail::StateLoader& loader) { detail::add_optimizer_targets(loader, optimizer); });
+                     [&](detail::StateLoader& loader) { detail::load_optimizer(loader, optimizer); });
+}
+
+/// Writes the scale, and the count of steps since it changed, under the names of PyTorch's state_dict.
+template <class Device>
+void save_state(const std::filesystem::path& path, const optim::GradScaler<Device>& scaler) {
+  detail::write_state(path,
+                      {{detail::scale_entry, scaler.stored_scale()}, {detail::good_steps_entry, scaler.good_steps()}});
+}
+
+/// Loads in place, so graphs stay valid. The scaler's options stay as they are.
+template <class Device>
+void load_state(const std::filesystem::path& path, const optim::GradScaler<Device>& scaler,
+                const detail::LoadOptions& options = {}) {
+  detail::read_state(path, "scaler", options, [&](detail::StateLoader& loader) {
+    double scale = scaler.stored_scale().item();
+    Index good_steps = scaler.good_steps().item();
+    detail::add_number_target(loader, detail::scale_entry, scale, "scale", detail::Presence::required);
+    detail::add_number_target(loader, detail::good_steps_entry, good_steps, "count of steps",
+                              detail::Presence::required);
+    loader.check();
+    detail::check_stored_numbers(loader, [&] { detail::check_scale(detail::scale_entry, scale); });
+    scaler.stored_scale().assign(static_cast<double>(static_cast<float>(scale)));
+    scaler.good_steps().assign(good_steps);
+  });
 }
 
 }  // namespace sinter

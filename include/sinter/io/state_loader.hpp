@@ -87,12 +87,20 @@ class StateLoader {
     }
   }
 
+  const Checkpoint& file() const { return file_; }
+  const LoadOptions& options() const { return options_; }
+
   /// Writes nothing until every check that could refuse the file has passed.
-  void load() const {
+  void load() const { check(), write(); }
+
+  /// The two halves of `load`, for an owner that has checks of its own to put between them.
+  void check() const {
     check_fit();
     for (const MatchedEntry& entry : matched_) entry.target->check(entry.stored->subject(), entry.stored->array());
     check_ties(file_.subject(), matched_);
     file_.check_unchanged();
+  }
+  void write() const {
     for (const MatchedEntry& entry : matched_) entry.target->load(entry.stored->subject(), entry.stored->array());
     file_.check_unchanged();
   }

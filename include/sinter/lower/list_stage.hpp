@@ -32,13 +32,20 @@ struct ListNorm {
   double sum_of_squares;
 };
 
+/// What `ListStages::norm` adds up. With `faults`, each square is taken zero times, which leaves 0 for a finite element
+/// however large, and NaN for any other.
+enum class Measure { faults, squares };
+
+SINTER_FN constexpr int weight_of(Measure measure) { return measure == Measure::squares ? 1 : 0; }
+
 /// Each back end specialises it, for tensors of element type T. The caller has touched every storage.
 ///
-///   template <class T, class Rule> void update(Device, List, const Rule&, const double* scalar)
-///       For each tensor, `rule.at<Computed<T>>(*scalar, ++*steps)` gives a functor, which is called for each element
-///       with `(value&, gradient, state[])`. The scalar and the steps are read on the device, so a graph sees them
-///       change.
-///   template <class T> void norm(Device, List, ListNorm* result, bool adds)
+///   template <class T, class Rule, class Given>
+///   void update(Device, List, const Rule&, const Given* given, const double* veto = nullptr)
+///       For each tensor, `rule.at<Computed<T>>(*given, ++*steps)` gives a functor, which is called for each element
+///       with `(value&, gradient, state[])`. A veto other than zero cancels all that. The three are read on the device,
+///       so a graph sees them change.
+///   template <class T> void norm(Device, List, ListNorm* result, bool adds, Measure = Measure::squares)
 ///       The norm of all the gradients, and with `adds` of those already in the result.
 template <class Device>
 struct ListStages : Runtime<Device> {};

@@ -132,6 +132,13 @@ struct SetTraining {
   }
 };
 
+struct ClearGradient {
+  template <class State>
+  void operator()(const std::string& /*name*/, const State& state) const {
+    if constexpr (is_parameter<State>) trainable_of(state, "zero_grad")->clear_gradient();
+  }
+};
+
 /// A module that says so takes its input as it comes, and extends the stage that computes it.
 template <class M>
 concept TakesExpressions = M::takes_expressions;
@@ -167,6 +174,9 @@ class Module : public detail::ModuleBase {
   void train(bool mode = true) { detail::SetTraining{mode}("", static_cast<Derived&>(*this)); }
   void eval() { train(false); }
   bool is_training() const { return shared_mode->is_training; }
+
+  /// The next backward pass starts the gradients of all its parameters afresh.
+  void zero_grad() const { detail::visit_state(static_cast<const Derived&>(*this), detail::ClearGradient{}); }
 
  protected:
   /// Within a module, the member above would hide sinter::eval.

@@ -6,81 +6,46 @@
 #include <string>
 
 #include "sinter/nn/module.hpp"
-#include "sinter/optim/parameter_group.hpp"
+#include "sinter/optim/parameter_bucket.hpp"
 
 namespace sinter::detail {
 
-struct ParameterGroups : Counted, RefList<ParameterGroup> {
-  /// The members of all groups, so that a model of many parameters is not searched once for each.
-  SmallVector<const ParameterGroup::Member*> by_address;
-};
-
-/// Gathers parameters into groups, each of them once.
-class ParameterCollector {
+class ParameterBuckets : public Counted, public RefList<ParameterBucket> {
  public:
-  /// Throws where there are none.
-  [[gnu::noinline]] const Ref<ParameterGroups>& groups(const char* operation) const {
-    if (groups_->empty()) {
-      fail<ValueError>({operation, ": there are no parameters. Pass a module whose visit names them, or a list of ",
-                        "variables made with parameter(tensor)"});
-    }
-    return groups_;
+  using Member = ParameterBucket::Member;
+
+  /// The member that is the same parameter, or null. Throws where another one shares its memory.
+  [[gnu::noinline]] const Member* find(const Member& sought) const {
+    const int place = place_for(sought);
+    if (place < by_address.size() && by_address[place]->trainable == sought.trainable) return by_address[place];
+    if (sought.value_bytes != 0) refuse_overlap(place, 1, sought), refuse_overlap(place - 1, -1, sought);
+    return nullptr;
   }
 
- protected:
-  /// What depends on a parameter's element type and device.
-  struct Typed {
-    const char* element;
-    std::size_t element_size;
-    ParameterGroup* (*new_group)(const Entry& trainable);
-    ParameterGroup::Update update;
-  };
-
-  /// A parameter that is there already is left out.
-  [[gnu::noinline]] void collect(const std::string& name, Dims shape, const Typed& typed, int ordinal, Entry& trainable,
-                                 Storage& storage, void* values) {
-    const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * typed.element_size;
-    const int place = place_for(values, trainable);
-    if (place < groups_->by_address.size() && groups_->by_address[place]->trainable.get() == &trainable) return;
-    if (bytes != 0) {
-      refuse_overlap(place, 1, name, values, bytes);
-      refuse_overlap(place - 1, -1, name, values, bytes);
-    }
-    ParameterGroup* home = nullptr;
-    for (ParameterGroup* group : *groups_) {
-      if (group->element == typed.element && group->ordinal == ordinal) home = group;
-    }
-    if (storage.read_only) {
-      fail<ValueError>({"optimizer: the parameter '", name, "' wraps const memory. Make it from a clone"});
-    }
-    if (home == nullptr) home = &groups_->add(typed.new_group(trainable));
-    home->update = typed.update;
-    ParameterGroup::Member& member = home->members.add(new ParameterGroup::Member);
-    member.name = name;
-    member.sizes = full_shape(shape);
-    member.rank = shape.rank;
-    member.count = element_count(shape);
-    member.trainable = Ref(&trainable);
-    member.storage = &storage;
-    member.values = values;
-    member.value_bytes = bytes;
-    groups_->by_address.push_back(&member);
-    const ParameterGroup::Member** from = groups_->by_address.begin() + place;
-    std::memmove(from + 1, from, static_cast<std::size_t>(groups_->by_address.size() - 1 - place) * sizeof(void*));
-    *from = &member;
+  /// Adds a parameter that is not there yet to one of the buckets.
+  void insert(ParameterBucket& bucket, Member* member) {
+    const int place = place_for(*member);
+    by_address.push_back(&bucket.members.add(member));
+    const Member** from = by_address.begin() + place;
+    std::memmove(from + 1, from, static_cast<std::size_t>(by_address.size() - 1 - place) * sizeof(void*));
+    *from = member;
   }
+
+  /// The members of all buckets, so that a model of many parameters is not searched once for each.
+  SmallVector<const Member*> by_address;
 
  private:
   static std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 
   /// Where a parameter stands in `by_address`, or would.
-  int place_for(const void* values, const Entry& trainable) const {
+  int place_for(const Member& sought) const {
     int low = 0;
-    for (int high = groups_->by_address.size(); low < high;) {
+    for (int high = by_address.size(); low < high;) {
       const int middle = (low + high) / 2;
-      const ParameterGroup::Member& other = *groups_->by_address[middle];
-      const bool is_before = other.values != values ? number_of(other.values) < number_of(values)
-                                                    : number_of(other.trainable.get()) < number_of(&trainable);
+      const Member& other = *by_address[middle];
+      const bool is_before = other.values != sought.values
+                                 ? number_of(other.values) < number_of(sought.values)
+                                 : number_of(other.trainable.get()) < number_of(sought.trainable.get());
       (is_before ? low : high) = is_before ? middle + 1 : middle;
     }
     return low;
@@ -88,19 +53,67 @@ class ParameterCollector {
 
   /// Those that are there do not overlap, so only the nearest one with elements, in either direction, can overlap a new
   /// one.
-  void refuse_overlap(int place, int direction, const std::string& name, const void* values, std::size_t bytes) const {
-    for (; place >= 0 && place < groups_->by_address.size(); place += direction) {
-      const ParameterGroup::Member& other = *groups_->by_address[place];
+  void refuse_overlap(int place, int direction, const Member& added) const {
+    for (; place >= 0 && place < by_address.size(); place += direction) {
+      const Member& other = *by_address[place];
       if (other.value_bytes == 0) continue;
-      if (number_of(values) >= number_of(other.values) + other.value_bytes ||
-          number_of(other.values) >= number_of(values) + bytes)
+      if (number_of(added.values) >= number_of(other.values) + other.value_bytes ||
+          number_of(other.values) >= number_of(added.values) + added.value_bytes)
         return;
-      fail<ValueError>({"optimizer: the parameters '", other.name, "' and '", name, "' share memory, but each ",
+      fail<ValueError>({"optimizer: the parameters '", other.name, "' and '", added.name, "' share memory, but each ",
                         "has its own gradient. To tie weights, copy the parameter itself: b.weight = a.weight"});
     }
   }
+};
 
-  Ref<ParameterGroups> groups_{new ParameterGroups};
+/// Gathers parameters into buckets, each of them once.
+class ParameterCollector {
+ public:
+  /// Throws where there are none.
+  [[gnu::noinline]] const Ref<ParameterBuckets>& buckets(const char* operation) const {
+    if (buckets_->empty()) {
+      fail<ValueError>({operation, ": there are no parameters. Pass a module whose visit names them, or a list of ",
+                        "variables made with parameter(tensor)"});
+    }
+    return buckets_;
+  }
+
+ protected:
+  /// What depends on a parameter's element type and device.
+  struct Typed {
+    const char* element;
+    std::size_t element_size;
+    ParameterBucket* (*new_bucket)(const Entry& trainable);
+    ParameterBucket::Update update;
+  };
+
+  /// A parameter that is there already is left out.
+  [[gnu::noinline]] void collect(const std::string& name, Dims shape, const Typed& typed, int ordinal, Entry& trainable,
+                                 Storage& storage, void* values) {
+    const Ref member(new ParameterBucket::Member);
+    member->name = name;
+    member->sizes = full_shape(shape);
+    member->rank = shape.rank;
+    member->count = element_count(shape);
+    member->trainable = Ref(&trainable);
+    member->storage = &storage;
+    member->values = values;
+    member->value_bytes = static_cast<std::size_t>(member->count) * typed.element_size;
+    if (buckets_->find(*member) != nullptr) return;
+    if (storage.read_only) {
+      fail<ValueError>({"optimizer: the parameter '", name, "' wraps const memory. Make it from a clone"});
+    }
+    ParameterBucket* home = nullptr;
+    for (ParameterBucket* bucket : *buckets_) {
+      if (bucket->element == typed.element && bucket->ordinal == ordinal) home = bucket;
+    }
+    if (home == nullptr) home = &buckets_->add(typed.new_bucket(trainable));
+    home->update = typed.update;
+    buckets_->insert(*home, member.get());
+  }
+
+ private:
+  Ref<ParameterBuckets> buckets_{new ParameterBuckets};
 };
 
 template <class X>
@@ -149,7 +162,8 @@ class ParameterList : public ParameterCollector {
 
   template <class T, class Device>
   [[gnu::noinline]] void add_trainable(const std::string& name, Dims shape, const TrainableRef<T, Device>& trainable) {
-    static constexpr Typed typed{element_name<T>(), sizeof(T), &new_group<T, Device>, &update_group<T, Device, Method>};
+    static constexpr Typed typed{element_name<T>(), sizeof(T), &new_bucket<T, Device>,
+                                 &update_bucket<T, Device, Method>};
     const Tensor<T, 1, Device>& value = trainable->flat_value();
     collect(name, shape, typed, ordinal_of(value.device()), *trainable, *value.storage(), value.data());
   }

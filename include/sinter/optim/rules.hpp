@@ -34,15 +34,24 @@ SINTER_FN double whole_power(double base, Index exponent) {
   return power;
 }
 
+/// The numbers that a rule reads. They lie in the device's memory, so that a captured step sees them change.
+struct Hyperparameters {
+  double lr = 0;
+  /// SGD and Adam add their decay to the gradient; AdamW takes it off the value.
+  double gradient_decay = 0;
+  double value_decay = 0;
+  double momentum = 0;
+  bool nesterov = false;
+  double beta1 = 0;
+  double beta2 = 0;
+  double eps = 0;
+};
+
 template <bool HasMomentum>
 struct SgdRule {
   static constexpr const char* name = "SGD step";
   static constexpr int states = HasMomentum ? 1 : 0;
   static constexpr bool counts_steps = false;
-
-  double momentum;
-  double weight_decay;
-  bool nesterov;
 
   template <class C>
   struct Update {
@@ -61,8 +70,8 @@ struct SgdRule {
   };
 
   template <class C>
-  SINTER_FN Update<C> at(double lr, Index /*step*/) const {
-    return {C(lr), C(momentum), C(weight_decay), C(nesterov ? 1 : 0)};
+  SINTER_FN Update<C> at(const Hyperparameters& given, Index /*step*/) const {
+    return {C(given.lr), C(given.momentum), C(given.gradient_decay), C(given.nesterov ? 1 : 0)};
   }
 };
 
@@ -70,13 +79,6 @@ struct AdamRule {
   static constexpr const char* name = "Adam step";
   static constexpr int states = 2;
   static constexpr bool counts_steps = true;
-
-  double beta1;
-  double beta2;
-  double eps;
-  /// Adam adds its decay to the gradient; AdamW takes it off the value.
-  double gradient_decay;
-  double value_decay;
 
   template <class C>
   struct Update {
@@ -94,27 +96,30 @@ struct AdamRule {
   };
 
   /// Whether eps is too small to hide a sum of squares that is flushed to zero.
-  SINTER_FN bool needs_subnormals() const { return eps < 1e-10; }
+  SINTER_FN bool needs_subnormals(const Hyperparameters& given) const { return given.eps < 1e-10; }
 
   template <class C>
-  SINTER_FN Update<C> at(double lr, Index step) const {
-    return {.decay = C(gradient_decay),
-            .kept = C(1 - lr * value_decay),
-            .new_share1 = C(1 - beta1),
-            .beta2 = C(beta2),
-            .new_share2 = C(1 - beta2),
-            .correction2 = C(1 / math::sqrt(1 - whole_power(beta2, step))),
-            .eps = C(eps),
-            .step_size = C(lr / (1 - whole_power(beta1, step))),
-            .faded_squares = needs_subnormals() ? C(0) : smallest_normal<C>};
+  SINTER_FN Update<C> at(const Hyperparameters& given, Index step) const {
+    return {.decay = C(given.gradient_decay),
+            .kept = C(1 - given.lr * given.value_decay),
+            .new_share1 = C(1 - given.beta1),
+            .beta2 = C(given.beta2),
+            .new_share2 = C(1 - given.beta2),
+            .correction2 = C(1 / math::sqrt(1 - whole_power(given.beta2, step))),
+            .eps = C(given.eps),
+            .step_size = C(given.lr / (1 - whole_power(given.beta1, step))),
+            .faded_squares = needs_subnormals(given) ? C(0) : smallest_normal<C>};
   }
 };
 
-/// Its values are gradients, and its scalar is their norm.
-struct ClipRule {
-  static constexpr const char* name = "clip the gradients";
+/// Divides gradients by a number on the device, which is their norm or the scale of the loss. Clipping and unscaling
+/// are one rule, so that a program compiles one kernel for both.
+struct ShrinkRule {
+  static constexpr const char* name = "clip or unscale the gradients";
   static constexpr int states = 0;
 
+  bool clips;
+  /// Only for clipping.
   double max_norm;
 
   template <class C>
@@ -123,9 +128,12 @@ struct ClipRule {
     SINTER_FN void operator()(C& value, C /*gradient*/, C* /*state*/) const { value *= scale; }
   };
 
+  /// The reciprocal of the largest scales is a subnormal float.
+  SINTER_FN bool needs_subnormals(double divisor) const { return !clips && divisor > 0x1p126; }
+
   template <class C>
-  SINTER_FN Update<C> at(double norm, Index /*step*/) const {
-    return {C(math::minimum(max_norm / (norm + 1e-6), 1.0))};
+  SINTER_FN Update<C> at(double divisor, Index /*step*/) const {
+    return {C(clips ? math::minimum(max_norm / (divisor + 1e-6), 1.0) : 1 / divisor)};
   }
 };
 

@@ -50,10 +50,10 @@
                       SINTER_FUNCTION(instance, run_cross_entropy<true, true, T, T, Index, Device>)                  \
                           SINTER_FUNCTION(instance, run_cross_entropy<true, false, T, T, Index, Device>)             \
                               SINTER_FUNCTION(instance, fill_within<T, Device>)                                      \
-                                  SINTER_FUNCTION(instance, new_group<T, Device>)                                    \
-                                      SINTER_FUNCTION(instance, update_group<T, Device, SgdOptions>)                 \
-                                          SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<false>>)     \
-                                              SINTER_FUNCTION(instance, update_group<T, Device, AdamOptions<true>>)
+                                  SINTER_FUNCTION(instance, new_bucket<T, Device>)                                   \
+                                      SINTER_FUNCTION(instance, update_bucket<T, Device, SgdOptions>)                \
+                                          SINTER_FUNCTION(instance, update_bucket<T, Device, AdamOptions<false>>)    \
+                                              SINTER_FUNCTION(instance, update_bucket<T, Device, AdamOptions<true>>)
 
 #ifdef SINTER_USES_PREBUILT
 namespace sinter::detail {
