@@ -23,6 +23,7 @@
 #include "sinter/nn/losses.hpp"
 #include "sinter/nn/pooling.hpp"
 #include "sinter/nn/print.hpp"
+#include "sinter/nn/recurrent.hpp"
 #include "sinter/nn/sequential.hpp"
 #include "sinter/optim/optim.hpp"
 #include "sinter/sinter.hpp"
