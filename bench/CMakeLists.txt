@@ -7,8 +7,8 @@ sinter_obtain(benchmark 1.7 TARGET benchmark::benchmark DEBIAN libbenchmark-dev
 
 # Sinter is built as most users build it.
 file(GLOB sinter_cases CONFIGURE_DEPENDS host/sinter_*.cpp)
-add_executable(sinter-bench ${sinter_cases} host/with_sinter.cpp host/with_pytorch.cpp host/catalogue.cpp host/main.cpp
-  host/tables.cpp host/chart.cpp)
+add_executable(sinter-bench ${sinter_cases} host/with_sinter.cpp host/with_pytorch.cpp host/with_onnx_runtime.cpp
+  host/python.cpp host/catalogue.cpp host/main.cpp host/tables.cpp host/chart.cpp)
 target_compile_options(sinter-bench PRIVATE -O2)
 target_compile_definitions(sinter-bench PRIVATE "SINTER_BENCH_SOURCES=\"${CMAKE_CURRENT_SOURCE_DIR}/host\"")
 target_link_libraries(sinter-bench PRIVATE sinter::sinter benchmark::benchmark sinter_bench_peers)

@@ -19,12 +19,24 @@ struct Case {
   double flops = 0;
   /// Whether Sinter also runs it with the first size ten times as large.
   bool grows = false;
+  /// Such a case also runs in ONNX Runtime and in PyTorch with channels last, but not in torch.compile.
+  bool has_convolutions = false;
 
   std::string sizes_text() const;
   Case ten_times() const;
 };
 
 std::vector<Case> catalogue();
+
+/// The sizes of a case that is one convolution, by name. inputs.py reads them in the same way.
+struct ConvolutionSizes {
+  explicit ConvolutionSizes(const std::vector<Index>& s)
+      : batch(s[0]), inputs(s[1]), outputs(s[2]), side(s[3]), kernel(s[4]), stride(s[5]), padding((kernel - 1) / 2) {}
+
+  Index output_side() const { return (side + 2 * padding - kernel) / stride + 1; }
+
+  Index batch, inputs, outputs, side, kernel, stride, padding;
+};
 
 /// A contender that is ready for a case. It is empty if the contender does not have the case.
 struct Run {

@@ -20,6 +20,38 @@ double minilm_flops(const Sizes& s) {
   return 6 * (2 * product({s[0], s[1], 384, 12, 384}) + attention_flops({s[0], 12, s[1], 32}));
 }
 
+/// The operations of a plain sum, with the whole kernel at `side` positions along each axis.
+double convolution_flops(const ConvolutionSizes& s, Index side, int axes) {
+  return 2 * product({s.batch, s.inputs, s.outputs}) * product(Sizes(axes, side * s.kernel));
+}
+
+std::vector<Case> convolution_cases() {
+  std::vector<Case> cases;
+  const auto add = [&](const char* name, const Sizes& sizes, double bytes, double flops) {
+    cases.push_back({.name = name, .sizes = sizes, .bytes = bytes, .flops = flops, .has_convolutions = true});
+  };
+  // 3 x 3 on a large and a small map, the same with a stride, 1 x 1, and the stem of a ResNet.
+  for (const Sizes& sizes : {Sizes{1, 64, 64, 56, 3, 1}, Sizes{1, 512, 512, 7, 3, 1}, Sizes{1, 64, 128, 56, 3, 2},
+                             Sizes{1, 256, 512, 14, 3, 2}, Sizes{1, 64, 256, 56, 1, 1}, Sizes{1, 3, 64, 224, 7, 2}}) {
+    const ConvolutionSizes layer(sizes);
+    add("conv2d", sizes, 0, convolution_flops(layer, layer.output_side(), 2));
+  }
+  const Sizes depthwise{1, 32, 32, 112, 3, 1};
+  add("conv2d depthwise", depthwise, 4 * 2 * product({depthwise[0], depthwise[1], depthwise[3], depthwise[3]}), 0);
+  const Sizes doubling{1, 128, 64, 28, 4, 2};
+  add("conv_transpose2d", doubling, 0, convolution_flops(ConvolutionSizes(doubling), doubling[3], 2));
+  const Sizes audio{1, 64, 64, 16000, 7, 1};
+  add("conv1d", audio, 0, convolution_flops(ConvolutionSizes(audio), audio[3], 1));
+
+  // For one picture of 224 x 224. The stem needs no gradient of its input.
+  const double resnet_flops = 3.628e9;
+  const double stem_flops = 0.236e9;
+  add("ResNet-18", {1, 224}, 0, resnet_flops);
+  add("ResNet-18", {8, 224}, 0, 8 * resnet_flops);
+  add("ResNet-18 step", {8, 224}, 0, 8 * (3 * resnet_flops - stem_flops));
+  return cases;
+}
+
 }  // namespace
 
 std::string Case::sizes_text() const {
@@ -87,6 +119,7 @@ std::vector<Case> catalogue() {
   last_grows();
   computing("tiny MLP step", training_flops, {{32, 16, 32, 4}});
   computing("MiniLM", minilm_flops, {{1, 32}, {32, 128}});
+  for (const Case& task : convolution_cases()) cases.push_back(task);
   return cases;
 }
 

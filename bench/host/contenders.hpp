@@ -5,8 +5,9 @@
 namespace bench {
 
 /// The columns of the report.
-enum class Column { sinter, avx2, one_at_a_time, ten_times, limit, eigen, openblas, eager, compiled };
-inline constexpr Column peers[] = {Column::eigen, Column::openblas, Column::eager, Column::compiled};
+enum class Column { sinter, avx2, one_at_a_time, ten_times, limit, eigen, openblas, eager, compiled, onnx_runtime };
+inline constexpr Column peers[] = {Column::eigen, Column::openblas, Column::eager, Column::compiled,
+                                   Column::onnx_runtime};
 
 /// Where several share a column, the fastest counts.
 struct Contender {
@@ -22,6 +23,7 @@ void add_sinter(std::vector<Contender>& contenders);
 void add_limits(std::vector<Contender>& contenders);
 void add_eigen(std::vector<Contender>& contenders);
 void add_pytorch(std::vector<Contender>& contenders);
+void add_onnx_runtime(std::vector<Contender>& contenders);
 
 /// OpenBLAS's name for the best kernels that this CPU can run, or null to let it choose. A release that is older than
 /// the CPU would choose slow ones.

@@ -106,6 +106,7 @@ void run(const Options& options) {
   add_sinter(contenders);
   add_limits(contenders);
   add_pytorch(contenders);
+  add_onnx_runtime(contenders);
 #ifdef SINTER_BENCH_EIGEN
   add_eigen(contenders);
 #endif

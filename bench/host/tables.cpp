@@ -68,8 +68,9 @@ void write_times(std::ostream& out, const std::vector<Result>& results, int thre
   out << (threads == 1 ? "## One thread\n\n" : "## Two threads\n\n");
   write_summary(out, results, threads);
   out << "| Case | Sizes | Sinter, microseconds | Of the limit | Eigen | OpenBLAS | PyTorch eager | torch.compile | "
+      << "ONNX Runtime | "
       << (threads == 1 ? "Sinter on AVX2 | One at a time |\n| --- | --: " : "Sinter on one thread |\n| --- ")
-      << "| --: | --: | --: | --: | --: | --: | --: | --: |\n";
+      << "| --: | --: | --: | --: | --: | --: | --: | --: | --: |\n";
   for (const Result& result : results) {
     const auto own = result.time(Column::sinter, threads);
     if (!own) continue;
@@ -113,7 +114,8 @@ void write_tables(std::ostream& out, const std::vector<Result>& results, const s
   }
   if (!chart.empty()) out << "\n![Sinter's speed over that of the best peer, for each case](" << chart << ")\n";
   for (const int threads : {1, 2}) write_times(out << "\n", results, threads);
-  write_growth(out << "\n", results);
+  const auto grows = [](const Result& result) { return result.task.grows; };
+  if (std::ranges::any_of(results, grows)) write_growth(out << "\n", results);
 }
 
 }  // namespace bench

@@ -24,6 +24,7 @@ Run prepare(const Case& task, int threads, Isa isa, bool is_stepwise = false) {
   Run run = sinter_matrix_case(task, is_stepwise);
   if (!run.seconds_for) run = sinter_product_case(task, is_stepwise);
   if (!run.seconds_for) run = sinter_network_case(task, is_stepwise);
+  if (!run.seconds_for) run = sinter_convolution_case(task, is_stepwise);
   return after(set_up, run);
 }
 
