@@ -53,6 +53,19 @@ TEST_CASE("functions and activations") {
   });
 }
 
+TEST_CASE("circular, hyperbolic and rounding functions, and those of two operands") {
+  const Variable a = weights({9}, -0.9, 0.9);
+  const Variable b = weights({9}, -3, 3);
+  const Variable p = weights({9}, 1.2, 3);
+  check_gradients(inputs(a, b, p), [&] {
+    return tan(a) * sinh(b) + asin(a) * log2(p) + acos(a) * acosh(p) + atanh(a) * cosh(b) + atan(b) * log10(p) +
+           asinh(b) * (sign(a) + ceil(b) + round(p) + trunc(b));
+  });
+  check_gradients(inputs(a, b, p), [&] {
+    return atan2(a, b) * hypot(b, p) + logaddexp(a, p) * copysign(b, a) + remainder(b, a) * floor_divide(p, b);
+  });
+}
+
 TEST_CASE("a run that ends in an operation whose derivative reads its result") {
   const Variable a = weights({5});
   const Variable b = weights({5}, 1, 2);

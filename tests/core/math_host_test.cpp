@@ -2,6 +2,7 @@
 
 #include "sinter/core/math.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -70,7 +71,30 @@ void check_function(const Function<T>& function) {
   function.evaluate(in, out);
   for (int i = 0; i < block_size; ++i) {
     if (in[i] != 0 && std::isfinite(in[i])) continue;
-    if (!identical(out[i], function.reference(in[i]))) FAIL_CHECK(in[i], " gives ", out[i]);
+    if (!identical(out[i], static_cast<T>(function.reference(in[i])))) FAIL_CHECK(in[i], " gives ", out[i]);
+  }
+}
+
+template <class T>
+void check_function(const FunctionOfTwo<T>& function) {
+  INFO(std::string(function.name));
+  const Worst worst = worst_of_sample(function, 24);
+  CHECK_MESSAGE(worst.error <= function.bound, "at ", worst.input);
+
+  constexpr int special_count = 96;
+  const Block<T> a = special_values<T>();
+  Block<T> b;
+  Block<T> out;
+  for (int j = 0; j < special_count; ++j) {
+    b.fill(a[j]);
+    function.evaluate(a, b, out);
+    for (int i = 0; i < special_count; ++i) {
+      const auto expected = function.reference(a[i], b[i]);
+      const bool is_exact = expected == 0 || !std::isfinite(expected);
+      if (is_exact ? identical(out[i], expected) : ulps(out[i], expected, function.least_scale) <= function.bound)
+        continue;
+      FAIL_CHECK(a[i], " and ", b[i], " give ", out[i]);
+    }
   }
 }
 
@@ -80,6 +104,7 @@ TEST_CASE_TEMPLATE("each function keeps its error bound and C's special values o
     if (detail::host::force_isa(isa) != isa) continue;
     CAPTURE(static_cast<int>(isa));
     for (const Function<T>& function : own_functions<T>()) check_function(function);
+    for (const FunctionOfTwo<T>& function : own_functions_of_two<T>()) check_function(function);
   }
 }
 
@@ -100,6 +125,26 @@ TEST_CASE("square roots and powers are exact where the result is a float") {
              math::pow(root * root, 0.5f) != root;
   }
   CHECK_EQ(wrong, 0);
+}
+
+TEST_CASE_TEMPLATE("powers of two and of ten have whole logarithms on every instruction set", T, float, double) {
+  using Limits = std::numeric_limits<T>;
+  const auto check_powers = [](auto logarithm, long double base, int lowest, int highest) {
+    Block<T> in;
+    Block<T> out;
+    for (int first = lowest; first <= highest; first += block_size) {
+      for (int i = 0; i < block_size; ++i) in[i] = static_cast<T>(std::pow(base, std::min(first + i, highest)));
+      logarithm(in, out);
+      for (int i = 0; i < block_size; ++i) {
+        if (out[i] != static_cast<T>(std::min(first + i, highest))) FAIL(in[i], " gives ", out[i]);
+      }
+    }
+  };
+  for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
+    if (detail::host::force_isa(isa) != isa) continue;
+    check_powers(vectorised<T, math::log2>, 2, Limits::min_exponent - Limits::digits, Limits::max_exponent - 1);
+    check_powers(vectorised<T, math::log10>, 10, Limits::min_exponent10, Limits::max_exponent10);
+  }
 }
 
 TEST_CASE("pow follows C for every pair of special values") {

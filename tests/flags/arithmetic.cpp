@@ -74,6 +74,9 @@ void check_finite_data() {
   expect("exp", exp(a), 0.135335, 0.135336);
   expect("a saturated sigmoid", sigmoid(a * 100) + sigmoid(a * -100), 1, 1);
   expect("floor", floor(a * 1.25), -3, -3);
+  expect("rounding", round(a * 1.25) + ceil(a * 1.25) + trunc(a * 1.25), -6, -6);
+  expect("an exact remainder", remainder(a * -0x1p99F, 3) + floor_divide(a / -2, 0.1F), 10, 10);
+  expect("angles and hyperbolic functions", tan(atan2(a, 1)) + asinh(sinh(a)), -4.00001, -3.99999);
   expect("sin", sin(a * 50), 0.506365, 0.506366);
   expect("the root of zero", sqrt(a + 2), 0, 0);
   expect("a certain and wrong answer", binary_cross_entropy(a + 2, a + 3), 100, 100);

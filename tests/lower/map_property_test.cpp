@@ -26,6 +26,16 @@ TEST_CASE("maps") {
     t.check([](auto a, auto b, auto s) { return a + b > s || !b; }, t.input<std::uint8_t>(m, n),
             t.input<std::uint8_t>(t.or_one(m), n), t.input<std::uint8_t>());
   });
+  trials("polar coordinates and hyperbolic functions", [](Trial& t) {
+    const auto [m, n] = t.sizes<2>();
+    t.check([](auto a, auto b) { return atan2(a, b) * asinh(hypot(a, b)) + atan(sinh(round(b))); }, t.input(m, n),
+            t.input(t.or_one(m), t.or_one(n)));
+  });
+  trials("integer quotients and bits", [](Trial& t) {
+    const auto [m, n] = t.sizes<2>();
+    t.check([](auto a, auto b) { return floor_divide(a, b) ^ b; }, t.input<std::int32_t>(m, n),
+            t.input<std::int32_t>(t.or_one(m), t.or_one(n)));
+  });
   trials("mixed widths, two results", [](Trial& t) {
     const auto [m, n] = t.sizes<2>();
     t.check([](auto a, auto b) { return std::tuple{cast<double>(a) * b, a > 0}; }, t.input<bfloat16>(m, n),

@@ -129,6 +129,8 @@ def problems() -> list[Problem]:
         Problem("normal_cdf", single, (0, 30), (5, 5), over_root(lambda x: mp.ncdf(x) - 0.5)),
         Problem("sin", single, (0, 1), (3, 0), lambda z: (over_root(mp.sin)(z) - 1) / z, lambda z: z),
         Problem("cos", single, (0, 1), (3, 0), lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z),
+        Problem("asin", single, (0, 0.25), (4, 0), lambda z: (over_root(mp.asin)(z) - 1) / z, lambda z: z),
+        Problem("atan", single, (0, 1), (7, 0), lambda z: (over_root(mp.atan)(z) - 1) / z, lambda z: z),
         Problem("standard_normal", single, (0, 21.6), (5, 5), normal_over_area),
         Problem("standard_normal", double, (0, 4.35), (12, 12), lambda s: normal_over_area((s + 2) ** 2 - 4)),
     ]

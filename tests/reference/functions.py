@@ -1,6 +1,7 @@
 """Write functions.txt: what PyTorch gives for each elementwise function and activation, and for its slope.
 
-Each line is a name and numbers. The first holds the inputs, which are exact in float; the rest were computed in double.
+Each line is a name and numbers. The lines x, a and b hold the inputs, which are exact in float; the rest were computed
+in double.
 """
 
 import math
@@ -27,6 +28,22 @@ FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "tanh": torch.tanh,
     "erf": torch.erf,
     "floor": torch.floor,
+    "tan": torch.tan,
+    "asin": torch.asin,
+    "acos": torch.acos,
+    "atan": torch.atan,
+    "sinh": torch.sinh,
+    "cosh": torch.cosh,
+    "asinh": torch.asinh,
+    "acosh": torch.acosh,
+    "atanh": torch.atanh,
+    "log2": torch.log2,
+    "log10": torch.log10,
+    "sign": torch.sign,
+    "ceil": torch.ceil,
+    "round": torch.round,
+    "trunc": torch.trunc,
+    "isinf": torch.isinf,
     "isnan": torch.isnan,
     "isfinite": torch.isfinite,
     "pow(x,3)": lambda x: torch.pow(x, 3),
@@ -45,6 +62,11 @@ FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
 }
 
+# Functions of two operands get every pair of these. The float nearest to 0.1 goes into 1 only 9 times.
+PAIRED_MAGNITUDES = [0, 2**-100, 0.100000001490116119384765625, 1, 3, 7.5, 2**100, math.inf]
+PAIRED_INPUTS = [*PAIRED_MAGNITUDES, *(-float(x) for x in PAIRED_MAGNITUDES), math.nan]
+FUNCTIONS_OF_TWO = ["atan2", "hypot", "logaddexp", "copysign", "floor_divide", "remainder"]
+
 
 def line(name: str, values: torch.Tensor) -> str:
     """Format a name and its numbers."""
@@ -60,6 +82,15 @@ def main() -> None:
         lines.append(line(name, y))
         if y.requires_grad and not name.startswith("pow"):
             lines.append(line(f"{name}'", torch.autograd.grad(y.sum(), x)[0]))
+    paired = torch.tensor(PAIRED_INPUTS, dtype=torch.float64)
+    a, b = (column.clone().requires_grad_() for column in torch.cartesian_prod(paired, paired).unbind(1))
+    lines += [line("a", a), line("b", b)]
+    for name in FUNCTIONS_OF_TWO:
+        y = getattr(torch, name)(a, b)
+        lines.append(line(name, y))
+        if name != "floor_divide":
+            along_a, along_b = torch.autograd.grad(y.sum(), (a, b))
+            lines += [line(f"{name}'a", along_a), line(f"{name}'b", along_b)]
     Path(__file__).with_suffix(".txt").write_text("".join(lines))
 
 

@@ -1,8 +1,8 @@
 // Prints the largest error of each of the host's own maths functions: for float over all 2^32 inputs, and for double
-// and pow over a sample. It uses the best instruction set, or the one that SINTER_ISA names.
+// and functions of two numbers over a sample. It uses the best instruction set, or the one that SINTER_ISA names.
 //
 //   g++ -std=c++20 -O2 -I include -I tests tests/reference/measure_ulps.cpp -o measure_ulps
-//   ./measure_ulps [n]      takes only every nth block of 1024 consecutive floats
+//   ./measure_ulps [n [name...]]      takes only every nth block of 1024 consecutive floats, and only these functions
 
 #include <algorithm>
 #include <array>
@@ -20,6 +20,8 @@ using namespace sinter::test;
 namespace math = sinter::detail::math;
 using sinter::detail::host::best_clone;
 
+constexpr int sampled_blocks = 2000;
+
 // Calling the C library for every float would take an hour. So each block gets a cheap estimate of its reference, right
 // to a thousandth of an ULP, and the C library decides wherever that estimate is missing or points to a new record.
 
@@ -34,7 +36,8 @@ bool interpolate(const Function<float>& function, const Block<float>& in, Block<
   const double bend = ((end - first) / last - slope) / (last - middle);
   for (int i = 0; i < block_size; ++i) out[i] = first + i * (slope + (i - middle) * bend);
   if (std::isnan(first) || std::isnan(end)) return std::isnan(first) && std::isnan(end);
-  if (std::string_view(function.name) == "floor" && std::abs(first) < 0x1p23) return first == end;
+  const bool rises_in_steps = function.bound == 0;  // Only those that round to whole numbers are exact.
+  if (rises_in_steps && std::abs(first) < 0x1p23) return first == end;
   const double least = first * end > 0 ? std::min(std::abs(first), std::abs(end)) : 0;
   const double tolerance = std::max<double>(least, function.least_scale) * 0x1p-35;
   return std::abs(out[217] - exact(217)) < tolerance && std::abs(out[806] - exact(806)) < tolerance;
@@ -62,8 +65,13 @@ void rotate(bool sine, const Block<float>& in, Block<double>& out) {
 bool estimate(const Function<float>& function, const Block<float>& in, Block<double>& out) {
   const std::string_view name = function.name;
   if (!std::isfinite(in[0])) return false;
-  if ((name != "sin" && name != "cos") || std::abs(in[0]) < 1) return interpolate(function, in, out);
-  rotate(name == "sin", in, out);
+  if ((name != "sin" && name != "cos" && name != "tan") || std::abs(in[0]) < 1) return interpolate(function, in, out);
+  rotate(name != "cos", in, out);
+  if (name == "tan") {
+    Block<double> cosines;
+    rotate(false, in, cosines);
+    for (int i = 0; i < block_size; ++i) out[i] /= cosines[i];
+  }
   return true;
 }
 
@@ -114,13 +122,22 @@ bool report(const char* type, const char* name, Worst worst, double bound) {
 
 int main(int count, char** arguments) {
   const std::uint64_t step = count > 1 ? std::max(std::strtoull(arguments[1], nullptr, 10), 1ULL) : 1;
+  const auto is_wanted = [&](std::string_view name) {
+    return count <= 2 || std::find(arguments + 2, arguments + count, name) != arguments + count;
+  };
   bool within = true;
   for (const auto& function : own_functions<float>()) {
-    within &= report("float", function.name, sweep(function, step), function.bound);
+    if (is_wanted(function.name)) within &= report("float", function.name, sweep(function, step), function.bound);
   }
-  within &= report("float", "pow", worst_of_pow(2000 * block_size), pow_bound);
-  for (const auto& function : own_functions<double>()) {
-    within &= report("double", function.name, worst_of_sample(function, 2000), function.bound);
-  }
+  if (is_wanted("pow")) within &= report("float", "pow", worst_of_pow(sampled_blocks * block_size), pow_bound);
+  const auto sample = [&](const char* type, const auto& functions) {
+    for (const auto& function : functions) {
+      if (!is_wanted(function.name)) continue;
+      within &= report(type, function.name, worst_of_sample(function, sampled_blocks), function.bound);
+    }
+  };
+  sample("float", own_functions_of_two<float>());
+  sample("double", own_functions<double>());
+  sample("double", own_functions_of_two<double>());
   return within ? EXIT_SUCCESS : EXIT_FAILURE;
 }

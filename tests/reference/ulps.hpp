@@ -63,7 +63,17 @@ std::vector<Function<T>> own_functions() {
       {"tanh", vectorised<T, math::tanh>, [](W x) { return std::tanh(x); }, single ? 7.0 : 3.0},
       {"sqrt", vectorised<T, math::sqrt>, [](W x) { return std::sqrt(x); }, 0.501},
       {"rsqrt", vectorised<T, math::rsqrt>, [](W x) { return 1 / std::sqrt(x); }, 1.501},
-      {"floor", vectorised<T, math::floor>, [](W x) { return std::floor(x); }, 0}};
+      {"floor", vectorised<T, math::floor>, [](W x) { return std::floor(x); }, 0},
+      {"log2", vectorised<T, math::log2>, [](W x) { return std::log2(x); }, 2.5},
+      {"log10", vectorised<T, math::log10>, [](W x) { return std::log10(x); }, 2.5},
+      {"sinh", vectorised<T, math::sinh>, [](W x) { return std::sinh(x); }, 2.5},
+      {"cosh", vectorised<T, math::cosh>, [](W x) { return std::cosh(x); }, 2},
+      {"asinh", vectorised<T, math::asinh>, [](W x) { return std::asinh(x); }, 3},
+      {"acosh", vectorised<T, math::acosh>, [](W x) { return std::acosh(x); }, 3},
+      {"atanh", vectorised<T, math::atanh>, [](W x) { return std::atanh(x); }, 3},
+      {"ceil", vectorised<T, math::ceil>, [](W x) { return std::ceil(x); }, 0},
+      {"trunc", vectorised<T, math::trunc>, [](W x) { return std::trunc(x); }, 0},
+      {"rint", vectorised<T, math::rint>, [](W x) { return std::rint(x); }, 0}};
   if constexpr (single) {
     const auto area = [](W x) { return std::erfc(-x / std::sqrt(2.0)) / 2; };
     functions.push_back({"erf", vectorised<T, math::erf>, [](W x) { return std::erf(x); }, 7.5});
@@ -71,6 +81,10 @@ std::vector<Function<T>> own_functions() {
     functions.push_back({"decay", vectorised<T, decay_by_size>, [](W x) { return std::exp(-std::abs(x)); }, 3});
     functions.push_back({"sin", vectorised<T, math::sin>, [](W x) { return std::sin(x); }, 2.5});
     functions.push_back({"cos", vectorised<T, math::cos>, [](W x) { return std::cos(x); }, 2.5});
+    functions.push_back({"tan", vectorised<T, math::tan>, [](W x) { return std::tan(x); }, 4.5});
+    functions.push_back({"asin", vectorised<T, math::asin>, [](W x) { return std::asin(x); }, 3});
+    functions.push_back({"acos", vectorised<T, math::acos>, [](W x) { return std::acos(x); }, 2});
+    functions.push_back({"atan", vectorised<T, math::atan>, [](W x) { return std::atan(x); }, 2});
   }
   return functions;
 }
@@ -120,6 +134,65 @@ Worst worst_of_sample(const Function<T>& function, int blocks) {
   for (int block = 0; block < blocks; ++block) {
     for (int i = 0; i < block_size; ++i) in[i] = draw<T>(engine, i);
     measure(function, in, worst);
+  }
+  return worst;
+}
+
+template <class T>
+struct FunctionOfTwo {
+  const char* name;
+  void (*evaluate)(const Block<T>& a, const Block<T>& b, Block<T>& out);
+  Wider<T> (*reference)(Wider<T>, Wider<T>);
+  double bound;
+  T least_scale = std::numeric_limits<T>::min();
+};
+
+template <class T, T (*F)(T, T)>
+struct LoopOfTwo {
+  SINTER_HOST_FN static void run(const T* a, const T* b, T* out) {
+    SINTER_SIMD_LOOP
+    for (int i = 0; i < block_size; ++i) out[i] = F(a[i], b[i]);
+  }
+};
+
+template <class T, T (*F)(T, T)>
+void vectorised_for_two(const Block<T>& a, const Block<T>& b, Block<T>& out) {
+  detail::host::best_clone<LoopOfTwo<T, F>, const T*, const T*, T*>()(a.data(), b.data(), out.data());
+}
+
+template <class T>
+std::vector<FunctionOfTwo<T>> own_functions_of_two() {
+  namespace math = detail::math;
+  using W = Wider<T>;
+  const auto log_of_sum = [](W a, W b) {
+    return std::isinf(a) && a == b ? a : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+  };
+  std::vector<FunctionOfTwo<T>> functions{
+      {"hypot", vectorised_for_two<T, math::hypot>, [](W a, W b) { return std::hypot(a, b); }, 1.5},
+      {"logaddexp", vectorised_for_two<T, math::logaddexp>, log_of_sum, 1.5, 1}};
+  if constexpr (std::is_same_v<T, float>) {
+    functions.push_back({"atan2", vectorised_for_two<T, math::atan2>, [](W y, W x) { return std::atan2(y, x); }, 2.5});
+    functions.push_back({"fmod", vectorised_for_two<T, math::fmod>, [](W a, W b) { return std::fmod(a, b); }, 0});
+  }
+  return functions;
+}
+
+/// Over pairs of all kinds of draws, and pairs of about one size; the input reported is the first.
+template <class T>
+Worst worst_of_sample(const FunctionOfTwo<T>& function, int blocks) {
+  std::mt19937_64 engine(3);
+  Worst worst;
+  Block<T> a;
+  Block<T> b;
+  Block<T> out;
+  for (int block = 0; block < blocks; ++block) {
+    for (int i = 0; i < block_size; ++i) {
+      a[i] = draw<T>(engine, i);
+      b[i] = i % 4 == 3 ? a[i] * draw<T>(engine, 1) : draw<T>(engine, i % 4);
+    }
+    function.evaluate(a, b, out);
+    for (int i = 0; i < block_size; ++i)
+      worst.consider(ulps(out[i], function.reference(a[i], b[i]), function.least_scale), a[i]);
   }
   return worst;
 }

@@ -231,6 +231,33 @@ inline Array sqrt(const Array& x) {
   return map(x, 0, [](double a, double /*unused*/) { return std::sqrt(a); });
 }
 
+inline Array atan(const Array& x) {
+  return map(x, 0, [](double a, double /*unused*/) { return std::atan(a); }, 4);
+}
+inline Array sinh(const Array& x) {
+  return map(x, 0, [](double a, double /*unused*/) { return std::sinh(a); }, 4);
+}
+inline Array asinh(const Array& x) {
+  return map(x, 0, [](double a, double /*unused*/) { return std::asinh(a); }, 4);
+}
+inline Array round(const Array& x) {
+  return map(x, 0, [](double a, double /*unused*/) { return std::nearbyint(a); }, 0);
+}
+inline Array atan2(const Array& x, const Array& y) {
+  return map(x, y, [](double a, double b) { return std::atan2(a, b); }, 4);
+}
+inline Array hypot(const Array& x, const Array& y) {
+  return map(x, y, [](double a, double b) { return std::hypot(a, b); }, 4);
+}
+/// Only for small integers.
+inline Array floor_divide(const Array& x, const Array& y) {
+  return map(x, y, [](double a, double b) { return b == 0 ? 0 : std::floor(a / b); }, 0);
+}
+inline Array operator^(const Array& x, const Array& y) {
+  return map(
+      x, y, [](double a, double b) { return static_cast<double>(static_cast<Index>(a) ^ static_cast<Index>(b)); }, 0);
+}
+
 inline Array operator/(const Array& x, Array y) {
   for (Number& divisor : y.cells) {
     if (divisor.error > 0 && std::abs(divisor.value) <= divisor.error) divisor.error = inf;

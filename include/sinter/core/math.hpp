@@ -7,12 +7,16 @@
 #include <type_traits>
 
 #include "sinter/core/attributes.hpp"
+#include "sinter/core/math/arcs.hpp"
 #include "sinter/core/math/basic.hpp"
 #include "sinter/core/math/bits.hpp"
 #include "sinter/core/math/exponential.hpp"
+#include "sinter/core/math/hyperbolic.hpp"
+#include "sinter/core/math/hypotenuse.hpp"
 #include "sinter/core/math/library.hpp"
 #include "sinter/core/math/logarithm.hpp"
 #include "sinter/core/math/rational.hpp"
+#include "sinter/core/math/remainder.hpp"
 #include "sinter/core/math/rounding.hpp"
 #include "sinter/core/math/trigonometry.hpp"
 
@@ -28,12 +32,20 @@ namespace preferred = branch_free;
 
 using library::rsqrt;
 using library::sqrt;
+using preferred::acosh;
+using preferred::asinh;
+using preferred::atanh;
+using preferred::cosh;
 using preferred::decay;
 using preferred::exp;
 using preferred::expm1;
+using preferred::hypot;
 using preferred::log;
+using preferred::log10;
 using preferred::log1p;
+using preferred::log2;
 using preferred::sigmoid;
+using preferred::sinh;
 using preferred::tanh;
 
 SINTER_FN float erf(float x) { return preferred::erf(x); }
@@ -51,11 +63,71 @@ SINTER_FN float pow(float x, float y) { return preferred::pow(x, y); }
 #endif
 SINTER_FN double pow(double x, double y) { return library::pow(x, y); }
 
-// CUDA's sinf and cosf reduce large angles in local memory, so a GPU uses ours too.
+// CUDA's sinf, cosf and tanf reduce large angles in local memory, so a GPU uses ours too.
 SINTER_FN float sin(float x) { return branch_free::sin(x); }
 SINTER_FN double sin(double x) { return library::sin(x); }
 SINTER_FN float cos(float x) { return branch_free::cos(x); }
 SINTER_FN double cos(double x) { return library::cos(x); }
+
+template <class T>
+SINTER_FN T tan(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return branch_free::tan(x);
+  } else {
+    return library::tan(x);
+  }
+}
+
+template <class T>
+SINTER_FN T asin(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return preferred::asin(x);
+  } else {
+    return library::asin(x);
+  }
+}
+
+template <class T>
+SINTER_FN T acos(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return preferred::acos(x);
+  } else {
+    return library::acos(x);
+  }
+}
+
+template <class T>
+SINTER_FN T atan(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return preferred::atan(x);
+  } else {
+    return library::atan(x);
+  }
+}
+
+template <class T>
+SINTER_FN T atan2(T y, T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return preferred::atan2(y, x);
+  } else {
+    return library::atan2(y, x);
+  }
+}
+
+template <class T>
+SINTER_FN T fmod(T a, T b) {
+  if constexpr (std::is_same_v<T, float>) {
+    return preferred::fmod(a, b);
+  } else {
+    return library::fmod(a, b);
+  }
+}
+
+/// log(e^a + e^b). Equal infinities have no distance.
+template <class T>
+SINTER_FN T logaddexp(T a, T b) {
+  return select(a > b, a, b) + log1p(exp(select(a == b, T(0), -abs(a - b))));
+}
 
 template <class T>
 struct SineAndCosine {
@@ -88,6 +160,34 @@ template <class T>
 SINTER_FN T floor(T x) {
   if constexpr (std::is_floating_point_v<T>) {
     return preferred::floor(x);
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+SINTER_FN T ceil(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return -floor(-x);
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+SINTER_FN T trunc(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return flip_sign(floor(abs(x)), x);
+  } else {
+    return x;
+  }
+}
+
+/// The nearest whole number, and of two the even one.
+template <class T>
+SINTER_FN T rint(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return preferred::rint(x);
   } else {
     return x;
   }

@@ -226,6 +226,14 @@ struct IsNan {
   }
 };
 
+struct IsInf {
+  static constexpr const char* name = "isinf";
+  template <class T>
+  SINTER_FN bool operator()(T x) const {
+    return math::isinf(x);
+  }
+};
+
 struct IsFinite {
   static constexpr const char* name = "isfinite";
   template <class T>
@@ -322,6 +330,11 @@ auto floor(X&& x) {
 template <detail::TensorLike X>
 auto isnan(X&& x) {
   return detail::apply(detail::IsNan{}, std::forward<X>(x));
+}
+
+template <detail::TensorLike X>
+auto isinf(X&& x) {
+  return detail::apply(detail::IsInf{}, std::forward<X>(x));
 }
 
 /// True where x is neither infinite nor NaN.

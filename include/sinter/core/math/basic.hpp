@@ -80,6 +80,11 @@ SINTER_FN T flip_sign(T x, T sign) {
 }
 
 template <class T>
+SINTER_FN T copysign(T size, T sign) {
+  return flip_sign(abs(size), sign);
+}
+
+template <class T>
 SINTER_FN bool isnan(T x) {
   if constexpr (std::is_floating_point_v<T>) {
 #ifdef SINTER_FAST_MATH  // It may be inlined where the compiler takes x != x to be false.
@@ -98,6 +103,15 @@ SINTER_FN bool isfinite(T x) {
     return (to_bits(x) & to_bits(infinity<T>())) != to_bits(infinity<T>());
   } else {
     return true;
+  }
+}
+
+template <class T>
+SINTER_FN bool isinf(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return (to_bits(x) & ~sign_bit<T>) == to_bits(infinity<T>());
+  } else {
+    return false;
   }
 }
 

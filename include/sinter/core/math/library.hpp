@@ -33,6 +33,36 @@ SINTER_FN float cos(float x) { return SINTER_STRICT_CALL(__builtin_cosf(x)); }
 SINTER_FN double cos(double x) { return SINTER_STRICT_CALL(__builtin_cos(x)); }
 SINTER_FN float floor(float x) { return SINTER_STRICT_CALL(__builtin_floorf(x)); }
 SINTER_FN double floor(double x) { return SINTER_STRICT_CALL(__builtin_floor(x)); }
+SINTER_FN float log2(float x) { return SINTER_STRICT_CALL(__builtin_log2f(x)); }
+SINTER_FN double log2(double x) { return SINTER_STRICT_CALL(__builtin_log2(x)); }
+SINTER_FN float log10(float x) { return SINTER_STRICT_CALL(__builtin_log10f(x)); }
+SINTER_FN double log10(double x) { return SINTER_STRICT_CALL(__builtin_log10(x)); }
+SINTER_FN float sinh(float x) { return SINTER_STRICT_CALL(__builtin_sinhf(x)); }
+SINTER_FN double sinh(double x) { return SINTER_STRICT_CALL(__builtin_sinh(x)); }
+SINTER_FN float cosh(float x) { return SINTER_STRICT_CALL(__builtin_coshf(x)); }
+SINTER_FN double cosh(double x) { return SINTER_STRICT_CALL(__builtin_cosh(x)); }
+SINTER_FN float asinh(float x) { return SINTER_STRICT_CALL(__builtin_asinhf(x)); }
+SINTER_FN double asinh(double x) { return SINTER_STRICT_CALL(__builtin_asinh(x)); }
+SINTER_FN float acosh(float x) { return SINTER_STRICT_CALL(__builtin_acoshf(x)); }
+SINTER_FN double acosh(double x) { return SINTER_STRICT_CALL(__builtin_acosh(x)); }
+SINTER_FN float atanh(float x) { return SINTER_STRICT_CALL(__builtin_atanhf(x)); }
+SINTER_FN double atanh(double x) { return SINTER_STRICT_CALL(__builtin_atanh(x)); }
+SINTER_FN float tan(float x) { return SINTER_STRICT_CALL(__builtin_tanf(x)); }
+SINTER_FN double tan(double x) { return SINTER_STRICT_CALL(__builtin_tan(x)); }
+SINTER_FN float asin(float x) { return SINTER_STRICT_CALL(__builtin_asinf(x)); }
+SINTER_FN double asin(double x) { return SINTER_STRICT_CALL(__builtin_asin(x)); }
+SINTER_FN float acos(float x) { return SINTER_STRICT_CALL(__builtin_acosf(x)); }
+SINTER_FN double acos(double x) { return SINTER_STRICT_CALL(__builtin_acos(x)); }
+SINTER_FN float atan(float x) { return SINTER_STRICT_CALL(__builtin_atanf(x)); }
+SINTER_FN double atan(double x) { return SINTER_STRICT_CALL(__builtin_atan(x)); }
+SINTER_FN float rint(float x) { return SINTER_STRICT_CALL(__builtin_rintf(x)); }
+SINTER_FN double rint(double x) { return SINTER_STRICT_CALL(__builtin_rint(x)); }
+SINTER_FN float atan2(float y, float x) { return SINTER_STRICT_CALL(__builtin_atan2f(y, x)); }
+SINTER_FN double atan2(double y, double x) { return SINTER_STRICT_CALL(__builtin_atan2(y, x)); }
+SINTER_FN float hypot(float x, float y) { return SINTER_STRICT_CALL(__builtin_hypotf(x, y)); }
+SINTER_FN double hypot(double x, double y) { return SINTER_STRICT_CALL(__builtin_hypot(x, y)); }
+SINTER_FN float fmod(float x, float y) { return SINTER_STRICT_CALL(__builtin_fmodf(x, y)); }
+SINTER_FN double fmod(double x, double y) { return SINTER_STRICT_CALL(__builtin_fmod(x, y)); }
 SINTER_FN float pow(float x, float y) { return SINTER_STRICT_CALL(__builtin_powf(x, y)); }
 SINTER_FN double pow(double x, double y) { return SINTER_STRICT_CALL(__builtin_pow(x, y)); }
 

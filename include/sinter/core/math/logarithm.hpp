@@ -23,10 +23,10 @@ SINTER_FN T exponent_value(Bits<T> field) {
   return static_cast<T>(top >> (fraction_bits<T> % 32));
 }
 
-/// n ln 2 + ln(1 + f), by the series of 2 atanh(s) with s = f / (2 + f). Its first term 2s equals f - sf, in which
-/// the larger part is exact.
+/// ln(1 + f), by the series of 2 atanh(s) with s = f / (2 + f). Its first term 2s equals f - sf, in which the larger
+/// part is exact.
 template <class T>
-SINTER_FN T log_of_parts(T n, T f) {
+SINTER_FN T log_near_one(T f) {
   const T s = f / (f + 2);
   const T z = s * s;
   T series;
@@ -36,7 +36,7 @@ SINTER_FN T log_of_parts(T n, T f) {
     series = polynomial(z, 0.6666666666666734, 0.39999999999416636, 0.2857142874203761, 0.22222198603263973,
                         0.18183562982250379, 0.1531408062389217, 0.1479568349964743);
   }
-  return n * static_cast<T>(0.6931471805599453) + (f - s * (f - z * series));
+  return f - s * (f - z * series);
 }
 
 /// The n that gives log(x) its special values: infinite for zero and infinity, and NaN for negative numbers and NaN.
@@ -46,12 +46,39 @@ SINTER_FN T with_special_values(T n, T x) {
 }
 
 template <class T>
-SINTER_FN T log(T x) {
+struct LogParts {
+  T n;
+  T of_rest;
+};
+
+/// n, with the special values, and ln(1 + f).
+template <class T>
+SINTER_FN LogParts<T> log_parts(T x) {
   const bool subnormal = x < least_normal<T>;
   const T normal = x * select(subnormal, T(0x1p64), T(1));
   const Bits<T> field = exponent_field(normal);
   const T n = exponent_value<T>(field) - select(subnormal, T(64), T(0));
-  return log_of_parts(with_special_values(n, x), from_bits<T>(to_bits(normal) - field) - 1);
+  return {with_special_values(n, x), log_near_one(from_bits<T>(to_bits(normal) - field) - 1)};
+}
+
+template <class T>
+SINTER_FN T log(T x) {
+  const LogParts<T> parts = log_parts(x);
+  return parts.n * ln2<T> + parts.of_rest;
+}
+
+template <class T>
+SINTER_FN T log2(T x) {
+  const LogParts<T> parts = log_parts(x);
+  return parts.of_rest * log2_e<T> + parts.n;
+}
+
+/// log10(2) comes in two parts, of which the first gives an exact product. So a power of ten has a whole logarithm.
+template <class T>
+SINTER_FN T log10(T x) {
+  constexpr auto log10_e = static_cast<T>(0.4342944819032518);
+  const LogParts<T> parts = log_parts(x);
+  return parts.n * T(0x1.344p-2) + (parts.of_rest * log10_e + parts.n * static_cast<T>(4.605038981195214e-06));
 }
 
 /// 1 + x only chooses n. Then f = x / 2^n + (1 / 2^n - 1), which keeps the bits of x that the sum lost.
@@ -61,8 +88,8 @@ SINTER_FN T log1p(T x) {
   const Bits<T> field = exponent_field(sum);
   const T four_over_scale = from_bits<T>(to_bits(T(4)) - field);  // 1 / 2^n itself may be out of range
   const T f = from_bits<T>(to_bits(x) - field) + (four_over_scale * T(0.25) - 1);
-  const T result = log_of_parts(with_special_values(exponent_value<T>(field), sum), select(sum > 0, f, T(0)));
-  return select(x == 0, x, result);
+  const T n = with_special_values(exponent_value<T>(field), sum);
+  return select(x == 0, x, n * ln2<T> + log_near_one(select(sum > 0, f, T(0))));
 }
 
 /// x to the power of y, given that of |x| where neither is a special case.

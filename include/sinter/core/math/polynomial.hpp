@@ -27,6 +27,9 @@ inline constexpr T least_normal = std::numeric_limits<T>::min();
 template <class T>
 inline constexpr T first_without_fraction = static_cast<T>(Bits<T>{1} << fraction_bits<T>);
 
+template <class T>
+inline constexpr T ln2 = static_cast<T>(0.6931471805599453);
+
 /// ln 2 in two parts. The first is so short that its product with any exponent is exact.
 template <class T>
 inline constexpr T ln2_high = static_cast<T>(is_float<T> ? 0x1.62e4p-1 : 0x1.62e42feep-1);
@@ -74,6 +77,13 @@ template <class T>
 SINTER_FN T floor(T x) {
   const T nearest = flip_sign((abs(x) + first_without_fraction<T>)-first_without_fraction<T>, x);
   return select(abs(x) < first_without_fraction<T>, nearest - select(nearest > x, T(1), T(0)), x);
+}
+
+/// The nearest whole number, and of two the even one.
+template <class T>
+SINTER_FN T rint(T x) {
+  const T nearest = flip_sign((abs(x) + first_without_fraction<T>)-first_without_fraction<T>, x);
+  return select(abs(x) < first_without_fraction<T>, nearest, x);
 }
 
 }  // namespace sinter::detail::math::branch_free

@@ -1,8 +1,9 @@
 #pragma once
 
-// Sine and cosine of every float by one path: the angle is reduced in fixed point, with as many bits of 1/pi as it
-// needs.
+// Sine, cosine and tangent of every float by one path: the angle is reduced in fixed point, with as many bits of 1/pi
+// as it needs.
 
+#include <concepts>
 #include <cstdint>
 
 #include "sinter/core/attributes.hpp"
@@ -47,9 +48,14 @@ SINTER_FN float sin_in_quadrant(float r, std::uint32_t quadrant) {
   return flip_sign(select((quadrant & 1) == 0, sine, cosine), from_bits<float>(quadrant << 30));
 }
 
-/// The sine of |x| plus that many right angles.
-SINTER_FN float shifted_sin(float x, std::uint32_t right_angles) {
-  const float angle = abs(x);
+/// Whole right angles, counted modulo 4, and a rest that is at most 1 from zero.
+struct ReducedAngle {
+  float rest;
+  std::uint32_t quadrant;
+};
+
+/// For an angle that is not negative.
+SINTER_FN ReducedAngle reduced(float angle) {
   const std::uint64_t turn = turn_fraction(angle);
   const auto top = static_cast<std::uint32_t>(turn >> 31);
   const auto bottom = static_cast<std::int32_t>(turn & 0x7fffffff);
@@ -63,16 +69,28 @@ SINTER_FN float shifted_sin(float x, std::uint32_t right_angles) {
   constexpr float unit_low = -4.371139e-08f * 0x1p-31f;
   const float correction = head * unit_low + tail * unit_high;
   const bool small = angle < 1;
-  const float r = select(small, angle, head * unit_high + correction);
-  const std::uint32_t quadrant =
-      right_angles + select(small, 0u, (static_cast<std::uint32_t>(turn >> 32) + (1u << 29)) >> 30);
+  return {select(small, angle, head * unit_high + correction),
+          select(small, 0u, (static_cast<std::uint32_t>(turn >> 32) + (1u << 29)) >> 30)};
+}
 
-  const float result = sin_in_quadrant(r, quadrant);
-  return select(isfinite(x), result, quiet_nan<float>());
+/// The sine of |x| plus that many right angles.
+SINTER_FN float shifted_sin(float x, std::uint32_t right_angles) {
+  const ReducedAngle angle = reduced(abs(x));
+  return select(isfinite(x), sin_in_quadrant(angle.rest, angle.quadrant + right_angles), quiet_nan<float>());
 }
 
 SINTER_FN float sin(float x) { return flip_sign(shifted_sin(x, 0), x); }
 SINTER_FN float cos(float x) { return shifted_sin(x, 1); }
+
+template <std::same_as<float> T>
+SINTER_FN T tan(T x) {
+  const ReducedAngle angle = reduced(abs(x));
+  const T sine = sin_in_quadrant(angle.rest, 0);
+  const T cosine = sin_in_quadrant(angle.rest, 1);
+  const bool is_even = (angle.quadrant & 1) == 0;
+  const T ratio = select(is_even, sine, -cosine) / select(is_even, cosine, sine);
+  return select(isfinite(x), flip_sign(ratio, x), quiet_nan<T>());
+}
 
 }  // namespace sinter::detail::math::branch_free
 SINTER_STRICT_FLOAT_END
