@@ -9,6 +9,8 @@
 #include "sinter/autograd/rope_rule.hpp"
 #include "sinter/autograd/shift_rule.hpp"
 #include "sinter/data/data.hpp"
+#include "sinter/derivatives/custom_function.hpp"
+#include "sinter/derivatives/transforms.hpp"
 #include "sinter/nn/activations.hpp"
 #include "sinter/nn/attention.hpp"
 #include "sinter/nn/batch_norm.hpp"

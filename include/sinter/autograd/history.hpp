@@ -78,6 +78,8 @@ struct History : Entry {
   History* source = nullptr;
   Viewing viewing;
   bool is_parameter = false;
+  /// Of a tangent that `grad` has put off; see derivatives/linear_program.hpp.
+  bool is_pending = false;
   /// Of a parameter whose gradient is added up in the very buffer that users see.
   bool has_own_buffer = false;
 

@@ -85,20 +85,34 @@ struct MaxPoolRule {
   Operand winners;
 };
 
+template <class N>
+struct PooledWithWinners {
+  LeafOf<N> values;
+  Leaf<std::int32_t, N::rank, DeviceOf<N>> winners;
+};
+
+/// Runs a max pooling without histories. The recording holds its results.
+template <class T, int Axes, class Element, int Rank, class Device, class X>
+auto pool_with_winners(Recording<Device>& recording,
+                       const Node<Pooling<Max<T>, Axes>, Element, Rank, Device, X>& node) {
+  const PooledWithWinners<Leaf<Element, Rank, Device>> pooled{
+      recording.template allocate<Element>("max_pool", node.extents),
+      recording.template allocate<std::int32_t>("max_pool", node.extents)};
+  const auto both = make_node<Pack<Element, std::int32_t>>("max_pool", Pooling<MaxWithWinner<T>, Axes>{node.op.windows},
+                                                           node.extents, at<0>(node.children));
+  Operand targets[] = {operand_of(pooled.values), operand_of(pooled.winners)};
+  Evaluation<Device> evaluation(node.place);
+  run_whole<Device, NodeOf<decltype(both)>>(evaluation, {targets, 2}, &both);
+  return pooled;
+}
+
 /// The forward pass keeps the winners, so the input is not saved, and the map that computes it stays in the stage.
 template <class T, int Axes>
 struct Derivative<Pooling<Max<T>, Axes>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
     const auto x = recording.record(at<0>(node.children));
-    const auto y = recording.template allocate<ValueOf<N>>("max_pool", node.extents);
-    const auto winners = recording.template allocate<std::int32_t>("max_pool", node.extents);
-    const auto both = make_node<Pack<ValueOf<N>, std::int32_t>>(
-        "max_pool", Pooling<MaxWithWinner<T>, Axes>{node.op.windows}, node.extents, x.value);
-    Operand targets[] = {operand_of(y), operand_of(winners)};
-    Evaluation<Device> evaluation(node.place);
-    run_whole<Device, NodeOf<decltype(both)>>(evaluation, {targets, 2}, &both);
-
+    const auto [y, winners] = pool_with_winners(recording, with_children(node, x.value));
     History<Device>* entry = recording.new_entry(node.extents.dims(), {x.history});
     if (entry != nullptr) {
       entry->save(winners.storage);

@@ -13,10 +13,10 @@
 
 namespace sinter::detail {
 
-/// Passes a gradient of 1 back from one number, whose history may be null.
+/// Passes a gradient back from a value, whose history may be null. Without one, the value is one number and gets 1.
 template <class T, class Device>
-[[gnu::noinline]] void run_backward(History<Device>* loss, Dims shape) {
-  if (element_count(shape) != 1) {
+[[gnu::noinline]] void run_backward(History<Device>* loss, Dims shape, const Operand* gradient = nullptr) {
+  if (gradient == nullptr && element_count(shape) != 1) {
     fail<ShapeError>({"backward: needs exactly one element, not ", shape, ". Take its sum or mean"});
   }
   if (loss == nullptr) {
@@ -30,7 +30,7 @@ template <class T, class Device>
   {
     Evaluation<Device> evaluation(loss->device);
     const Backward<T, Device> pass(evaluation);
-    pass.give(loss, pass.uniform(1, loss->shape));
+    pass.give(loss, gradient != nullptr ? Gradient{*gradient} : pass.uniform(1, loss->shape));
   }
   tape.run();
 }
@@ -51,6 +51,19 @@ struct Recorder {
   template <class T, int Rank>
   static void backward(const Variable<T, Rank, Device>& loss) {
     run_backward<Computed<T>>(loss.history().get(), loss.shape().dims());
+  }
+
+  template <class T, int Rank>
+  static void backward(const Variable<T, Rank, Device>& value, const Tensor<T, Rank, Device>& gradient) {
+    common_device("backward", value.device(), gradient.device());
+    if (gradient.shape() != value.shape()) {
+      fail<ShapeError>({"backward: the gradient must have the value's shape, ", value.shape().dims(), ", not ",
+                        gradient.shape().dims()});
+    }
+    // A copy, since it may be a parameter's gradient, which the pass writes.
+    const Tensor<Computed<T>, Rank, Device> copy = map_nodes<Computed<T>>(Identity{}, gradient);
+    const Operand elements = operand_of(copy);
+    run_backward<Computed<T>>(value.history().get(), value.shape().dims(), &elements);
   }
 
   /// Leaves the target as it is, and gives the sum as a new Variable.

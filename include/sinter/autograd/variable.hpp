@@ -22,6 +22,8 @@ struct TrackedLeaf : Leaf<T, Rank, Device> {
 
   [[gnu::noinline]] TrackedLeaf(const Variable<T, Rank, Device>& x)  // NOLINT(google-explicit-constructor)
       : Leaf<T, Rank, Device>(x.tensor()), history(x.history().get()) {}
+  TrackedLeaf(const Leaf<T, Rank, Device>& value, History<Device>* its_history)
+      : Leaf<T, Rank, Device>(value), history(its_history) {}
 
   History<Device>* history;
 };
@@ -30,7 +32,7 @@ template <class T, int Rank, class Device>
 inline constexpr bool is_variable<Variable<T, Rank, Device>> = true;
 
 template <class X>
-using VariableOf = Variable<ValueOf<X>, rank_of<X>, DeviceOf<X>>;
+using VariableOf = Variable<ValueOf<X>, rank_of<X>, PlaceOf<X>>;
 
 /// The same value, without histories.
 template <class N>
@@ -105,6 +107,13 @@ class Variable : public detail::misspelt::Operators {
     detail::Recorder<Device>::backward(*this);
   }
 
+  /// The same for `sum(*this * gradient)`, where the gradient has this shape.
+  template <detail::TensorLike G>
+  void backward(const G& gradient) const {
+    static_assert(detail::Real<T>, "sinter: backward() needs a floating-point loss; integers have no gradient");
+    detail::Recorder<Device>::backward(*this, Tensor<T, Rank, Device>(gradient));
+  }
+
   const Shape<Rank>& shape() const { return value_.shape(); }
   const Shape<Rank>& strides() const { return value_.strides(); }
   Index numel() const { return value_.numel(); }
@@ -161,6 +170,10 @@ class Variable : public detail::misspelt::Operators {
     static_assert(detail::Tracked<E>,
                   "sinter: this holds no Variable, so it has no history; start from parameter(tensor) or "
                   "track(tensor), as in model(track(x)) or h = track(detach(h))");
+    static_assert(!detail::Perturbed<E>,
+                  "sinter: inside the function of a jvp or a grad, a Variable of a named type would lose its tangent; "
+                  "write `Variable h = ...` without template arguments, start a loop from a value that depends on x, "
+                  "and take arguments as `const auto&`");
     detail::require_type<T, Rank, Device, E>();
     if constexpr (detail::Tracked<E> && std::same_as<detail::VariableOf<E>, Variable>) {
       return detail::Recorder<Device>::evaluate(detail::as_node(expression));
@@ -174,7 +187,7 @@ class Variable : public detail::misspelt::Operators {
 };
 
 template <detail::TensorLike E>
-Variable(const E&) -> Variable<typename E::value_type, E::rank, typename E::device_type>;
+Variable(const E&) -> Variable<typename E::value_type, E::rank, detail::PlaceOf<E>>;
 
 namespace detail {
 

@@ -127,7 +127,7 @@ class Expression : public N, public Owner<N::reference_count>, public misspelt::
   auto to(Other other) const {
     if constexpr (N::tracked) {
       this->require_all_held();
-      return Recorder<Device>::template evaluate<N>(*this).to(other);
+      return Recorder<PlaceOf<N>>::template evaluate<N>(*this).to(other);
     } else {
       return value().to(other);
     }
@@ -164,7 +164,8 @@ class Expression : public N, public Owner<N::reference_count>, public misspelt::
                   "`Tensor h = ...` or `Variable h = ...`, not with auto");
   }
 
-  void backward() const {
+  template <class... Gradient>
+  void backward(const Gradient&... /*gradient*/) const {
     static_assert(never<N>, "sinter: backward() needs a Variable; write `Variable loss = ...;` from tracked inputs");
   }
 

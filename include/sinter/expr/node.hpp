@@ -58,6 +58,7 @@ struct Shaped {
   static constexpr int rank = Rank;
   static constexpr bool is_tensor_like = true;
   static constexpr bool has_16_bit_values = Half<T>;
+  static constexpr bool has_tangents = false;
 
   Shaped(const Shape<Rank>& sizes, Device device) : extents(sizes), place(device) {}
 
@@ -122,6 +123,7 @@ struct Constant {
   static constexpr int node_count = 1;
   static constexpr int reference_count = 0;
   static constexpr bool tracked = false;
+  static constexpr bool has_tangents = false;
   static constexpr bool has_16_bit_values = false;
   static constexpr Shape<0> no_axes{};
 
@@ -142,6 +144,7 @@ struct Node : Shaped<T, Rank, Device> {
   static constexpr int reference_count = (references_of<Op> + ... + Children::reference_count);
   /// Whether it holds a Variable.
   static constexpr bool tracked = (Children::tracked || ...);
+  static constexpr bool has_tangents = Real<T> && (Children::has_tangents || ...);
   static constexpr bool has_16_bit_values = (Half<T> || ... || Children::has_16_bit_values);
   static_assert(node_count <= max_nodes,
                 "sinter: this expression has more than 256 nodes (a value used twice is held twice); cut it with eval");
@@ -179,6 +182,22 @@ concept NodeWith = std::same_as<typename N::op_type, Op>;
 /// A Variable, or an expression that holds one.
 template <class X>
 concept Tracked = TensorLike<X> && NodeOf<X>::tracked;
+
+/// A tracked value that moves with the argument of a `jvp` or a `grad`.
+template <class X>
+concept Perturbed = TensorLike<X> && NodeOf<X>::has_tangents;
+
+/// Stands for the device in the type of such a Variable; derivatives/ has the rest.
+template <class Device, class... Directions>
+struct Along {};
+
+template <bool HasTangents, class Device, class... Nodes>
+struct PlaceFor {
+  using type = Device;
+};
+/// The last template argument of a Variable that is computed from these values.
+template <class X, class Y = X>
+using PlaceOf = typename PlaceFor<Perturbed<X> || Perturbed<Y>, DeviceOf<X>, NodeOf<X>, NodeOf<Y>>::type;
 
 /// The same operation on other operands of the same shapes.
 template <class N, class... Children>

@@ -119,7 +119,7 @@ auto eval(const X& x) {
   if constexpr (detail::is_tensor<X>) {
     return x;
   } else if constexpr (detail::NodeOf<X>::tracked) {
-    return detail::Recorder<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
+    return detail::Recorder<detail::PlaceOf<X>>::evaluate(detail::as_node(x));
   } else {
     return detail::Evaluator<detail::DeviceOf<X>>::evaluate(detail::as_node(x));
   }

@@ -166,8 +166,8 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
     return sinter::eval(sinter::transpose<-3, -2>(sinter::reshape(x, shape)));
   }
 
-  template <class X, class... Options>
-  auto attend(const X& q, const X& k, const X& v, const Options&... options) const {
+  template <class X, class K, class V, class... Options>
+  auto attend(const X& q, const K& k, const V& v, const Options&... options) const {
     const auto dropout = sinter::dropped(this->is_training() ? dropout_ : 0);
     auto mixed = sinter::transpose<-3, -2>(sinter::attention(split(q), split(k), split(v), dropout, options...));
     Shape<X::rank> shape;

@@ -4,6 +4,8 @@
 
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/nn/losses.hpp"
+#include "sinter/ops/rows.hpp"
+#include "sinter/ops/selection.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
@@ -13,7 +15,8 @@ struct CrossEntropyOptions {
   Index ignore_index = -100;
 };
 
-struct PickLabel : Gather<last_axis, true> {
+template <int Axis = last_axis>
+struct PickLabel : Gather<Axis, true> {
   static constexpr const char* name = "cross_entropy";
   static constexpr bool counts_from_end = false;
 };
@@ -55,7 +58,7 @@ struct CrossEntropy {
     const Wide<Label, Device> classes(labels, evaluation.device());
     Operand target = log_probabilities;
     run(evaluation, {&target, 1}, unrounded(sinter::log_softmax(evaluation.template wide<Logit>(logits))));
-    const auto picked = gather(PickLabel{}, evaluation.template wide<C>(log_probabilities),
+    const auto picked = gather(PickLabel<>{}, evaluation.template wide<C>(log_probabilities),
                                map_nodes<Index>(UsableLabel{ignored}, classes));
     if constexpr (Reduces) {
       reduce_to<SumOfPairs<C>, T, C>(evaluation, {result, divisor.tensor},
@@ -111,6 +114,44 @@ template <bool Reduces, bool IsTracked, class T, class Logit, class Label, class
   return Ref(entry);
 }
 
+template <bool Reduces, class X, class L>
+auto fused_cross_entropy(const X& logits, const L& labels, Index ignored) {
+  using T = ValueOf<X>;
+  using Device = DeviceOf<X>;
+  const Device device = logits.device();
+  const auto scores = eval_unrounded(logits);
+  const auto classes = sinter::eval(sinter::detach(labels));
+  const NodeOf<decltype(scores)> stored = scores;
+  History<Device>* history = nullptr;
+  if constexpr (Tracked<X>) history = stored.history;
+  Shape<Reduces ? 0 : L::rank> shape;
+  if constexpr (!Reduces) shape = labels.shape();
+  Tensor value = allocate<T>("cross_entropy", shape, device);
+  const Ref<History<Device>> entry = run_cross_entropy<Reduces, Tracked<X>, T, ValueOf<decltype(scores)>, ValueOf<L>>(
+      device, {operand_of(stored), X::rank, history}, operand_of(as_node(classes)), ignored, operand_of(value));
+  if constexpr (Tracked<X> || Tracked<L>) {
+    return VariableOf<decltype(value)>(value, entry.get());
+  } else {
+    return value;
+  }
+}
+
+/// The same loss from other operations, whose derivatives are known to any order.
+template <bool Reduces, class X, class L>
+auto composed_cross_entropy(const X& logits, const L& labels, Index ignored) {
+  const Tensor classes = sinter::cast<Index>(sinter::detach(labels));
+  const auto counts = classes != ignored;
+  const auto picked = gather(PickLabel<X::rank - 1>{}, sinter::log_softmax(logits),
+                             sinter::unsqueeze<-1>(sinter::where(counts, classes, 0)));
+  const auto losses = sinter::where(counts, -sinter::squeeze<-1>(picked), 0);
+  if constexpr (Reduces) {
+    return sinter::eval(
+        map_nodes<ValueOf<X>>(Divide{}, sinter::sum(losses), sinter::cast<Computed<ValueOf<X>>>(sinter::sum(counts))));
+  } else {
+    return sinter::eval(losses);
+  }
+}
+
 [[gnu::noinline]] inline void check_labels(Dims logits, Dims labels) {
   bool fit = true;
   for (int axis = 0; axis < labels.rank; ++axis) fit &= labels.values[axis] == logits.values[axis];
@@ -129,30 +170,17 @@ template <detail::TensorLike X, detail::TensorLike L, bool Reduces = true>
 auto cross_entropy(const X& logits, const L& labels, detail::CrossEntropyOptions options = {},
                    detail::LossReduction<Reduces> /*unreduced*/ = {}) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
-  using T = ValueOf<X>;
-  using Device = DeviceOf<X>;
-  require_real<T>();
+  require_real<ValueOf<X>>();
   static_assert(Integer<ValueOf<L>>, "sinter: labels are class numbers; convert them with cast<int64_t>(x)");
   static_assert(L::rank + 1 == X::rank,
                 "sinter: cross_entropy takes logits [..., classes] and labels [...]; use squeeze");
-  const Device device = common_device("cross_entropy", logits.device(), labels.device());
+  common_device("cross_entropy", logits.device(), labels.device());
   check_labels(logits.shape().dims(), labels.shape().dims());
 
-  const auto scores = eval_unrounded(logits);
-  const auto classes = sinter::eval(sinter::detach(labels));
-  const NodeOf<decltype(scores)> stored = scores;
-  History<Device>* history = nullptr;
-  if constexpr (Tracked<X>) history = stored.history;
-  Shape<Reduces ? 0 : L::rank> shape;
-  if constexpr (!Reduces) shape = labels.shape();
-  Tensor value = allocate<T>("cross_entropy", shape, device);
-  const Ref<History<Device>> entry = run_cross_entropy<Reduces, Tracked<X>, T, ValueOf<decltype(scores)>, ValueOf<L>>(
-      device, {operand_of(stored), X::rank, history}, operand_of(as_node(classes)), options.ignore_index,
-      operand_of(value));
-  if constexpr (Tracked<X> || Tracked<L>) {
-    return VariableOf<decltype(value)>(value, entry.get());
+  if constexpr (Perturbed<X>) {
+    return composed_cross_entropy<Reduces>(logits, labels, options.ignore_index);
   } else {
-    return value;
+    return fused_cross_entropy<Reduces>(logits, labels, options.ignore_index);
   }
 }
 

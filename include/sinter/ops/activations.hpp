@@ -17,7 +17,7 @@ struct Coefficient {
   explicit Coefficient(double value) : wide(value), narrow(static_cast<float>(value)) {}
   template <class T>
   SINTER_FN T as() const {
-    if constexpr (sizeof(T) == sizeof(double)) {
+    if constexpr (std::is_same_v<typename math::ScalarOf<T>::type, double>) {
       return wide;
     } else {
       return narrow;

@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "sinter/core/dual.hpp"
 #include "sinter/core/math.hpp"
 #include "sinter/expr/algebra.hpp"
 #include "sinter/expr/expression.hpp"

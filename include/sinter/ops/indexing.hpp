@@ -67,7 +67,8 @@ auto add_at(const X& target, const I& indices, const V& values) {
   require_indices<I>();
   using Op = Gather<checked_axis<Axis, X::rank>(), false>;
   if constexpr (Tracked<X> || Tracked<I> || Tracked<V>) {
-    return Recorder<DeviceOf<X>>::template index_add<Op>(target, readable_indices(indices), values);
+    using Values = std::conditional_t<Number<V>, X, V>;
+    return Recorder<PlaceOf<X, Values>>::template index_add<Op>(target, readable_indices(indices), values);
   } else {
     return Scatter<DeviceOf<X>>::template index_add<Op>(target, readable_indices(indices), values);
   }

@@ -54,6 +54,10 @@ struct Dropout {
   T scale;
   std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t> threshold;  // as wide as T: no padding
 
+  static Dropout with(double p) {
+    return {static_cast<T>(p < 1 ? 1 / (1 - p) : 0), static_cast<std::uint32_t>(p * 0x1p31)};
+  }
+
   SINTER_FN T operator()(T x, std::uint32_t word) const {
     return x * math::select(word >> 1U >= static_cast<std::uint32_t>(threshold), scale, T(0));
   }
@@ -75,8 +79,7 @@ template <detail::TensorLike X>
 auto dropout(X&& x, double p) {
   using T = detail::Computed<detail::ValueOf<X>>;
   detail::require_real<detail::ValueOf<X>>();
-  const auto threshold = static_cast<std::uint32_t>(detail::checked_probability(p) * 0x1p31);
-  const detail::Dropout<T> op{static_cast<T>(p < 1 ? 1 / (1 - p) : 0), threshold};
+  const auto op = detail::Dropout<T>::with(detail::checked_probability(p));
   // Even ranks that are seeded alike need masks of their own.
   auto words = detail::random_words(x.shape(), x.device(), detail::current_generator().rank_offset());
   return detail::map_nodes<detail::ValueOf<X>>(op, std::forward<X>(x), std::move(words));

@@ -65,11 +65,11 @@ struct IndexCopier {
       return sinter::eval(sinter::where(is_written, values, before));
     } else {
       const auto each = sinter::broadcast_to(values, picked_shape<Axis>(target, picks, values));
-      if (picks.numel() == 0) return sinter::clone(before);
+      using Result = Variable<ValueOf<X>, X::rank, PlaceOf<X, V>>;
+      if (picks.numel() == 0) return Result(sinter::clone(before));
       Shape<X::rank> listed = target.shape();
       listed.values[Axis] = picks.numel();
-      return sinter::eval(
-          sinter::where(is_written, sinter::take<Axis>(sinter::reshape(each, listed), writers), before));
+      return Result(sinter::where(is_written, sinter::take<Axis>(sinter::reshape(each, listed), writers), before));
     }
   }
 

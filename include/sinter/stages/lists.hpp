@@ -29,7 +29,7 @@ template <int Axis, detail::TensorLike X>
 auto concat(const std::vector<X>& parts) {
   constexpr int axis = detail::checked_axis<Axis, X::rank>();
   if constexpr (detail::Tracked<X>) {
-    return detail::Recorder<detail::DeviceOf<X>>::template concat<axis>(parts);
+    return detail::Recorder<detail::PlaceOf<X>>::template concat<axis>(parts);
   } else {
     detail::check_any_parts("concat", parts.size());
     Shape<X::rank> shape;

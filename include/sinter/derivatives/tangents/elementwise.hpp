@@ -1,0 +1,200 @@
+#pragma once
+
+#include "sinter/autograd/pullback.hpp"
+#include "sinter/derivatives/splitting.hpp"
+#include "sinter/ops/random.hpp"
+
+// An elementwise operation multiplies a tangent by the slopes that it multiplies a gradient by, so it needs no rule of
+// its own.
+
+SINTER_STRICT_FLOAT_BEGIN
+namespace sinter::detail {
+
+/// What the slope along operand I reads: a bit for each operand, and the_result.
+template <class Op, int I>
+constexpr unsigned read_by_slope() {
+  if constexpr (requires { Op::reads; }) {
+    return Op::reads[I];
+  } else {
+    return ~the_result;
+  }
+}
+
+/// What the tangent of operand I adds to that of the result. It takes that tangent, the result and the operands.
+template <class Op, int I>
+struct Tangent {
+  struct Reads {
+    constexpr unsigned operator[](int operand) const {
+      constexpr unsigned read = read_by_slope<Op, I>();
+      return (read << 2U & ~the_result) | ((read & the_result) != 0 ? 0b10 : 0) | (operand == 0 ? 0 : 0b1);
+    }
+  };
+
+  static constexpr const char* name = "tangent";
+  static constexpr bool underflows = requires { requires Op::underflows; };
+  static constexpr Reads reads{};
+
+  template <class T, class... Xs>
+  SINTER_FN T operator()(T tangent, T y, Xs... xs) const {
+    return operand_gradient<I>(op, tangent, y, xs...);
+  }
+
+  template <int J, class T, class... Xs>
+  SINTER_FN T pullback(T gradient, T /*result*/, [[maybe_unused]] T tangent, Xs... xs) const {
+    if constexpr (J == 0) {
+      return (*this)(gradient, xs...);
+    } else {
+      return gradient * slope_along<J - 1>(CountTo<sizeof...(Xs)>{}, tangent, xs...);
+    }
+  }
+
+  [[no_unique_address]] Op op;
+
+ private:
+  template <int Moving, int... K, class T, class... Xs>
+  SINTER_FN T slope_along(Ints<K...> /*operands*/, T tangent, Xs... xs) const {
+    return (*this)(as_dual<T>(tangent, 0), as_dual<T>(xs, K == Moving ? 1 : 0)...).tangent;
+  }
+
+  template <class T, class X>
+  SINTER_FN static auto as_dual(X x, [[maybe_unused]] int speed) {
+    if constexpr (std::same_as<X, T>) {
+      return math::Dual<T>(x, static_cast<T>(speed));
+    } else {
+      return x;
+    }
+  }
+};
+
+/// Whether the operation itself, with the tangent in place of operand I, gives that operand's term. A GEMM and the tape
+/// know such operations, where a Tangent would hide them.
+template <class N, int I>
+inline constexpr bool is_linear_in =
+    algebra_of<N> == Algebra::identity || algebra_of<N> == Algebra::negation || algebra_of<N> == Algebra::product ||
+    (algebra_of<N> == Algebra::quotient && I == 0) || std::derived_from<typename N::op_type, Cast<ValueOf<N>>> ||
+    std::same_as<typename N::op_type, Dropout<Computed<ValueOf<N>>>>;
+
+/// An operation whose slope is the user's, and cannot be evaluated on dual numbers.
+template <class Op>
+concept HasOnlyFirstDerivative = IsUserFunctor<Op> || Op::has_only_first_derivative;
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_second_derivative(const char* operation) {
+  fail<ValueError>({"backward: this loss needs the second derivative of ", operation,
+                    ", which has only a first. Write it with Sinter's operations"});
+}
+
+/// A history for a value whose own derivative is not known, so that a backward pass cannot take that for 0.
+template <class Device>
+[[gnu::noinline]] const Component<Device>* without_derivative(ComponentStore<Device>& store, const char* operation,
+                                                              const Component<Device>& value) {
+  const Ref<History<Device>> entry(new History<Device>(value.elements.shape.dims(), store.device()));
+  entry->set_rule([operation](Evaluation<Device>&, const Gradient&) { fail_on_second_derivative(operation); });
+  return store.hold({{value.elements, entry.get()}});
+}
+
+template <class Op>
+  requires(kind_of<Op> == Kind::map)
+struct TangentRule<Op> {
+  template <class S, class N>
+  static auto of(const S& splitter, const N& node) {
+    static_assert(!HasOnlyFirstDerivative<Op> || S::is_first_order,
+                  "sinter: a functor has only a first derivative, and a jvp or grad that is nested, or whose x is "
+                  "tracked, needs more; write it with Sinter's operations, or pass detach(x)");
+    return of(splitter, node, CountTo<N::arity>{});
+  }
+
+ private:
+  template <class S, class N, int... I>
+  static auto of(const S& splitter, const N& node, Ints<I...> all) {
+    constexpr unsigned moving = ((S::template moves<ChildOf<I, N>> ? 1U << I : 0U) | ...);
+    constexpr unsigned read = ((has_bit<moving, I> ? read_by_slope<Op, I>() : 0U) | ...);
+    const auto parts = split_operands(splitter, node, all);
+    const Pack<decltype(shared_if<has_bit<read, I>>(splitter, at<I>(parts).value))...> operands{
+        {{shared_if<has_bit<read, I>>(splitter, at<I>(parts).value)}...}};
+    const auto y = result < (read & the_result) != 0 > (splitter, with_children(node, at<I>(operands)...));
+    const auto tangent = sum_of_terms(term<I>(splitter, node, at<I>(parts).tangent, y, operands, all)...);
+    constexpr bool has_whole_shape =
+        (read & the_result) != 0 || ((has_bit < moving | read, I > || ChildOf<I, N>::rank == 0) && ...);
+    if constexpr (has_whole_shape) {
+      return split_of(y, tangent);
+    } else {
+      return split_of(y, widened(splitter, tangent, node.extents));
+    }
+  }
+
+  template <bool IsRead, class S, class N>
+  static auto shared_if([[maybe_unused]] const S& splitter, const N& node) {
+    if constexpr (IsRead) {
+      return splitter.shared(node);
+    } else {
+      return node;
+    }
+  }
+
+  template <bool IsRead, class S, class N>
+  static auto result(const S& splitter, const N& node) {
+    if constexpr (IsRead && S::is_root && !Half<ValueOf<N>>) {
+      return splitter.kept(node);
+    } else {
+      return shared_if<IsRead>(splitter, node);
+    }
+  }
+
+  /// A number stands for what is not read.
+  template <bool IsRead, class N>
+  static auto if_read([[maybe_unused]] const N& node) {
+    if constexpr (IsRead) {
+      return node;
+    } else {
+      return Constant<ValueOf<N>>{};
+    }
+  }
+
+  template <bool IsFirst, class A, class B>
+  static const auto& either(const A& a, const B& b) {
+    if constexpr (IsFirst) {
+      return a;
+    } else {
+      return b;
+    }
+  }
+
+  template <int Which, class S, class N, class Moved, class Y, class Values, int... I>
+  static auto term([[maybe_unused]] const S& splitter, [[maybe_unused]] const N& node, const Moved& tangent,
+                   [[maybe_unused]] const Y& y, [[maybe_unused]] const Values& operands, Ints<I...> /*operands*/) {
+    using T = ValueOf<N>;
+    constexpr unsigned read = read_by_slope<Op, Which>();
+    if constexpr (std::same_as<Moved, NoTangent> || algebra_of<N> == Algebra::sum ||
+                  (algebra_of<N> == Algebra::difference && Which == 0)) {
+      return tangent;
+    } else if constexpr (algebra_of<N> == Algebra::difference) {
+      return -tangent;
+    } else if constexpr (is_linear_in<N, Which>) {
+      return map_nodes<T>(node.op, either < I == Which > (tangent, at<I>(operands))...);
+    } else if constexpr (HasOnlyFirstDerivative<Op>) {
+      const auto slope = map_nodes<Computed<T>>(Tangent<Op, Which>{node.op}, Constant<T>{1}, Constant<T>{},
+                                                untracked(at<I>(operands))...);
+      const auto* known = without_derivative(splitter.store, name_of<Op>, splitter.store.component(slope));
+      return map_nodes<T>(Multiply{}, map_nodes<T>(Cast<Computed<T>>{}, tangent),
+                          known->template leaf<Computed<T>, N::rank>(node.place));
+    } else {
+      return map_nodes<T>(Tangent<Op, Which>{node.op}, tangent, if_read < (read & the_result) != 0 > (y),
+                          if_read<has_bit<read, I>>(at<I>(operands))...);
+    }
+  }
+
+  /// A tangent under the shape of a sum whose other terms do not move. As a rule it has that shape already.
+  template <class S, class N, int Rank>
+  static auto widened([[maybe_unused]] const S& splitter, const N& tangent, const Shape<Rank>& shape) {
+    if constexpr (N::rank == Rank && !Half<ValueOf<N>> && (N::kind == Kind::leaf || has_stage<N>)) {
+      const auto leaf = splitter.template stored<directions_of<N>>(tangent);
+      if (leaf.extents == shape) return leaf;
+      return splitter.template stored<directions_of<N>>(sinter::broadcast_to(leaf, shape));
+    } else {
+      return sinter::broadcast_to(tangent, shape);
+    }
+  }
+};
+
+}  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END
