@@ -61,6 +61,8 @@ sinter_add_example(encoder ${short_run}
   EXPECT "${rare_shares}\nwith the sampler.*${even_shares}\n.*digits: 0[.](0[0-9]|1[0-3])[0-9], against 0[.]2")
 sinter_add_example(transformer ${short_run} EXPECT "on 1000 held-out sequences: (99|100)[.][0-9]+%")
 sinter_add_example(molecules ${short_run} EXPECT "257 held-out molecules: 0[.][0-7][0-9], against 2[.]02")
+sinter_add_example(heat EXPECT "exact solution, on 101 x 101 points: 0[.]00[0-9][0-9]"
+  CUDA_ARGUMENTS --steps 3 CUDA_EXPECT "step 3 of 3, loss +[0-9][0-9.]+\n.*points: [0-9][.][0-9]")
 # These need a download, so the scripts in tests/examples check them.
 sinter_add_example(embed LIBRARIES sinter::safetensors NO_TEST)
 sinter_add_example(classify LIBRARIES sinter::safetensors NO_TEST)
