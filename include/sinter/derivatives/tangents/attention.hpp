@@ -26,7 +26,7 @@ struct ScoreThrough {
     return gradient * ScoreSlope::of(functor, score, query, key);
   }
 
-  [[no_unique_address]] Functor functor;
+  Functor functor;
 };
 
 /// The head of the keys that serves a head of the queries.

@@ -20,9 +20,25 @@ constexpr unsigned read_by_slope() {
   }
 }
 
+/// Holds an operation, and is empty if that is, so that equal nodes have equal bytes. nvcc lays out
+/// [[no_unique_address]] in one way for the host and in another for the GPU.
+template <class Op, bool = std::is_empty_v<Op>>
+struct HeldOperation {
+  explicit HeldOperation(const Op& op) : held(op) {}
+  SINTER_FN const Op& operation() const { return held; }
+  Op held;
+};
+template <class Op>
+struct HeldOperation<Op, true> {
+  HeldOperation() = default;
+  explicit HeldOperation(const Op& /*op*/) {}
+  SINTER_FN static Op operation() { return {}; }
+};
+
 /// What the tangent of operand I adds to that of the result. It takes that tangent, the result and the operands.
 template <class Op, int I>
-struct Tangent {
+struct Tangent : HeldOperation<Op> {
+  using HeldOperation<Op>::HeldOperation;
   struct Reads {
     constexpr unsigned operator[](int operand) const {
       constexpr unsigned read = read_by_slope<Op, I>();
@@ -36,7 +52,7 @@ struct Tangent {
 
   template <class T, class... Xs>
   SINTER_FN T operator()(T tangent, T y, Xs... xs) const {
-    return operand_gradient<I>(op, tangent, y, xs...);
+    return operand_gradient<I>(this->operation(), tangent, y, xs...);
   }
 
   template <int J, class T, class... Xs>
@@ -47,8 +63,6 @@ struct Tangent {
       return gradient * slope_along<J - 1>(CountTo<sizeof...(Xs)>{}, tangent, xs...);
     }
   }
-
-  [[no_unique_address]] Op op;
 
  private:
   template <int Moving, int... K, class T, class... Xs>
@@ -172,13 +186,13 @@ struct TangentRule<Op> {
     } else if constexpr (is_linear_in<N, Which>) {
       return map_nodes<T>(node.op, either < I == Which > (tangent, at<I>(operands))...);
     } else if constexpr (HasOnlyFirstDerivative<Op>) {
-      const auto slope = map_nodes<Computed<T>>(Tangent<Op, Which>{node.op}, Constant<T>{1}, Constant<T>{},
+      const auto slope = map_nodes<Computed<T>>(Tangent<Op, Which>(node.op), Constant<T>{1}, Constant<T>{},
                                                 untracked(at<I>(operands))...);
       const auto* known = without_derivative(splitter.store, name_of<Op>, splitter.store.component(slope));
       return map_nodes<T>(Multiply{}, map_nodes<T>(Cast<Computed<T>>{}, tangent),
                           known->template leaf<Computed<T>, N::rank>(node.place));
     } else {
-      return map_nodes<T>(Tangent<Op, Which>{node.op}, tangent, if_read < (read & the_result) != 0 > (y),
+      return map_nodes<T>(Tangent<Op, Which>(node.op), tangent, if_read < (read & the_result) != 0 > (y),
                           if_read<has_bit<read, I>>(at<I>(operands))...);
     }
   }
