@@ -3,10 +3,10 @@
 
 namespace sinter::detail {
 
-struct Sorted {
+struct Shuffled {
   static constexpr Kind kind = Kind::staged;
 };
 
-Tensor<float, 1> sorted(const Tensor<float, 1>& x) { return make_node<float>("sorted", Sorted{}, x.shape(), x); }
+Tensor<float, 1> shuffled(const Tensor<float, 1>& x) { return make_node<float>("shuffled", Shuffled{}, x.shape(), x); }
 
 }  // namespace sinter::detail
