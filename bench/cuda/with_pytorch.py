@@ -60,6 +60,14 @@ def sixteen_bit_work(name: str, rows: int, columns: int) -> Work:
     return lambda: torch.addcmul(c, a, b)
 
 
+def quantized_work(x: Tensor, w: Tensor) -> Work:
+    """PyTorch has no product of float and groups of 8 bits, so it dequantises first."""
+    groups = w.unflatten(1, (-1, math.gcd(w.shape[1], 32)))
+    scales = groups.abs().amax(2, keepdim=True) / 127
+    stored = (groups / scales).round().to(torch.int8)
+    return lambda: functional.linear(x, (stored * scales).flatten(1))
+
+
 def linear_work(name: str, rows: int, inputs: int, outputs: int) -> Work:
     name, _, element = name.partition(" in ")
     x, w, b = values(1, rows, inputs), values(2, outputs, inputs) / 8, values(3, outputs)
@@ -76,6 +84,7 @@ def linear_work(name: str, rows: int, inputs: int, outputs: int) -> Work:
         "where(h > 0, linear(x, w), 0)": lambda: torch.where(h > 0, linear(x, w), 0),
         "silu(linear(x, w)) * linear(x, v)": lambda: functional.silu(linear(x, w)) * linear(x, gate),
         "linear(x, cast<float>(w))": lambda: linear(x, narrow.float()),
+        "linear(x, quantize(w))": quantized_work(x, w),
         "linear(rms_norm(x, g), w)": lambda: linear(functional.rms_norm(x, (inputs,), g, 1e-5), w),
         "log_softmax(linear(x, w, b))": lambda: linear(x, w, b).log_softmax(-1),
         "mean(square(linear(x, w) - y))": lambda: functional.mse_loss(linear(x, w), h),
