@@ -28,7 +28,8 @@ void measure_passes(const std::string& name, const Sizes& sizes) {
   const Work step = [&] { Variable(sum(attention(queries, keys, values, is_causal))).backward(); };
   step();  // It allocates the gradients.
   constexpr int with_the_loss = 4;
-  Case both{name + " and its gradients", sizes, with_the_loss};
+  constexpr int rounding_into_parameters = sizeof(T) == 2 ? 3 : 0;
+  Case both{name + " and its gradients", sizes, with_the_loss + rounding_into_parameters};
   both.contenders = {{fused_name, step}};
   measure(both);
 }

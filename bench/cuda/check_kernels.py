@@ -32,6 +32,8 @@ MOST_REGISTERS = {
     "tiled_convolution": 128,
     "update": 80,
 }
+# The sums of the keys' and the values' gradients leave this kernel a few registers short in bfloat16.
+MOST_SPILLED_BYTES = {"attention_gradients": 32}
 VECTOR = "LDG.E.128"
 # What a kernel is, a pattern for its mangled name, a load, and the fewest of those that it has in flight on sm_90.
 FEWEST_LOADS = [
@@ -48,7 +50,7 @@ FEWEST_LOADS = [
 
 MODULE = re.compile(rb"\.version \d+\.\d+\s+\.target sm_\d+[^\0]*")
 FUNCTION = re.compile(r"^(?:\.\w+ )*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?(\w+)", re.MULTILINE)
-ATTENTION = re.compile(r"^(?:\.\w+ )*\.entry \w*\dattention_.*?^}", re.MULTILINE | re.DOTALL)
+ATTENTION = re.compile(r"^(?:\.\w+ )*\.entry \w*\dattention_.*?(?=^(?:\.\w+ )*\.(?:entry|func)\b|\Z)", re.MULTILINE | re.DOTALL)
 DIVISION = re.compile(r"\b(?:div|rem)\.[su]64\b")
 KERNEL = re.compile(r"_ZN6sinter\w*?\d([a-z_]+)_kernel")
 USAGE = re.compile(r"Compiling entry function '(\w+)'.*?Used (\d+) registers", re.DOTALL)
@@ -115,7 +117,9 @@ def main(folder: Path) -> int:
             assemble(ptxas, ptx, architecture, folder / f"{number}.sm_{architecture}.cubin")
             for number, ptx in enumerate(modules)
         )
-        problems += [f"sm_{architecture}: {size} bytes spill in {name}" for name, size in SPILL.findall(log)]
+        for name, size in SPILL.findall(log):
+            if int(size) > MOST_SPILLED_BYTES.get(kind[1] if (kind := KERNEL.match(name)) else "", 0):
+                problems.append(f"sm_{architecture}: {size} bytes spill in {name}")
         for name, used in USAGE.findall(log):
             if kind := KERNEL.match(name):
                 registers[kind[1]][architecture][name] = int(used)

@@ -21,7 +21,7 @@ struct PreparingParameters {
   Index rows;
   Index keys;
   /// How many neighbouring rows have one row of the bias.
-  Index rows_of_bias;
+  Divisor rows_of_bias;
   GradientScale scale;
   void* statistics;
 };
@@ -56,7 +56,8 @@ __global__ void __launch_bounds__(block_threads)
   for (int distance = 1; distance < P::threads_in_row; distance *= 2) delta += exchange_field(delta, distance);
   if (row >= given.rows) return;
   if (first == 0) static_cast<RowStatistics<C>*>(given.statistics)[row].delta = delta;
-  if (slots[P::of_bias].data == nullptr || row % given.rows_of_bias != 0) return;
+  Index row_of_bias = row;
+  if (slots[P::of_bias].data == nullptr || given.rows_of_bias.split(row_of_bias) != 0) return;
 #pragma unroll 1
   for (Index key = first; key < given.keys; key += step)
     store_lanes<C>(slots[P::of_bias], offsets.of[P::of_bias], {key, 1, at_most(given.keys - key, scratch_lanes)},

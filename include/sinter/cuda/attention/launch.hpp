@@ -71,7 +71,7 @@ inline void prepare_attention(const Stage<Cuda>& stage, const void* kernel, cons
   const Operand* extras = stage.operands.end() - AttentionExtras::count;
   Operand operands[] = {extras[AttentionExtras::result], extras[AttentionExtras::gradient], copy,
                         stage.targets[AttentionTargets::of_bias]};
-  const Index rows_of_bias = problem.queries() / stage.targets[AttentionTargets::of_bias].shape[row_axis];
+  const Divisor rows_of_bias(problem.queries() / stage.targets[AttentionTargets::of_bias].shape[row_axis]);
   PreparingParameters given{{},           problem.all_rows(), problem.keys,
                             rows_of_bias, problem.gradient,   extras[AttentionExtras::statistics].address()};
   TableWriter table(given.table, given.table.slots, {operands, PreparingParameters::count}, {});
