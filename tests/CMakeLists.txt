@@ -82,7 +82,7 @@ foreach(source IN LISTS sources)
 
   # Kernels, the tape and the comparison with PyTorch in float are tested optimised. These add no loops of their own.
   set(options "")
-  if(source MATCHES "^(autograd/(derivatives|sixteen)|core/tensor|data/|io/|lower/extension|nn/(freeze|modules|state|pytorch)_test)")
+  if(source MATCHES "^(autograd/(derivatives|sixteen)|core/tensor|data/|io/|lower/extension|nn/(freeze|modules|precision|state|pytorch)_test|optim/(grad_scaler|groups))")
     set(options UNOPTIMISED)
   endif()
 
@@ -127,7 +127,7 @@ endforeach()
 
 # On Cuda, what holds products runs again on each side. Without a side, sizes decide.
 set(programs lower.product_property lower.fused_product_property lower.quantized_product_property
-  autograd.product_gradients autograd.sixteen_bit nn.pytorch)
+  autograd.product_gradients autograd.sixteen_bit nn.precision nn.pytorch)
 if(SINTER_JOIN_TESTS)
   set(programs kernels training training.unoptimised)
 endif()
@@ -135,7 +135,7 @@ foreach(program IN LISTS programs)
   foreach(side IN ITEMS cublas fused)
     if(TARGET ${program}.cuda)
       sinter_add_run(${program}.${side}.cuda cuda ENVIRONMENT SINTER_PRODUCTS=${side}
-        COMMAND ${program}.cuda --source-file=*product_*,*sixteen_bit*,*pytorch*)
+        COMMAND ${program}.cuda --source-file=*product_*,*sixteen_bit*,*precision_test*,*pytorch*)
     endif()
   endforeach()
 endforeach()

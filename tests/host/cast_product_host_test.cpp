@@ -168,6 +168,19 @@ TEST_CASE("a product of a cast is one stage, which reads the stored bytes") {
   CHECK_EQ(memory_stats(device).cached > 0, detail::host::caches_memory());
 }
 
+TEST_CASE_TEMPLATE("a product rounds floats to 16 bits as it reads them", T, float16, bfloat16) {
+  manual_seed(3);
+  for (const Index rows : {1, 5, 70}) {
+    const Tensor a = randn<float>({rows, 43});
+    const Tensor b = randn<float>({43, 51});
+    const Tensor narrow_a = cast<T>(a);
+    const Tensor c = randn<float>({51, 43});
+    check_equal(matmul(cast<T>(a), cast<T>(b)), values(matmul(narrow_a, eval(cast<T>(b)))));
+    check_equal(linear(narrow_a, cast<T>(c)), values(linear(narrow_a, eval(cast<T>(c)))));
+    check_cast_plan(explain(linear(narrow_a, cast<T>(c))), 1, "casting as it reads");
+  }
+}
+
 TEST_CASE("a cast that changes values runs before the product") {
   const Tensor w = from_vector<double>({1e-40}, Shape<2>{{1, 1}}, device);
   const Tensor x = from_vector<float>({1e38F}, Shape<2>{{1, 1}}, device);

@@ -8,7 +8,7 @@
 
 namespace sinter::detail {
 
-/// The factors have elements of type X.
+/// The factors have elements of type X, or are the float tensors that were cast to it.
 template <ConvolutionPart Result, class X, class Device>
 struct ConvolutionRule {
   using T = Computed<X>;
@@ -55,10 +55,11 @@ template <ConvolutionPart Result>
 struct Derivative<Convolution<Result>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
-    const auto a = recording.store(at<0>(node.children));
-    const auto b = recording.store(at<1>(node.children));
-    return recorded(with_children(node, a.value, b.value), convolution_entry<Result, ValueOf<ChildOf<0, N>>, Device>(
-                                                               recording, node.op.problem, a, b, node.extents.dims()));
+    using T = ValueOf<ChildOf<0, N>>;
+    const auto a = store_factor(recording, at<0>(node.children));
+    const auto b = store_factor(recording, at<1>(node.children));
+    return recorded(with_children(node, factor_value<T>(a), factor_value<T>(b)),
+                    convolution_entry<Result, T, Device>(recording, node.op.problem, a, b, node.extents.dims()));
   }
 };
 

@@ -6,6 +6,7 @@
 #include "sinter/autograd/linear_rule.hpp"
 #include "sinter/autograd/product_gradients.hpp"
 #include "sinter/autograd/pullback_outputs.hpp"
+#include "sinter/lower/cast_operand.hpp"
 #include "sinter/ops/linear.hpp"
 
 // A run of elementwise operations is one entry. A run of sums and scale factors hands its gradient on without a kernel;
@@ -45,7 +46,8 @@ struct BreaksLinearRun : std::bool_constant<joins_run<N>() && !is_linear_run<N>(
 
 template <class N>
 constexpr bool is_linear_run() {
-  if constexpr (passes_gradient<N> && (IsSum<N> || scaled_operand<N>() >= 0 || algebra_of<N> == Algebra::identity)) {
+  constexpr bool only_hands_on = algebra_of<N> == Algebra::identity || RoundsFloat<N>;
+  if constexpr (passes_gradient<N> && (IsSum<N> || scaled_operand<N>() >= 0 || only_hands_on)) {
     return over_children<BreaksLinearRun, void, N> == 0;
   } else {
     return false;

@@ -2,6 +2,7 @@
 
 #include "sinter/autograd/layout_rules.hpp"
 #include "sinter/autograd/product_gradients.hpp"
+#include "sinter/lower/cast_operand.hpp"
 #include "sinter/ops/linear.hpp"
 
 // The derivative of matmul. Each GEMM writes straight into a gradient, adding to it through beta.
@@ -16,7 +17,42 @@ inline bool same_batches(const FullShape& a, const FullShape& b) {
   return same;
 }
 
-/// The rule of `scale * a @ b`, in which a vector is a matrix of one row or column. Both have elements of type X.
+/// A view of a cast, as that view of what is cast.
+template <class N>
+auto before_cast(const N& node) {
+  if constexpr (N::kind == Kind::view) {
+    return rebuilt<float>(node, before_cast(at<0>(node.children)));
+  } else {
+    return at<0>(node.children);
+  }
+}
+
+template <class N>
+concept RoundsFloatTensor = RoundsFloat<Unviewed<N>> && (CastSource<N>::kind == Kind::leaf);
+
+/// Records a factor of a product and puts it in memory. Of a float tensor that is cast to 16 bits it gives that tensor,
+/// so the tape holds no copy of a weight, and the rule reads the weight and writes its gradient in place.
+template <class Device, class N>
+auto store_factor(Recording<Device>& recording, const N& node) {
+  if constexpr (RoundsFloatTensor<N>) {
+    return recording.store(before_cast(node));
+  } else {
+    return recording.store(node);
+  }
+}
+
+/// The value of such a stored factor, in a product of elements of type T.
+template <class T, class Stored>
+auto factor_value(const Stored& stored) {
+  if constexpr (std::same_as<ValueOf<decltype(stored.value)>, T>) {
+    return stored.value;
+  } else {
+    return map_nodes<T>(Cast<T>{}, stored.value);
+  }
+}
+
+/// The rule of `scale * a @ b`, in which a vector is a matrix of one row or column. Both have elements of type X,
+/// or are the float tensors that were cast to it.
 template <class X, class Device>
 struct ProductRule {
   using T = Computed<X>;
@@ -67,6 +103,7 @@ struct ProductRule {
 
   static Operand widened([[maybe_unused]] Backward<T, Device> pass, const Operand& operand) {
     if constexpr (Half<X>) {
+      if (operand.element_size == sizeof(T)) return operand;
       const Operand copy = pass.temporary(operand.shape);
       Operand target = copy;
       run(pass.evaluation, {&target, 1}, retyped<T>(pass.template saved<X>(operand)));
@@ -159,7 +196,7 @@ struct Derivative<Matmul> {
   static auto record_unscaled(Recording<Device>& recording, const N& node, const Left& left, const Right& right,
                               double scale) {
     using T = ValueOf<ChildOf<0, N>>;
-    const auto a = recording.store(left);
+    const auto a = store_factor(recording, left);
     if constexpr (is_quantized<Right> && Right::rank == 2) {
       History<Device>* entry = recording.new_entry(node.extents.dims(), {a.history});
       if (entry != nullptr) {
@@ -167,10 +204,10 @@ struct Derivative<Matmul> {
         const auto weights = with_element<Computed<T>>(right);
         entry->set_rule(QuantizedProductRule<NodeOf<decltype(weights)>>{a.history, weights, scale});
       }
-      return recorded(with_children(node, a.value, right), entry);
+      return recorded(with_children(node, factor_value<T>(a), right), entry);
     } else {
-      const auto b = recording.store(right);
-      return recorded(with_children(node, a.value, b.value),
+      const auto b = store_factor(recording, right);
+      return recorded(with_children(node, factor_value<T>(a), factor_value<T>(b)),
                       product_entry<T, Device>(recording, "matmul", a, b, scale, node.extents.dims()));
     }
   }

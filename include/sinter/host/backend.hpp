@@ -33,9 +33,11 @@ struct Stages<Host> {
   template <class T>
   static GemmRemainder gemm(Host device, const GemmCall& call, Reporting reporting, const Stage<Host>* epilogue);
 
-  /// A cast to 16 bits must round. One from double to float must keep subnormal results, which a product flushes.
+  /// Only floats are rounded to 16 bits as they are read. A cast from double to float must keep subnormal results,
+  /// which a product flushes.
   template <class From, class To>
-  static constexpr bool reads_cast = !Half<To> && !(std::same_as<From, double> && std::same_as<To, float>);
+  static constexpr bool reads_cast =
+      Half<To> ? std::same_as<From, float> : !(std::same_as<From, double> && std::same_as<To, float>);
   template <class From, class To>
   static const void* cast_reader();
 
@@ -93,6 +95,8 @@ template <class From, class To>
 const void* Stages<Host>::cast_reader() {
   if constexpr (std::same_as<From, To>) {
     return nullptr;
+  } else if constexpr (Half<To>) {
+    return &host::dense::cast_readers<host::RoundedTo<To>, float>;
   } else {
     return &host::dense::cast_readers<std::conditional_t<std::same_as<From, bool>, std::uint8_t, From>, To>;
   }

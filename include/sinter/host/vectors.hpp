@@ -40,6 +40,13 @@ inline constexpr bool spells_conversions = true;
 inline constexpr bool spells_conversions = false;
 #endif
 
+/// A float in memory that is read as if it had been cast to the 16-bit type T.
+template <class T>
+struct __attribute__((may_alias)) RoundedTo {
+  SINTER_HOST_FN explicit operator float() const { return T(unrounded); }
+  float unrounded;
+};
+
 /// Vectors of any arithmetic R. They are only ever passed by reference: by value, the calling convention would depend
 /// on the instruction set.
 template <class R, int Lanes>
@@ -62,6 +69,24 @@ struct Simd {
       typename Simd<Computed<T>, Lanes>::Vector stored;
       Simd<Computed<T>, Lanes>::load(stored, from);
       value = __builtin_convertvector(stored, Vector);
+    }
+  }
+
+  template <class T>
+  SINTER_HOST_FN static void load(Vector& value, const RoundedTo<T>* from) {
+    load(value, reinterpret_cast<const float*>(from));
+    if constexpr (Lanes == 1) {
+      value = T(value);
+    } else if constexpr (spells_conversions && Lanes >= 8 && std::is_same_v<T, float16>) {
+      typename Simd<std::uint16_t, Lanes>::Vector bits;
+      asm("vcvtps2ph $0, %1, %0" : "=v"(bits) : "v"(value));  // The 0 rounds to nearest, with ties to even.
+      asm("vcvtph2ps %1, %0" : "=v"(value) : "v"(bits));
+    } else {
+      R lanes[Lanes];
+      store(lanes, value);
+      SINTER_SIMD_LOOP
+      for (int lane = 0; lane < Lanes; ++lane) lanes[lane] = T(lanes[lane]);
+      load(value, lanes);
     }
   }
 

@@ -22,6 +22,10 @@ using Unviewed = typename UnderViews<N>::type;
 template <class N>
 using CastSource = Unviewed<ChildOf<0, Unviewed<N>>>;
 
+/// A cast from float to 16 bits. Gradients are float on both sides of it, so it hands them on as they are.
+template <class N>
+concept RoundsFloat = Half<ValueOf<N>> && NodeWith<N, Cast<ValueOf<N>>> && std::same_as<ValueOf<ChildOf<0, N>>, float>;
+
 /// Whether N is a cast of a tensor, under and over any views, that the device's GEMM reads in place.
 template <class N, class Device>
 concept ReadsCastInPlace =

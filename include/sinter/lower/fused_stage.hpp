@@ -203,7 +203,10 @@ template <FusesProducts Device>
 struct DeviceKernel<AsGemmThenMap, Device> {
   template <class E>
   static void run(Evaluation<Device>& evaluation, OperandList targets, const E& root) {
-    if (!try_fused<FusedMap<E>>(evaluation, targets, root)) Lowering<AsGemmThenMap>::run(evaluation, targets, root);
+    if (try_fused<FusedMap<E>>(evaluation, targets, root)) return;
+    // Storing a bias that is cast to 16 bits takes the launch that the map would, and spares the product in float.
+    constexpr bool stores_bias = Half<ValueOf<E>> && is_gemm_pattern<E, true>();
+    Lowering<std::conditional_t<stores_bias, AsGemm, AsGemmThenMap>>::run(evaluation, targets, root);
   }
 };
 

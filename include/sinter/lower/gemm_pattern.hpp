@@ -75,6 +75,8 @@ struct Terms {
   bool all_stored = true;
   /// Products of any rank.
   int all_products = 0;
+  /// Whether all are stored but those that could be the bias.
+  bool others_stored = true;
 };
 
 template <class N, int Rank>
@@ -82,13 +84,21 @@ constexpr Terms terms_of() {
   if constexpr (IsSum<N>) {
     constexpr Terms a = terms_of<ChildOf<0, N>, Rank>();
     constexpr Terms b = terms_of<ChildOf<1, N>, Rank>();
-    return {a.count + b.count, a.products + b.products, a.vectors + b.vectors, a.all_stored && b.all_stored,
-            a.all_products + b.all_products};
+    return {a.count + b.count,
+            a.products + b.products,
+            a.vectors + b.vectors,
+            a.all_stored && b.all_stored,
+            a.all_products + b.all_products,
+            a.others_stored && b.others_stored};
   } else {
     using Term = Unscaled<N>;
     const bool is_product = Term::kind == Kind::product && Term::rank == Rank;
-    return {1, is_product ? 1 : 0, !is_product && Term::rank == 1 ? 1 : 0, is_stored<Term>(),
-            Term::kind == Kind::product ? 1 : 0};
+    return {1,
+            is_product ? 1 : 0,
+            !is_product && Term::rank == 1 ? 1 : 0,
+            is_stored<Term>(),
+            Term::kind == Kind::product ? 1 : 0,
+            is_stored<Term>() || Term::rank == 1};
   }
 }
 
@@ -127,11 +137,12 @@ constexpr bool has_types_of_gemm() {
   }
 }
 
-/// Whether one GEMM computes all of E.
-template <class E>
+/// Whether one GEMM computes all of E, or would once a computed bias is stored.
+template <class E, bool StoresBias = false>
 constexpr bool is_gemm_pattern() {
   constexpr Terms terms = terms_of<BeforeActivation<E>, E::rank>();
-  if constexpr (terms.products > 0 && terms.all_stored && terms.count <= (terms.vectors > 0 ? 3 : 2)) {
+  constexpr bool has_terms = StoresBias ? terms.others_stored && terms.vectors == 1 : terms.all_stored;
+  if constexpr (terms.products > 0 && has_terms && terms.count <= (terms.vectors > 0 ? 3 : 2)) {
     return has_types_of_gemm<ValueOf<E>, terms.all_products, BeforeActivation<E>>();
   } else {
     return false;

@@ -19,6 +19,9 @@ concept TakesMapAfter = N::kind == Kind::staged && N::op_type::takes_map_after;
 template <class N>
 concept NeedsOneType = N::kind == Kind::staged && !OnlyMoves<N> && !RoundsOperands<N> && !TakesMapAfter<N>;
 
+/// Gives a float tensor a 16-bit type, so that it can enter such an expression. Retyping then takes it away again.
+struct StaysFloat : Identity {};
+
 /// The type that holds a node's values as they are.
 template <class N>
 using UnroundedElement = std::conditional_t<is_exact<N>(), ValueOf<N>, float>;
@@ -60,6 +63,8 @@ auto retyped(const N& node) {
     return Constant<To>{node.value};
   } else if constexpr (N::kind == Kind::leaf) {
     return map_nodes<To>(Identity{}, node);
+  } else if constexpr (NodeWith<N, StaysFloat> && std::same_as<To, float>) {
+    return at<0>(node.children);
   } else if constexpr (NeedsOneType<N> && Half<To>) {
     return map_nodes<To>(Identity{}, with_element<float>(node));
   } else {

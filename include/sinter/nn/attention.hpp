@@ -113,7 +113,8 @@ class MultiheadAttention : public Module<MultiheadAttention<T, Device>> {
     const auto rows = [&](const auto& all) {
       return last - first == 3 ? all : sinter::eval(sinter::slice<0>(all, first * width(), last * width()));
     };
-    return sinter::linear(x, rows(in_proj_weight.like(x)), rows(in_proj_bias.like(x)));
+    return sinter::linear(x, detail::rounded_for<X>(rows(in_proj_weight.like(x))),
+                          detail::rounded_for<X>(rows(in_proj_bias.like(x))));
   }
 
   template <class X>

@@ -66,9 +66,9 @@ class BatchNorm : public nn::Module<Derived> {
       return normalised(sinter::eval(x));
     } else if constexpr (!is_exact<NodeOf<X>>()) {
       // The statistics are taken of rounded values, so the map must see the same ones.
-      return normalised(sinter::cast<T>(x));
+      return normalised(sinter::cast<ValueOf<X>>(x));
     } else {
-      require_same_element<X, Tensor<T, 1, Device>>();
+      if constexpr (!IsMixedPrecision<X, Tensor<T, 1, Device>>) require_same_element<X, Tensor<T, 1, Device>>();
       common_device(name_, x.device(), running_mean.device());
       check_input_channels(name_, x.shape().dims(), weight.numel());
       const bool is_training = this->is_training();
@@ -97,8 +97,8 @@ class BatchNorm : public nn::Module<Derived> {
 
   template <class X, class Means, class Inverses>
   auto with_statistics(const X& x, const Means& mean, const Inverses& inverse_deviation) const {
-    return map_nodes<T>(BatchNormalise{this->is_training()}, x, mean, inverse_deviation,
-                        per_channel<X::rank>(weight.like(x)), per_channel<X::rank>(bias.like(x)));
+    return map_nodes<ValueOf<X>>(BatchNormalise{this->is_training()}, x, mean, inverse_deviation,
+                                 per_channel<X::rank>(weight.like(x)), per_channel<X::rank>(bias.like(x)));
   }
 
   /// The first in training, and otherwise the second. Where their types differ, the kernel chooses.
@@ -119,8 +119,8 @@ class BatchNorm : public nn::Module<Derived> {
             operand(running_var)};
   }
 
-  template <int Rank>
-  void take_statistics(const Tensor<T, Rank, Device>& x, const Statistics& statistics) const {
+  template <class X, int Rank>
+  void take_statistics(const Tensor<X, Rank, Device>& x, const Statistics& statistics) const {
     const Index count = x.shape()[0] * element_count({x.shape().values + 2, Rank - 2});
     if (count == 1) {
       fail<ValueError>({name_, ": training needs more than one value for each channel: ", x.shape().dims(),
@@ -129,8 +129,8 @@ class BatchNorm : public nn::Module<Derived> {
     if (count == 0) {
       take_running_statistics<T>(x.device(), operands<Rank>(statistics), options_.eps);
     } else {
-      take_batch_statistics<T>(x.device(), operand_of(as_node(x)), operands<Rank>(statistics), count, options_.eps,
-                               options_.momentum);
+      take_batch_statistics<T, Device, X>(x.device(), operand_of(as_node(x)), operands<Rank>(statistics), count,
+                                          options_.eps, options_.momentum);
     }
     num_batches_tracked += 1;
   }

@@ -73,7 +73,8 @@ class ConvolutionLayer : public nn::Module<Derived> {
  public:
   template <TensorLike X>
   auto forward(const X& x) const {
-    return convolve(options_, x, weight.like(x), has_bias() ? bias.like(x) : sinter::track_like(x, zeros_));
+    return convolve(options_, x, rounded_for<X>(weight.like(x)),
+                    unrounded_for<X>(has_bias() ? bias.like(x) : sinter::track_like(x, zeros_)));
   }
 
   void visit(auto& visitor) {

@@ -38,11 +38,12 @@ class GroupNorm : public Module<GroupNorm<T, Device>> {
     static_assert(X::rank >= 2, "sinter: GroupNorm takes [batch, channels, ...]; add the batch axis with unsqueeze");
     detail::check_input_channels("GroupNorm", x.shape().dims(), weight.numel());
     const Index width = detail::element_count({x.shape().values + 1, X::rank - 1}) / groups_;
-    const auto normalised =
-        sinter::layer_norm(sinter::reshape(x, {x.shape()[0], groups_, width}), sinter::broadcast_to(one_, {width}),
-                           sinter::broadcast_to(zero_, {width}), eps_);
-    return sinter::reshape(normalised, x.shape()) * detail::per_channel<X::rank>(weight.like(x)) +
-           detail::per_channel<X::rank>(bias.like(x));
+    const auto normalised = sinter::layer_norm(sinter::reshape(x, {x.shape()[0], groups_, width}),
+                                               detail::unrounded_for<X>(sinter::broadcast_to(one_, {width})),
+                                               detail::unrounded_for<X>(sinter::broadcast_to(zero_, {width})), eps_);
+    return sinter::reshape(normalised, x.shape()) *
+               detail::unrounded_for<X>(detail::per_channel<X::rank>(weight.like(x))) +
+           detail::unrounded_for<X>(detail::per_channel<X::rank>(bias.like(x)));
   }
 
   void visit(auto& visitor) { visitor("weight", weight), visitor("bias", bias); }

@@ -4,6 +4,7 @@
 
 #include "sinter/autograd/recorder.hpp"
 #include "sinter/nn/module.hpp"
+#include "sinter/nn/precision.hpp"
 #include "sinter/ops/factories.hpp"
 
 namespace sinter {
@@ -60,7 +61,8 @@ class Linear : public Module<Linear<T, Device>> {
 
   template <detail::TensorLike X>
   auto forward(const X& x) const {
-    return sinter::linear(x, weight.like(x), has_bias() ? bias.like(x) : sinter::track_like(x, zeros_));
+    return sinter::linear(x, detail::rounded_for<X>(weight.like(x)),
+                          detail::rounded_for<X>(has_bias() ? bias.like(x) : sinter::track_like(x, zeros_)));
   }
 
   void visit(auto& visitor) {
@@ -96,7 +98,8 @@ class LayerNorm : public Module<LayerNorm<T, Device>> {
 
   template <detail::TensorLike X>
   auto forward(const X& x) const {
-    return sinter::layer_norm(x, weight.like(x), bias.like(x), eps_);
+    return sinter::layer_norm(x, detail::unrounded_for<X>(weight.like(x)), detail::unrounded_for<X>(bias.like(x)),
+                              eps_);
   }
 
   void visit(auto& visitor) { visitor("weight", weight), visitor("bias", bias); }
@@ -119,7 +122,7 @@ class RMSNorm : public Module<RMSNorm<T, Device>> {
 
   template <detail::TensorLike X>
   auto forward(const X& x) const {
-    return sinter::rms_norm(x, weight.like(x), eps_);
+    return sinter::rms_norm(x, detail::unrounded_for<X>(weight.like(x)), eps_);
   }
 
   void visit(auto& visitor) { visitor("weight", weight); }

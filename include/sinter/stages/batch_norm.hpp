@@ -68,13 +68,14 @@ struct ChannelStatistics {
   /// In the type of computing.
   Operand mean;
   Operand inverse_deviation;
-  /// In the type of the input.
+  /// In the type of the parameters.
   Operand running_mean;
   Operand running_var;
 };
 
 /// Writes the statistics of x, which has more than one value for each channel, and adds them to the running ones.
-template <class T, class Device>
+/// Those have elements of type T, and x of type X.
+template <class T, class Device, class X = T>
 [[gnu::noinline]] void take_batch_statistics(Device device, const Operand& x, const ChannelStatistics& channels,
                                              Index count, double eps, double momentum) {
   using C = Computed<T>;
@@ -83,7 +84,7 @@ template <class T, class Device>
   Evaluation<Device> evaluation(device);
   reduce_to<Moments<C>, C, C, T, T>(
       evaluation, {channels.mean, channels.inverse_deviation, channels.running_mean, channels.running_var},
-      Wide<T, Device>(x, device), update, Wide<T, Device>(channels.running_mean, device),
+      Wide<X, Device>(x, device), update, Wide<T, Device>(channels.running_mean, device),
       Wide<T, Device>(channels.running_var, device));
   channels.running_mean.storage->count_write();
   channels.running_var.storage->count_write();
