@@ -55,11 +55,13 @@ template <ConvolutionPart Result>
 struct Derivative<Convolution<Result>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
-    using T = ValueOf<ChildOf<0, N>>;
-    const auto a = store_factor(recording, at<0>(node.children));
-    const auto b = store_factor(recording, at<1>(node.children));
-    return recorded(with_children(node, factor_value<T>(a), factor_value<T>(b)),
-                    convolution_entry<Result, T, Device>(recording, node.op.problem, a, b, node.extents.dims()));
+    const auto& left = at<0>(node.children);
+    const auto& right = at<1>(node.children);
+    const auto a = store_factor(recording, left);
+    const auto b = store_factor(recording, right);
+    return recorded(with_children(node, factor_value(left, a), factor_value(right, b)),
+                    convolution_entry<Result, ValueOf<ChildOf<0, N>>, Device>(recording, node.op.problem, a, b,
+                                                                              node.extents.dims()));
   }
 };
 

@@ -41,13 +41,13 @@ auto store_factor(Recording<Device>& recording, const N& node) {
   }
 }
 
-/// The value of such a stored factor, in a product of elements of type T.
-template <class T, class Stored>
-auto factor_value(const Stored& stored) {
-  if constexpr (std::same_as<ValueOf<decltype(stored.value)>, T>) {
-    return stored.value;
+/// What the product itself reads of a factor that has been stored so.
+template <class N, class Stored>
+auto factor_value([[maybe_unused]] const N& node, [[maybe_unused]] const Stored& stored) {
+  if constexpr (RoundsFloatTensor<N>) {
+    return untracked(node);
   } else {
-    return map_nodes<T>(Cast<T>{}, stored.value);
+    return stored.value;
   }
 }
 
@@ -204,10 +204,10 @@ struct Derivative<Matmul> {
         const auto weights = with_element<Computed<T>>(right);
         entry->set_rule(QuantizedProductRule<NodeOf<decltype(weights)>>{a.history, weights, scale});
       }
-      return recorded(with_children(node, factor_value<T>(a), right), entry);
+      return recorded(with_children(node, factor_value(left, a), right), entry);
     } else {
       const auto b = store_factor(recording, right);
-      return recorded(with_children(node, factor_value<T>(a), factor_value<T>(b)),
+      return recorded(with_children(node, factor_value(left, a), factor_value(right, b)),
                       product_entry<T, Device>(recording, "matmul", a, b, scale, node.extents.dims()));
     }
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "sinter/core/math.hpp"
 #include "sinter/cuda/collective.hpp"
 #include "sinter/cuda/lanes.hpp"
 #include "sinter/lower/list_stage.hpp"
@@ -112,7 +113,7 @@ __global__ void __launch_bounds__(block_threads)
   using C = Computed<T>;
   using Tile = ListTile<T>;
   constexpr int most_states = Rule::states > 0 ? Rule::states : 1;
-  if (given.veto != nullptr && *given.veto != 0) return;
+  if (given.veto != nullptr && math::isnan(*given.veto)) return;
   const int position = given.table.position(blockIdx.x);
   const ListEntry& entry = given.table.entries[position];
   const Tile tile(given.table, position);

@@ -141,7 +141,7 @@ template <>
 struct ListStages<Host> {
   template <class T, class Rule, class Given>
   static void update(Host /*device*/, List list, const Rule& rule, const Given* given, const double* veto = nullptr) {
-    if (veto != nullptr && *veto != 0) return;
+    if (veto != nullptr && math::isnan(*veto)) return;
     for (const ListEntry& entry : list) {
       if (entry.steps != nullptr) ++*entry.steps;
     }

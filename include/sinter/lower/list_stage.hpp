@@ -43,7 +43,7 @@ SINTER_FN constexpr int weight_of(Measure measure) { return measure == Measure::
 ///   template <class T, class Rule, class Given>
 ///   void update(Device, List, const Rule&, const Given* given, const double* veto = nullptr)
 ///       For each tensor, `rule.at<Computed<T>>(*given, ++*steps)` gives a functor, which is called for each element
-///       with `(value&, gradient, state[])`. A veto other than zero cancels all that. The three are read on the device,
+///       with `(value&, gradient, state[])`. A veto that is NaN cancels all of that. The three are read on the device,
 ///       so a graph sees them change.
 ///   template <class T> void norm(Device, List, ListNorm* result, bool adds, Measure = Measure::squares)
 ///       The norm of all the gradients, and with `adds` of those already in the result.

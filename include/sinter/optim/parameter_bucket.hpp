@@ -25,7 +25,7 @@ inline int ordinal_of(Cuda device) { return device.ordinal; }
 struct StateHeader {
   Hyperparameters rule;
   Index steps;
-  /// GradScaler writes it: zero where all the gradients are finite.
+  /// GradScaler writes it: zero where all the gradients are finite, and otherwise NaN.
   ListNorm overflow;
 };
 
