@@ -8,7 +8,7 @@
 
 namespace sinter::detail {
 
-/// The factors have elements of type X.
+/// The factors have elements of type X, or are the float tensors that were cast to it.
 template <ConvolutionPart Result, class X, class Device>
 struct ConvolutionRule {
   using T = Computed<X>;
@@ -55,10 +55,13 @@ template <ConvolutionPart Result>
 struct Derivative<Convolution<Result>> {
   template <class Device, class N>
   static auto record(Recording<Device>& recording, const N& node) {
-    const auto a = recording.store(at<0>(node.children));
-    const auto b = recording.store(at<1>(node.children));
-    return recorded(with_children(node, a.value, b.value), convolution_entry<Result, ValueOf<ChildOf<0, N>>, Device>(
-                                                               recording, node.op.problem, a, b, node.extents.dims()));
+    const auto& left = at<0>(node.children);
+    const auto& right = at<1>(node.children);
+    const auto a = store_factor(recording, left);
+    const auto b = store_factor(recording, right);
+    return recorded(with_children(node, factor_value(left, a), factor_value(right, b)),
+                    convolution_entry<Result, ValueOf<ChildOf<0, N>>, Device>(recording, node.op.problem, a, b,
+                                                                              node.extents.dims()));
   }
 };
 
