@@ -206,12 +206,20 @@ class Recurrent : public nn::Module<Derived> {
     std::vector<V> states[Cell::states];
     for (Index layer = 0; layer < layers_; ++layer) {
       const V& x = result.values;
-      Sequences<Cell, V> terms{sinter::linear(x, of_layer(weight_ih, layer, x), of_layer(bias_ih, layer, x)), {}};
+      auto bias = of_layer(bias_hh, layer, x);
+      Sequences<Cell, V> terms;
+      if constexpr (Cell::terms_share_gradient) {
+        // The two biases then share one sum in the backward pass.
+        bias = sinter::eval(bias + of_layer(bias_ih, layer, x));
+        terms.values = sinter::linear(x, of_layer(weight_ih, layer, x));
+      } else {
+        terms.values = sinter::linear(x, of_layer(weight_ih, layer, x), of_layer(bias_ih, layer, x));
+      }
       for (int i = 0; i < Cell::states; ++i) {
         const V& all = given.state[i];
         terms.state[i] = layers_ == 1 ? all : V(sinter::slice<0>(all, layer * directions_, (layer + 1) * directions_));
       }
-      result = run_recurrent_layer(terms, of_layer(weight_hh, layer, x), of_layer(bias_hh, layer, x), is_real);
+      result = run_recurrent_layer(terms, of_layer(weight_hh, layer, x), bias, is_real);
       for (int i = 0; i < Cell::states; ++i) states[i].push_back(result.state[i]);
     }
     for (int i = 0; layers_ > 1 && i < Cell::states; ++i) result.state[i] = sinter::concat<0>(states[i]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include "sinter/host/isa.hpp"
 #include "sinter/host/vectors.hpp"
@@ -34,10 +35,11 @@ struct Lines {
   Index row_stride;
 };
 
-/// A formula's loop. Its lines are the values and then the results, and `units` is a multiple of `block_units`.
+/// A formula's loop. Its lines are the values and then the results, and `units` is a multiple of `block_units`. It
+/// prefetches those of the `next` sequence, which lie too far away for the hardware to guess.
 template <class T>
 struct CellKernel {
-  void (*run)(T* const* lines, Index units, bool is_real);
+  void (*run)(T* const* lines, T* const* next, Index units, bool is_real);
   int inputs;
 };
 
@@ -49,10 +51,12 @@ template <class Formula, class T, int... I, int... R>
 struct CellLoop<Formula, T, Ints<I...>, Ints<R...>> {
   static_assert(sizeof...(I) + sizeof...(R) <= most_lines);
 
-  SINTER_HOST_FN static void run(T* const* lines, Index units, bool is_real) {
+  SINTER_HOST_FN static void run(T* const* lines, T* const* next, Index units, bool is_real) {
     const T* const inputs[] = {lines[I]...};
     T* const targets[] = {lines[sizeof...(I) + R]...};
     for (Index first = 0; first < units; first += block_units) {
+      (prefetch(address_of(next[I], first)), ...);
+      (prefetch(address_of(next[sizeof...(I) + R], first)), ...);
       SINTER_SIMD_LOOP
       for (Index i = 0; i < block_units; ++i) {
         const auto results = Formula{}(is_real, inputs[I][first + i]...);
@@ -85,11 +89,15 @@ class Cells {
 
   void run(Index step, Index first_row, Index rows) const {
     const Index whole = hidden_ / block_units * block_units;
-    for (Index row = first_row; row < first_row + rows; ++row) {
-      T* lines[most_lines] = {};
-      for (int i = 0; i < count_; ++i) lines[i] = lines_[i].at(step, row);
+    T* buffers[2][most_lines] = {};
+    T** lines = buffers[0];
+    T** next = buffers[1];
+    for (int i = 0; i < count_; ++i) lines[i] = lines_[i].at(step, first_row);
+    for (Index row = first_row; row < first_row + rows; ++row, std::swap(lines, next)) {
+      const bool is_last = row + 1 == first_row + rows;
+      for (int i = 0; i < count_; ++i) next[i] = is_last ? lines[i] : lines[i] + lines_[i].row_stride;
       const bool is_real = *is_real_.at(step, row);
-      kernel_.run(lines, whole, is_real);
+      kernel_.run(lines, next, whole, is_real);
       if (whole < hidden_) run_ragged_end(lines, whole, is_real);
     }
   }
@@ -102,7 +110,7 @@ class Cells {
     T* staged[most_lines];
     for (int i = 0; i < most_lines; ++i) staged[i] = blocks[i];
     for (int i = 0; i < kernel_.inputs; ++i) std::memcpy(blocks[i], lines[i] + first, bytes);
-    kernel_.run(staged, block_units, is_real);
+    kernel_.run(staged, staged, block_units, is_real);
     for (int i = kernel_.inputs; i < count_; ++i) std::memcpy(lines[i] + first, blocks[i], bytes);
   }
 
