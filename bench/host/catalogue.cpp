@@ -16,6 +16,12 @@ double training_flops(const Sizes& s) { return 4 * product({s[0], s[1], s[2]}) +
 
 double attention_flops(const Sizes& s) { return 4 * product(s) * static_cast<double>(s[2]); }
 
+/// The sizes are the batch, the length, and the width of both input and state. The input needs no gradient.
+template <int Gates>
+double recurrent_flops(const Sizes& s) {
+  return 10 * Gates * product(s) * static_cast<double>(s[2]);
+}
+
 double minilm_flops(const Sizes& s) {
   return 6 * (2 * product({s[0], s[1], 384, 12, 384}) + attention_flops({s[0], 12, s[1], 32}));
 }
@@ -118,6 +124,8 @@ std::vector<Case> catalogue() {
   computing("encoder step", training_flops, {{64, 2048, 256, 64}});
   last_grows();
   computing("tiny MLP step", training_flops, {{32, 16, 32, 4}});
+  computing("LSTM forward and backward", recurrent_flops<4>, {{16, 32, 64}, {32, 64, 128}, {32, 128, 256}});
+  computing("GRU forward and backward", recurrent_flops<3>, {{16, 32, 64}, {32, 64, 128}, {32, 128, 256}});
   computing("MiniLM", minilm_flops, {{1, 32}, {32, 128}});
   for (const Case& task : convolution_cases()) cases.push_back(task);
   return cases;

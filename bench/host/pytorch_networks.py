@@ -1,4 +1,4 @@
-"""The training steps of dense networks, and MiniLM, in PyTorch."""
+"""The training steps of dense and recurrent networks, and MiniLM, in PyTorch."""
 
 import functools
 import math
@@ -57,6 +57,22 @@ def training_work(is_compiled: bool, name: str, batch: int, inputs: int, hidden:
 
     checked = make_step(0)
     return Work(make_step(0.5), lambda: torch.stack([checked() for _ in range(4)]), needs_gradients=True)
+
+
+def recurrent_work(name: str, batch: int, length: int, width: int) -> Work:
+    module = (nn.LSTM if name.startswith("LSTM") else nn.GRU)(width, width, batch_first=True)
+    for seed, weight in enumerate(module.parameters(), 2):
+        weight.data = values(seed, *weight.shape, scale=0.1)
+    x = values(1, batch, length, width)
+
+    def step() -> Tensor:
+        module.zero_grad()
+        module(x)[0].square().mean().backward()
+        gradient = module.get_parameter("weight_hh_l0").grad
+        assert gradient is not None
+        return gradient
+
+    return Work(step, step, needs_gradients=True)
 
 
 class MiniLmLayer(nn.Module):

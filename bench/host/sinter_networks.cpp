@@ -48,6 +48,22 @@ Run attention_backward(const std::vector<Index>& s) {
   return {seconds_for, [=] { return seconds_for(1), k.grad().to_vector(); }};
 }
 
+/// The result is the gradient of the recurrent weight.
+template <class Module>
+Run recurrent_passes(const std::vector<Index>& s) {
+  using namespace sinter;
+  const Module module(s[2], s[2]);
+  int seed = 2;
+  nn::for_each_parameter(module, [&](const std::string& /*name*/, const auto& weight) {
+    weight.value().assign(reshape(input(seed++, 0.1F, weight.numel()), weight.shape()));
+  });
+  const auto step = [=, x = input(1, 1, s[0], s[1], s[2])] {
+    module.zero_grad();
+    Variable(mean(square(std::get<0>(module(track(x)))))).backward();
+  };
+  return {timing(step), [=] { return step(), module.weight_hh[0].grad().to_vector(); }};
+}
+
 }  // namespace
 
 Run sinter_network_case(const Case& task, bool is_stepwise) {
@@ -55,6 +71,8 @@ Run sinter_network_case(const Case& task, bool is_stepwise) {
   if (task.name == "two-layer step") return is_stepwise ? two_layer_step(s, stepwise) : two_layer_step(s, fused);
   if (is_stepwise) return {};
   if (task.name == "attention backward") return attention_backward(s);
+  if (task.name.starts_with("LSTM")) return recurrent_passes<sinter::nn::LSTM<>>(s);
+  if (task.name.starts_with("GRU")) return recurrent_passes<sinter::nn::GRU<>>(s);
   if (task.name == "encoder step") return training(s, [s](double dropout) { return encoder(s, dropout, Host{}); });
   if (task.name == "tiny MLP step") return training(s, [s](double /*dropout*/) { return tiny_mlp(s, Host{}); });
   return task.name == "MiniLM" ? minilm(s[0], s[1]) : Run{};

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import torch
 from pytorch_convolutions import layer_work, resnet_work
-from pytorch_networks import minilm_work, training_work, two_layer_work
+from pytorch_networks import minilm_work, recurrent_work, training_work, two_layer_work
 from pytorch_operations import attention_backward_work, attention_work, matrix_work, product_work
 from pytorch_work import Work
 from serving import Peer, Run, serve
@@ -24,6 +24,8 @@ def work_of(mode: str, name: str, sizes: list[int]) -> Work:
         return resnet_work(memory_format, name.endswith(" step"), *sizes)
     if name == "MiniLM":
         return minilm_work(is_compiled, *sizes)
+    if name.startswith(("LSTM", "GRU")):
+        return recurrent_work(name, *sizes)
     if name == "two-layer step":
         return two_layer_work(is_compiled, *sizes)
     if name.endswith(" step"):
