@@ -1,7 +1,6 @@
 // LSTM and GRU.
 
 #include "recurrent/property_cases.hpp"
-#include "recurrent/pytorch_cases.hpp"
 #include "recurrent/usage_cases.hpp"
 
 #ifdef __CUDACC__

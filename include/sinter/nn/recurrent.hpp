@@ -3,10 +3,11 @@
 #include <cstddef>
 #include <string>
 #include <tuple>
-#include <utility>
+#include <type_traits>
 #include <vector>
 
 #include "sinter/nn/layers.hpp"
+#include "sinter/nn/recurrent_formulas.hpp"
 #include "sinter/nn/recurrent_layer.hpp"
 #include "sinter/stages/lists.hpp"
 
@@ -183,7 +184,9 @@ class Recurrent : public nn::Module<Derived> {
   template <class X, class Lengths, class... Parts>
   auto run(const X& x, const Lengths& lengths, const Parts&... state) const {
     constexpr bool is_tracked = (Tracked<X> || ... || Tracked<Parts>);
-    using V = decltype(computed<is_tracked>(x));
+    // Inside a `jvp` or a `grad`, this has the tangents of all the arguments.
+    using All = decltype((computed<is_tracked>(x) + ... + computed<is_tracked>(state)));
+    using V = std::conditional_t<is_tracked, VariableOf<All>, TensorOf<All>>;
     Sequences<Cell, V> given{computed<is_tracked>(x), {computed<is_tracked>(state)...}};
     Mask is_real = everywhere_;
     if constexpr (!std::same_as<Lengths, NoLengths>) {
@@ -219,7 +222,11 @@ class Recurrent : public nn::Module<Derived> {
         const V& all = given.state[i];
         terms.state[i] = layers_ == 1 ? all : V(sinter::slice<0>(all, layer * directions_, (layer + 1) * directions_));
       }
-      result = run_recurrent_layer(terms, of_layer(weight_hh, layer, x), bias, is_real);
+      if constexpr (Perturbed<V>) {
+        result = compose_recurrent_layer(terms, of_layer(weight_hh, layer, x), bias, is_real);
+      } else {
+        result = run_recurrent_layer(terms, of_layer(weight_hh, layer, x), bias, is_real);
+      }
       for (int i = 0; i < Cell::states; ++i) states[i].push_back(result.state[i]);
     }
     for (int i = 0; layers_ > 1 && i < Cell::states; ++i) result.state[i] = sinter::concat<0>(states[i]);

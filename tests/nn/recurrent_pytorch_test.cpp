@@ -1,10 +1,8 @@
-#pragma once
-
-// Against what tests/reference/recurrent.py recorded from PyTorch.
+// LSTM and GRU against what tests/reference/recurrent.py recorded from PyTorch.
 
 #include <string>
 
-#include "modules.hpp"
+#include "recurrent/modules.hpp"
 #include "sinter/safetensors.hpp"
 
 namespace sinter::test::recurrent {
@@ -53,6 +51,30 @@ TEST_CASE_TEMPLATE("a recurrent layer loads PyTorch's state, and gives its resul
   check_close(x.grad(), values(recorded.get("gradient.x")), 1e-12);
   check_close(h.grad(), values(recorded.get("gradient.h")), 1e-12);
   if (is_lstm<M>) check_close(c.grad(), values(recorded.get("gradient.c")), 1e-12);
+}
+
+TEST_CASE_TEMPLATE("second derivatives pass a recurrent layer, and train it as in PyTorch", M, nn::LSTM<double, Device>,
+                   nn::GRU<double, Device>) {
+  const Recorded<M> recorded;
+  const Tensor x = recorded.get("data.x");
+  const Tensor h = recorded.get("data.h");
+  const Tensor c = recorded.get("data.c");
+  const auto outputs = [&](const auto& at) { return call(recorded.module, at, h, c, recorded.lengths)[0]; };
+  const auto slope = [&](const auto& at) { return jvp(outputs, at, ones_like(x)).second; };
+  const Variable curvature = jvp(slope, track(x), ones_like(x)).second;
+  check_close(curvature, values(recorded.get("curvature.value")), 1e-12);
+  Variable(sum(square(curvature))).backward();
+  recorded.check_gradients("curvature.");
+}
+
+TEST_CASE("grad passes the state of a recurrent layer") {
+  const Recorded<nn::GRU<double, Device>> recorded;
+  const auto loss = [&](const auto& h) {
+    const auto [outputs, last] = recorded.module(recorded.get("data.x"), h, recorded.lengths);
+    const auto sines = [](const auto& result) { return eval(sum(eval(sin(result)))); };
+    return sines(outputs) + sines(last);
+  };
+  check_close(grad(loss, recorded.get("data.h")), values(recorded.get("gradient.h")), 1e-12);
 }
 
 }  // namespace sinter::test::recurrent
