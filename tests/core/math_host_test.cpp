@@ -108,6 +108,16 @@ TEST_CASE_TEMPLATE("each function keeps its error bound and C's special values o
   }
 }
 
+SINTER_FN float sin_as_on_a_gpu(float x) {
+  const auto angle = math::branch_free::reduced_in_fixed_point(math::abs(x));
+  return math::flip_sign(math::branch_free::sin_in_quadrant(angle.rest, angle.quadrant), x) + (x - x);
+}
+
+TEST_CASE("a GPU's reduction of angles keeps the same bound") {
+  const Function<float> sine{"sin", vectorised<float, sin_as_on_a_gpu>, [](double x) { return std::sin(x); }, 2.5};
+  CHECK_LE(worst_of_sample(sine, 24).error, sine.bound);
+}
+
 TEST_CASE("bounded functions stay within their bounds where they flatten") {
   int outside = 0;
   for (std::uint32_t bits = math::to_bits(3.0f); bits < math::to_bits(20.0f); bits += 101) {

@@ -145,6 +145,8 @@ def main() -> None:
             print("   ", ", ".join(str(problem.dtype(c)) for c in coefficients))
     bits = f"{int(2 / mp.pi * 2**199):056x}"
     print("2 / pi, after 25 zeros:", ", ".join("0x" + bits[i : i + 8] for i in range(0, 56, 8)))
+    bits = f"{int(2 / mp.pi * 2**196):049x}"
+    print("2 / pi, in pieces of 28 bits:", ", ".join("0x" + bits[i : i + 7] for i in range(0, 49, 7)))
 
 
 if __name__ == "__main__":
