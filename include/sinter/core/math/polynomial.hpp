@@ -82,8 +82,8 @@ SINTER_FN T floor(T x) {
 /// The nearest whole number, and of two the even one.
 template <class T>
 SINTER_FN T rint(T x) {
-  const T nearest = flip_sign((abs(x) + first_without_fraction<T>)-first_without_fraction<T>, x);
-  return select(abs(x) < first_without_fraction<T>, nearest, x);
+  constexpr T shift = first_without_fraction<T>;
+  return select(abs(x) < shift, flip_sign((abs(x) + shift) - shift, x), x);
 }
 
 }  // namespace sinter::detail::math::branch_free

@@ -16,10 +16,11 @@ namespace sinter::detail::math::branch_free {
 /// x less the nearest multiple of a modulus of 24 bits. For whole numbers below 2^52, no step that matters rounds.
 template <std::same_as<double> T>
 SINTER_FN T residue(T x, T modulus, T reciprocal) {
-  return x - ((x * reciprocal + rounder<T, 0>)-rounder<T, 0>)*modulus;
+  constexpr T shift = rounder<T, 0>;
+  return x - ((x * reciprocal + shift) - shift) * modulus;
 }
 
-/// With the sign of a, as C's.
+/// With the sign of a, as C's. Wide is a parameter so that only programs that call this compile it.
 template <std::same_as<float> T, class Wide = double>
 SINTER_FN T fmod(T a, T b) {
   // In units of the divisor's last bit, both are whole numbers, unless a is the smaller.
@@ -31,8 +32,8 @@ SINTER_FN T fmod(T a, T b) {
   const Wide reciprocal = 1 / modulus;
 
   // The dividend is factor * (2^k)^8, with a whole factor below 2^32, and k at most 34.
-  const std::uint64_t k_in_exponent = (to_bits(dividend * 0x1p-24 + 1) - to_bits(one)) >> (fraction_bits<Wide> + 3)
-                                                                                              << fraction_bits<Wide>;
+  const std::uint64_t k = (to_bits(dividend * 0x1p-24 + 1) - to_bits(one)) >> (fraction_bits<Wide> + 3);
+  const std::uint64_t k_in_exponent = k << fraction_bits<Wide>;
   const Wide factor = residue(from_bits<Wide>(to_bits(dividend) - 8 * k_in_exponent), modulus, reciprocal);
   const Wide root = residue(from_bits<Wide>(to_bits(one) + k_in_exponent), modulus, reciprocal);
   const Wide square = residue(root * root, modulus, reciprocal);
