@@ -29,8 +29,8 @@ TEST_CASE_TEMPLATE("a quotient rounds down, and no pair of integers traps", T, s
   const Tensor a = unsqueeze<1>(b);
   std::vector<T> quotients;
   std::vector<T> remainders;
-  for (const __int128_t x : numbers) {
-    for (const __int128_t y : numbers) {
+  for (const __int128_t x : numbers) {    // NOLINT(bugprone-signed-char-misuse)
+    for (const __int128_t y : numbers) {  // NOLINT(bugprone-signed-char-misuse)
       const __int128_t rest = y == 0 ? 0 : (x % y + y) % y;
       quotients.push_back(static_cast<T>(y == 0 ? 0 : (x - rest) / y));
       remainders.push_back(static_cast<T>(rest));
