@@ -4,8 +4,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <type_traits>
 
@@ -13,15 +15,31 @@
 
 namespace examples {
 
-/// The N of `--steps N`, or `usual` where there are no arguments.
-inline sinter::Index step_count(const Arguments& arguments, sinter::Index usual) {
-  if (arguments.empty()) return usual;
-  if (arguments.size() == 2 && arguments[0] == "--steps") {
-    const char* end = arguments[1].data() + arguments[1].size();
-    sinter::Index steps = 0;
-    if (std::from_chars(arguments[1].data(), end, steps).ptr == end && steps > 0) return steps;
-  }
-  throw sinter::ValueError("the arguments are [--cpu | --gpu] [--steps N], where N is a whole number from 1 up");
+/// Removes `name` and the word after it from the arguments, and returns that word.
+inline std::optional<std::string> take_option(Arguments& arguments, const std::string& name) {
+  const auto found = std::find(arguments.begin(), arguments.end(), name);
+  if (found == arguments.end()) return {};
+  if (found + 1 == arguments.end()) throw sinter::ValueError(name + " needs a value");
+  std::string word = found[1];
+  arguments.erase(found, found + 2);
+  return word;
+}
+
+/// The same for a whole number from `least` up. It returns `usual` where the option is not given.
+inline sinter::Index take_number(Arguments& arguments, const std::string& name, sinter::Index usual,
+                                 sinter::Index least) {
+  const std::string word = take_option(arguments, name).value_or(std::to_string(usual));
+  const char* end = word.data() + word.size();
+  sinter::Index number = least - 1;
+  if (std::from_chars(word.data(), end, number).ptr == end && number >= least) return number;
+  throw sinter::ValueError(name + " takes a whole number from " + std::to_string(least) + " up, not " + word);
+}
+
+/// The N of `--steps N`, for a program that has no other option.
+inline sinter::Index step_count(Arguments arguments, sinter::Index usual) {
+  const sinter::Index steps = take_number(arguments, "--steps", usual, 1);
+  if (!arguments.empty()) throw sinter::ValueError("the arguments are [--cpu | --gpu] [--steps N]");
+  return steps;
 }
 
 /// On a terminal, one line that is redrawn. In a file or a pipe, a line for each fifth of the run.
