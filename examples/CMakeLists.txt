@@ -64,7 +64,7 @@ sinter_add_example(molecules ${short_run} EXPECT "257 held-out molecules: 0[.][0
 sinter_add_example(heat EXPECT "exact solution, on 101 x 101 points: 0[.]00[0-9][0-9]"
   CUDA_ARGUMENTS --steps 3 CUDA_EXPECT "step 3 of 3, loss +[0-9][0-9.]+\n.*points: [0-9][.][0-9]")
 sinter_add_example(ppo LIBRARIES sinter::safetensors EXPECT "lasted (47[5-9]|4[89][0-9]|500)[.][0-9] moves"
-  CUDA_ARGUMENTS --steps 1 CUDA_EXPECT "step 1 of 1, .*lasted [12][0-9][.][0-9] moves")
+  CUDA_ARGUMENTS --steps 2 --carts 4 CUDA_EXPECT "step 2 of 2, .*lasted [1-9][0-9][.][0-9] moves")
 # These need a download, so the scripts in tests/examples check them.
 sinter_add_example(embed LIBRARIES sinter::safetensors NO_TEST)
 sinter_add_example(classify LIBRARIES sinter::safetensors NO_TEST)

@@ -43,7 +43,7 @@ struct CartPoles : nn::Module<CartPoles<Device>> {
 
     const Tensor fell = abs(position) > track_end || abs(angle) > fallen_angle;
     const Tensor ended = fell || ages >= longest_episode;
-    state.assign(where(ended, 0.1 * rand<float>(state.shape(), state.device()) - 0.05, state));
+    state.assign(where(ended, 0.1 * rand_like(state) - 0.05, state));
     assign(std::tie(last_lengths, ages), where(ended, ages, last_lengths), where(ended, 0, ages));
     return eval(-cast<float>(fell), cast<float>(!ended));
   }

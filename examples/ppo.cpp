@@ -1,6 +1,6 @@
 // Learns to balance a pole on a cart by proximal policy optimisation. The task is in cart_poles.hpp.
 //
-//   ppo [--cpu | --gpu] [--steps N] [--seed N] [--checkpoint FOLDER]
+//   ppo [--cpu | --gpu] [--steps N] [--carts N] [--seed N] [--checkpoint FOLDER]
 //
 // A step is one rollout and the updates on it. With a folder, each step is saved, and the next run goes on from there.
 
@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <numeric>
 #include <string>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "cart_poles.hpp"
@@ -22,9 +22,10 @@
 
 using namespace sinter;
 
-constexpr Index cart_count = 100, horizon = 64, epochs = 4, batch_size = 800;
+constexpr Index horizon = 64, epochs = 4, batches_per_epoch = 8;
 constexpr float discount = 0.99F, trace_decay = 0.95F, clip = 0.2F;
 
+/// A small gain in the last layer makes a new policy nearly uniform.
 template <class Device>
 auto network(Index outputs, double last_gain, Device device) {
   const auto layer = [&](Index in, Index out, double gain) {
@@ -43,7 +44,7 @@ struct Learner : nn::Module<Learner<Device>> {
   decltype(network(1, 1, Device{})) actor, critic;
   examples::CartPoles<Device> carts;
 
-  explicit Learner(Device device)
+  Learner(Index cart_count, Device device)
       : actor(network(2, 0.01, device)), critic(network(1, 1, device)), carts(cart_count, device) {}
   void visit(auto& visitor) { visitor("actor", actor), visitor("critic", critic), visitor("carts", carts); }
 
@@ -79,8 +80,9 @@ auto play(const Learner<Device>& learner) {
                              eval(advantage + concat<0>(values)));
 }
 
+/// Makes the better moves likelier, but gains nothing by changing a probability by more than `clip`.
 void learn(const auto& learner, const optim::Adam& optimizer, const auto& moves) {
-  const data::DataLoader loader(moves, {.batch_size = batch_size, .shuffle = true});
+  const data::DataLoader loader(moves, {.batch_size = moves.size() / batches_per_epoch, .shuffle = true});
   for (Index epoch = 0; epoch < epochs; ++epoch) {
     for (const auto& [states, actions, old_log_probs, advantages, returns] : loader) {
       const Variable ratio = exp(learner.policy(track(states)).log_prob(actions) - old_log_probs);
@@ -95,9 +97,8 @@ void learn(const auto& learner, const optim::Adam& optimizer, const auto& moves)
 }
 
 template <class Device>
-void train(Index steps, Index seed, const std::filesystem::path& folder, Device device) {
-  manual_seed(seed);
-  const Learner learner(device);
+void train(Index steps, Index cart_count, const std::filesystem::path& folder, Device device) {
+  const Learner learner(cart_count, device);
   const optim::Adam optimizer(learner, {.lr = 3e-3, .eps = 1e-5});
   std::vector<float> lengths;  // after each step, the mean over the carts of their last episodes
 
@@ -125,17 +126,18 @@ void train(Index steps, Index seed, const std::filesystem::path& folder, Device 
   std::vector<float> step_numbers(lengths.size());
   std::iota(step_numbers.begin(), step_numbers.end(), 1.0F);
   examples::plot("Learning over the steps", step_numbers, {{"episode length", lengths}});
-  std::printf(
-      "\nThe last episodes of %d carts lasted %.1f moves on average. 475 counts as solved, and 500 is the most.\n",
-      static_cast<int>(cart_count), lengths.back());
+  std::printf("\nThe carts' last episodes lasted %.1f moves on average, of at most 500. 475 counts as solved.\n",
+              lengths.back());
 }
 
 int main(int argc, char** argv) {
   return examples::run_on_chosen_device(argc, argv, [](auto device, examples::Arguments arguments) {
     const Index steps = examples::take_number(arguments, "--steps", 50, 1);
-    const Index seed = examples::take_number(arguments, "--seed", 0, 0);
+    const Index cart_count = examples::take_number(arguments, "--carts", 100, 1);
+    manual_seed(examples::take_number(arguments, "--seed", 0, 0));
     const std::string folder = examples::take_option(arguments, "--checkpoint").value_or("");
-    if (!arguments.empty()) throw ValueError("usage: ppo [--cpu | --gpu] [--steps N] [--seed N] [--checkpoint FOLDER]");
-    train(steps, seed, folder, device);
+    if (!arguments.empty())
+      throw ValueError("usage: ppo [--cpu | --gpu] [--steps N] [--carts N] [--seed N] [--checkpoint FOLDER]");
+    train(steps, cart_count, folder, device);
   });
 }

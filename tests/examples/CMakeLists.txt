@@ -1,4 +1,4 @@
-# The digits program on a user's own files.
+# The digits program on a user's own files, and ppo from a checkpoint.
 
 if(NOT TARGET digits)
   return()
@@ -34,3 +34,16 @@ try_digits(wide_labels host 1 "features.npy has 4 values in each row" labels fea
 try_digits(few_rows host 1 "few_features.npy has too few rows: 4" few_features few_labels)
 try_digits(missing_file host 1 "error: load_npy.*absent.npy" absent labels)
 try_digits(one_file host 1 "usage: digits" features)
+
+function(resume_ppo device flag stop end)
+  sinter_why_not(reason ${device} sinter::safetensors)
+  if(reason)
+    sinter_skip(example.ppo.resume.${device} "${reason}")
+    return()
+  endif()
+  sinter_add_run(example.ppo.resume.${device} ${device} COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:ppo>"
+                 -DDEVICE=${flag} -DSTOP=${stop} -DEND=${end} -P "${CMAKE_CURRENT_SOURCE_DIR}/resume_ppo.cmake")
+endfunction()
+
+resume_ppo(host --cpu 3 6)
+resume_ppo(cuda --gpu 1 2)

@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 function(run_ppo)
-  execute_process(COMMAND "${PROGRAM}" ${DEVICE} ${ARGN} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND "${PROGRAM}" ${DEVICE} --carts 2 ${ARGN} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
   set(output "${output}" PARENT_SCOPE)
 endfunction()
 
