@@ -14,6 +14,11 @@ double product(const Sizes& sizes) {
 /// The sizes are the batch and three widths. The first layer needs no gradient of its input.
 double training_flops(const Sizes& s) { return 4 * product({s[0], s[1], s[2]}) + 6 * product({s[0], s[2], s[3]}); }
 
+/// An actor and a critic, each with two hidden layers of one width.
+double policy_flops(const Sizes& s) {
+  return training_flops(s) + training_flops({s[0], s[1], s[2], 1}) + 2 * 6 * product({s[0], s[2], s[2]});
+}
+
 double attention_flops(const Sizes& s) { return 4 * product(s) * static_cast<double>(s[2]); }
 
 /// The sizes are the batch, the length, and the width of both input and state. The input needs no gradient.
@@ -126,6 +131,7 @@ std::vector<Case> catalogue() {
   computing("tiny MLP step", training_flops, {{32, 16, 32, 4}});
   computing("LSTM forward and backward", recurrent_flops<4>, {{16, 32, 64}, {32, 64, 128}, {32, 128, 256}});
   computing("GRU forward and backward", recurrent_flops<3>, {{16, 32, 64}, {32, 64, 128}, {32, 128, 256}});
+  computing("PPO update", policy_flops, {{128, 4, 64, 2}});
   computing("MiniLM", minilm_flops, {{1, 32}, {32, 128}});
   for (const Case& task : convolution_cases()) cases.push_back(task);
   return cases;

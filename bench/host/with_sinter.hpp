@@ -26,6 +26,7 @@ Run giving(Function function) {
 Run sinter_matrix_case(const Case& task, bool is_stepwise);
 Run sinter_product_case(const Case& task, bool is_stepwise);
 Run sinter_network_case(const Case& task, bool is_stepwise);
+Run sinter_policy_case(const Case& task);
 Run sinter_convolution_case(const Case& task, bool is_stepwise);
 
 }  // namespace bench
