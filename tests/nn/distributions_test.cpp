@@ -18,7 +18,7 @@ Values normalised(Values logits, std::size_t classes) {
   return logits;
 }
 
-// The numbers in the next two cases are torch.distributions', in double.
+// The numbers in the next three cases are torch.distributions', in double.
 
 TEST_CASE("Categorical has PyTorch's values and gradients, with a class ruled out") {
   const Variable logits = parameter(from_vector<double>({0, 1, -inf, 0.5, -1, 2}, {2, 3}, device));
@@ -44,6 +44,30 @@ TEST_CASE("Normal has PyTorch's values and gradients, under broadcasting") {
   Variable(sum(8 * log_prob + 4 * entropy)).backward();
   check_close(centres.grad() / 8, {7.375, 31.75}, 1e-14);
   check_close(deviations.grad() / 8, {268, 0.40625}, 1e-14);
+}
+
+TEST_CASE("the distributions have second derivatives, with a class ruled out") {
+  const Variable logits = parameter(from_vector<double>({0, 1, -inf}, {3}, device));
+  const Tensor action = scalar<Index>(1, device);
+  const auto objective = [&](const auto& x) {
+    const nn::Categorical policy(x);
+    CHECK(policy.sample().item() < 2);
+    return policy.entropy() + policy.log_prob(action);
+  };
+  Variable(select<0>(grad(objective, logits), 0)).backward();
+  const double curvature = -0.105754185568533 - 0.196611933241482;
+  check_close(logits.grad(), {curvature, -curvature, 0}, 1e-14);
+
+  // The slope is z^2 / stddev, for z = 3 / stddev.
+  const Variable deviation = parameter(scalar<double>(2, device));
+  const auto density = [](const auto& x) {
+    const nn::Normal policy(0, x);
+    return policy.log_prob(3) + policy.entropy();
+  };
+  const auto [value, slope] = jvp(density, deviation, scalar<double>(1, device));
+  check_close(slope, {9.0 / 8}, 1e-14);
+  slope.backward();
+  check_close(deviation.grad(), {-27.0 / 16}, 1e-14);
 }
 
 TEST_CASE("the distributions agree with plain loops and finite differences, on shapes that broadcast") {
