@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sinter/autograd/recorder.hpp"
+#include "sinter/ops/comparisons.hpp"
 #include "sinter/ops/factories.hpp"
 #include "sinter/ops/functions.hpp"
 #include "sinter/ops/indexing.hpp"

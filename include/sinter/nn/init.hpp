@@ -6,6 +6,8 @@
 #include "sinter/nn/module.hpp"
 #include "sinter/ops/factories.hpp"
 #include "sinter/ops/linear.hpp"
+#include "sinter/ops/reductions.hpp"
+#include "sinter/ops/views.hpp"
 
 // Each initialiser fills a parameter, a Variable or a tensor in place, records nothing, and returns its target.
 
