@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "sinter/nn.hpp"
 #include "support/test.hpp"
@@ -55,8 +54,9 @@ void check_scaled(Fill fill, Draws draws, double offset, double scale, double to
 
 TEST_CASE("init::orthogonal is the QR of normal numbers, for wide, square and tall weights") {
   constexpr Index large = on_cuda ? 19 : 200;
-  for (const auto& shape : {std::pair<Index, Index>{1, 1}, {1, 5}, {5, 1}, {2, 2}, {3, 7}, {7, 3}, {large, large}}) {
-    const Index rows = shape.first, columns = shape.second;
+  const Index shapes[][2] = {{1, 1}, {1, 5}, {5, 1}, {2, 2}, {3, 7}, {7, 3}, {large, large}};
+  for (const auto& shape : shapes) {
+    const Index rows = shape[0], columns = shape[1];
     INFO(rows, " x ", columns);
     const Index fewer = std::min(rows, columns), more = std::max(rows, columns);
     manual_seed(static_cast<std::uint64_t>(rows));
