@@ -116,6 +116,19 @@ TEST_CASE("large layers and chains of small ones round as float16 layers do") {
   }
 }
 
+TEST_CASE("a derivative of a model in mixed precision trains it as in float") {
+  manual_seed(17);
+  const nn::Sequential model{nn::Linear(4, 6, device), nn::RMSNorm(6, device)};
+  const Tensor x = randn<float16>({3, 4}, device);
+  const auto slopes_of_weight = [&](const auto& input) {
+    model.zero_grad();
+    const auto [y, dy] = jvp(model, track(input), input * input);
+    Variable(mean(square(dy))).backward();
+    return values(model.get<0>().weight.grad());
+  };
+  CHECK_EQ(difference(slopes_of_weight(x), slopes_of_weight(eval(cast<float>(x))), 4e-3), "");
+}
+
 TEST_CASE("a norm uses all the digits of its weight, and a product rounds its own as a cast does") {
   const nn::LayerNorm norm(2, device, {.eps = 0});
   norm.weight.value().assign(1 + 0x1p-12), norm.bias.value().assign(-1);
