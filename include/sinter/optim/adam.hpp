@@ -50,9 +50,8 @@ struct AdamOptions {
   }
 
   using Changes = AdamChanges;
-  operator Changes() const {
-    return {lr, beta1, beta2, eps, weight_decay, allow_unused};
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor): whole options serve wherever changes do
+  operator Changes() const { return {lr, beta1, beta2, eps, weight_decay, allow_unused}; }
   AdamOptions with(const Changes& named) const {
     return {named.lr.value_or(lr),
             named.beta1.value_or(beta1),

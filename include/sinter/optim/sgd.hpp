@@ -36,9 +36,8 @@ struct SgdOptions {
   }
 
   using Changes = SgdChanges;
-  operator Changes() const {
-    return {lr, momentum, weight_decay, nesterov, allow_unused};
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor): whole options serve wherever changes do
+  operator Changes() const { return {lr, momentum, weight_decay, nesterov, allow_unused}; }
   SgdOptions with(const Changes& named) const {
     return {named.lr.value_or(lr), named.momentum.value_or(momentum), named.weight_decay.value_or(weight_decay),
             named.nesterov.value_or(nesterov), named.allow_unused.value_or(allow_unused)};
