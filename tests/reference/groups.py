@@ -12,7 +12,7 @@ def vector(*values: float) -> torch.Tensor:
 
 
 def run_groups(kind: Any, first: dict[str, Any], second: dict[str, Any], later: dict[str, Any]) -> None:
-    """Two groups under a warm-up and a cosine. The first is frozen in steps 1 and 2; the second changes before step 3."""
+    """Two groups under a schedule. The first is frozen in steps 1 and 2, and the second changes before step 3."""
     a, b = vector(1, -2), vector(0.5, 3)
     optimizer = kind([a], **first)
     optimizer.add_param_group({"params": [b], **second})
