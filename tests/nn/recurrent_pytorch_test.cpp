@@ -67,12 +67,13 @@ TEST_CASE_TEMPLATE("second derivatives pass a recurrent layer, and train it as i
   recorded.check_gradients("curvature.");
 }
 
-TEST_CASE("grad passes the state of a recurrent layer") {
-  const Recorded<nn::GRU<double, Device>> recorded;
-  const auto loss = [&](const auto& h) {
-    const auto [outputs, last] = recorded.module(recorded.get("data.x"), h, recorded.lengths);
-    const auto sines = [](const auto& result) { return eval(sum(eval(sin(result)))); };
-    return sines(outputs) + sines(last);
+TEST_CASE_TEMPLATE("grad passes the state of a recurrent layer", M, nn::LSTM<double, Device>, nn::GRU<double, Device>) {
+  const Recorded<M> recorded;
+  const auto loss = [&]<class V>(const V& h) {
+    const auto results =
+        call(recorded.module, recorded.get("data.x"), h, V(track(recorded.get("data.c"))), recorded.lengths);
+    const auto sines = [&](std::size_t i) { return eval(sum(V(sin(results[i])))); };
+    return sines(0) + sines(1) + (is_lstm<M> ? 1 : 0) * sines(2);
   };
   check_close(grad(loss, recorded.get("data.h")), values(recorded.get("gradient.h")), 1e-12);
 }
