@@ -19,6 +19,9 @@ double policy_flops(const Sizes& s) {
   return training_flops(s) + training_flops({s[0], s[1], s[2], 1}) + 2 * 6 * product({s[0], s[2], s[2]});
 }
 
+/// The middle layer, for the edges and for five values or derivatives at each inner point.
+double physics_flops(const Sizes& s) { return 6 * product({5 * s[0] + s[1], s[2], s[2]}); }
+
 double attention_flops(const Sizes& s) { return 4 * product(s) * static_cast<double>(s[2]); }
 
 /// The sizes are the batch, the length, and the width of both input and state. The input needs no gradient.
@@ -132,6 +135,7 @@ std::vector<Case> catalogue() {
   computing("LSTM forward and backward", recurrent_flops<4>, {{16, 32, 64}, {32, 64, 128}, {32, 128, 256}});
   computing("GRU forward and backward", recurrent_flops<3>, {{16, 32, 64}, {32, 64, 128}, {32, 128, 256}});
   computing("PPO update", policy_flops, {{128, 4, 64, 2}});
+  computing("physics step", physics_flops, {{256, 96, 32}});
   computing("MiniLM", minilm_flops, {{1, 32}, {32, 128}});
   for (const Case& task : convolution_cases()) cases.push_back(task);
   return cases;

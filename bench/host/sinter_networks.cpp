@@ -76,6 +76,7 @@ Run sinter_network_case(const Case& task, bool is_stepwise) {
   if (task.name == "encoder step") return training(s, [s](double dropout) { return encoder(s, dropout, Host{}); });
   if (task.name == "tiny MLP step") return training(s, [s](double /*dropout*/) { return tiny_mlp(s, Host{}); });
   if (task.name == "PPO update") return sinter_policy_case(task);
+  if (task.name == "physics step") return sinter_physics_case(task);
   return task.name == "MiniLM" ? minilm(s[0], s[1]) : Run{};
 }
 

@@ -10,6 +10,7 @@ import torch
 from pytorch_convolutions import layer_work, resnet_work
 from pytorch_networks import minilm_work, recurrent_work, training_work, two_layer_work
 from pytorch_operations import attention_backward_work, attention_work, matrix_work, product_work
+from pytorch_physics import physics_work
 from pytorch_policy import policy_work
 from pytorch_work import Work
 from serving import Peer, Run, serve
@@ -27,6 +28,8 @@ def work_of(mode: str, name: str, sizes: list[int]) -> Work:
         return minilm_work(is_compiled, *sizes)
     if name.startswith(("LSTM", "GRU")):
         return recurrent_work(name, *sizes)
+    if name == "physics step":
+        return physics_work(is_compiled, *sizes)
     if name == "PPO update":
         return policy_work(is_compiled, *sizes)
     if name == "two-layer step":

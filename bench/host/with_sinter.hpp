@@ -27,6 +27,7 @@ Run sinter_matrix_case(const Case& task, bool is_stepwise);
 Run sinter_product_case(const Case& task, bool is_stepwise);
 Run sinter_network_case(const Case& task, bool is_stepwise);
 Run sinter_policy_case(const Case& task);
+Run sinter_physics_case(const Case& task);
 Run sinter_convolution_case(const Case& task, bool is_stepwise);
 
 }  // namespace bench
