@@ -49,10 +49,11 @@ endforeach()
 # Tests that are joined share the parsing of the headers, and their kernels. These need no process of their own.
 set(sources_of_kernels "^(lower|ops)/")
 set(sources_of_training "^(autograd/|lower/extension|nn/|optim/)")
+set(sources_of_derivatives "^derivatives/")
 set(sources_of_files "^(core/tensor|data/|io/)")
 set(groups "")
 if(SINTER_JOIN_TESTS)
-  set(groups kernels training files)
+  set(groups kernels training derivatives files)
 endif()
 
 # The rest are found by name: ops/functions_test.cpp becomes ops.functions.host and ops.functions.cuda.
@@ -82,7 +83,7 @@ foreach(source IN LISTS sources)
 
   # Kernels, the tape and the comparison with PyTorch in float are tested optimised. These add no loops of their own.
   set(options "")
-  if(source MATCHES "^(autograd/(derivatives|sixteen)|core/tensor|data/|io/|lower/extension|nn/(freeze|modules|precision|state|pytorch)_test|optim/(grad_scaler|groups))")
+  if(source MATCHES "^(autograd/(derivatives|sixteen)|core/tensor|data/|io/|lower/extension|nn/(freeze|modules|precision|state|pytorch|recurrent_pytorch)_test|derivatives/|optim/(grad_scaler|groups))")
     set(options UNOPTIMISED)
   endif()
 

@@ -50,7 +50,9 @@ FEWEST_LOADS = [
 
 MODULE = re.compile(rb"\.version \d+\.\d+\s+\.target sm_\d+[^\0]*")
 FUNCTION = re.compile(r"^(?:\.\w+ )*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?(\w+)", re.MULTILINE)
-ATTENTION = re.compile(r"^(?:\.\w+ )*\.entry \w*\dattention_.*?(?=^(?:\.\w+ )*\.(?:entry|func)\b|\Z)", re.MULTILINE | re.DOTALL)
+ATTENTION = re.compile(
+    r"^(?:\.\w+ )*\.entry \w*\dattention_.*?(?=^(?:\.\w+ )*\.(?:entry|func)\b|\Z)", re.MULTILINE | re.DOTALL
+)
 DIVISION = re.compile(r"\b(?:div|rem)\.[su]64\b")
 KERNEL = re.compile(r"_ZN6sinter\w*?\d([a-z_]+)_kernel")
 USAGE = re.compile(r"Compiling entry function '(\w+)'.*?Used (\d+) registers", re.DOTALL)

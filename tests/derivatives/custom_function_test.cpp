@@ -62,6 +62,12 @@ TEST_CASE("a custom function refuses a gradient of the wrong shape, and inputs t
   const Variable stale = sum(custom_function(squares, first_row, x));
   x.value().assign(0);
   check_throws<StaleError>([&] { stale.backward(); }, {"custom_function"});
+  const auto rewrites = [&](const auto& p) {
+    const Variable y = custom_function(squares, first_row, p);
+    y.value().assign(0);
+    return sum(y);
+  };
+  check_throws<StaleError>([&] { grad(rewrites, x.value()); }, {"custom_function"});
 }
 
 TEST_CASE("a custom function of 16-bit values") {

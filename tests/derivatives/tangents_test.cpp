@@ -17,6 +17,22 @@ TEST_CASE("tangents of functions") {
   check_tangents(__LINE__, [&](const auto& p) { return pow(p, p) + pow(-p, 3) + square(abs(p - w)); }, x, w);
 }
 
+TEST_CASE("tangents of circular and hyperbolic functions, and of those of two operands") {
+  const Variable x = weights({7}, -0.9, 0.9);
+  const Variable w = weights({7}, 1.2, 3);
+  check_tangents(
+      __LINE__, [](const auto& p) { return tan(p) + asin(p) * acos(p) + atan(p) + log2(p + 1) + log10(p + 2); }, x);
+  check_tangents(
+      __LINE__,
+      [](const auto& p) { return sinh(p) + cosh(p) + asinh(p) + acosh(p + 2) + atanh(p) + round(p) + sign(p); }, x);
+  check_tangents(
+      __LINE__,
+      [&](const auto& p) {
+        return atan2(p, w) + hypot(w, p) + logaddexp(p, w) + copysign(p, -w) * remainder(w, p) + floor_divide(w, p);
+      },
+      x, w);
+}
+
 TEST_CASE("tangents of activations and selections") {
   const Variable x = weights({9}, -2, 2);
   const Tensor limit = sample({9});

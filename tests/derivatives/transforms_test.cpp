@@ -125,6 +125,40 @@ TEST_CASE("grad calls its function once, and keeps what that read") {
   }
 }
 
+TEST_CASE("grad refuses what was written before its function returned, or before backward") {
+  const Vector factor = vector_of({2});
+  const auto rewrites = [&](const auto& p) {
+    const Variable h = p * track(factor);
+    factor.assign(3);
+    return eval(h * track(factor));
+  };
+  check_throws<StaleError>([&] { grad(rewrites, vector_of({1})); }, {"written"});
+
+  const Variable weight = parameter(vector_of({1}));
+  const Variable loss = grad([&](const auto& p) { return p * p * factor; }, track(vector_of({1}))) * weight;
+  factor.assign(5);
+  check_throws<StaleError>([&] { loss.backward(); }, {"written"});
+  check_equal(weight.grad(), {0});
+}
+
+TEST_CASE("a tangent does not share the memory of the direction") {
+  const Vector direction = vector_of({1});
+  const Vector tangent = jvp([](const auto& p) { return p + 1; }, vector_of({2}), direction).second;
+  direction.assign(7);
+  check_equal(tangent, {1});
+}
+
+TEST_CASE("the derivatives of a power end in 0") {
+  const Vector ones = vector_of({1, 1});
+  const auto slope = [&](const auto& f) { return [&, f](const auto& p) { return jvp(f, p, ones).second; }; };
+  const auto squared = [](const auto& p) { return pow(p, 2); };
+  const Variable x = parameter(vector_of({0, -3}));
+  const Variable second = slope(slope(squared))(x);
+  check_equal(second, {2, 2});
+  Variable(sum(second)).backward();
+  check_equal(x.grad(), {0, 0});
+}
+
 TEST_CASE("a long loop inside grad needs no stack") {
   const int steps = on_cuda ? 20 : 20000;
   const Variable x = parameter(vector_of({1}));

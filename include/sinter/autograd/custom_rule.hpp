@@ -60,6 +60,13 @@ struct CustomCall {
     (add<I>(pass.evaluation, gradients, histories[I]), ...);
   }
 
+  /// Makes it an error to write the result or an input before this entry has run.
+  template <int... I>
+  void save_in(Entry& entry, Ints<I...> /*inputs*/) const {
+    entry.save(result.storage().get(), "custom_function", result.shape().dims());
+    (entry.save(at<I>(inputs).storage().get(), "custom_function", at<I>(inputs).shape().dims()), ...);
+  }
+
   Rule rule;
   Result result;
   Pack<Xs...> inputs;
@@ -119,16 +126,10 @@ class CustomEntry final : public History<typename Call::Device> {
         held_(new Held(call)),
         inputs_{inputs[I]...} {
     (this->add_input(inputs[I]), ...);
-    watch(call.result);
-    (watch(at<I>(call.inputs)), ...);
+    call.save_in(*this, all);
     this->set_rule([this, all](Backward<Computed<typename Call::T>, Device> pass, const Gradient& gradient) {
       held_->call.pass_back(pass, gradient, inputs_, all);
     });
-  }
-
-  template <class X>
-  void watch(const X& x) {
-    this->save(x.storage().get(), "custom_function", x.shape().dims());
   }
 
   void retire() noexcept override {

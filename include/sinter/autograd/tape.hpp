@@ -49,6 +49,20 @@ class Entry : public Counted {
   }
   const void* rule() const { return rule_.get(); }
 
+  /// Throws if its rule can no longer run.
+  void check() const {
+    if (is_retired_) {
+      fail<ValueError>(
+          {"backward: part of this history was freed by an earlier backward(). Add the losses and call backward() "
+           "once, compute the value again, or cut off its past with track(detach(v))"});
+    }
+    for (const Saved& value : saved_) {
+      if (value.operation == nullptr || value.storage->write_count() == value.write_count) continue;
+      fail<StaleError>({"backward: a value of shape ", value.shape.dims(value.rank), " that ", value.operation,
+                        " saved has been written since. Write it after backward(), or compute from a clone"});
+    }
+  }
+
   /// During a backward pass: whether all its users have run but the one that asks.
   bool has_one_user_left() const { return users_ == 1; }
 
@@ -76,19 +90,6 @@ class Entry : public Counted {
     FullShape shape;
     int rank;
   };
-
-  void check() const {
-    if (is_retired_) {
-      fail<ValueError>(
-          {"backward: part of this history was freed by an earlier backward(). Add the losses and call backward() "
-           "once, compute the value again, or cut off its past with track(detach(v))"});
-    }
-    for (const Saved& value : saved_) {
-      if (value.operation == nullptr || value.storage->write_count() == value.write_count) continue;
-      fail<StaleError>({"backward: a value of shape ", value.shape.dims(value.rank), " that ", value.operation,
-                        " saved has been written since. Write it after backward(), or compute from a clone"});
-    }
-  }
 
   [[gnu::noinline]] void forget_saved() noexcept {
     for (const Saved& value : saved_) value.storage->release();

@@ -30,4 +30,9 @@ inline constexpr Index weight_not_finite = -3;
   fail<IndexError>({"attention: a key count must be from 0 to the ", keys, " keys of k, not ", count, more});
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_length(const char* module, Index length, Index steps,
+                                                                  const std::string& more = {}) {
+  fail<IndexError>({module, ": a length must be from 0 to the ", steps, " steps of the input, not ", length, more});
+}
+
 }  // namespace sinter::detail

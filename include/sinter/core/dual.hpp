@@ -139,6 +139,12 @@ SINTER_FN Dual<T> cos(Dual<T> x) {
 }
 
 template <class T>
+SINTER_FN Dual<T> tanh(Dual<T> x) {
+  const T y = tanh(x.value);
+  return {y, chained(1 - y * y, x.tangent)};
+}
+
+template <class T>
 SINTER_FN Dual<T> sigmoid(Dual<T> x) {
   const T y = sigmoid(x.value);
   return {y, chained(y * (1 - y), x.tangent)};

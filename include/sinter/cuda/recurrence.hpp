@@ -16,7 +16,8 @@ template <class Device>
 __global__ void __launch_bounds__(block_threads)
     check_lengths_kernel(const Index* lengths, Index count, Index steps, IndexFault* fault) {
   const Index i = Index{blockIdx.x} * block_threads + threadIdx.x;
-  if (i < count && (lengths[i] < 0 || lengths[i] > steps)) report_bad_index(fault, lengths[i], steps + 1);
+  if (i < count && (lengths[i] < 0 || lengths[i] > steps))
+    report_bad_index(fault, lengths[i], steps, BadElement::length);
 }
 
 template <class Device>

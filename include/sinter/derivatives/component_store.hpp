@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "sinter/autograd/elementwise_rules.hpp"
 #include "sinter/derivatives/linear_program.hpp"
 
 // The components that one expression needs, each computed by an ordinary tracked expression.
@@ -31,7 +32,8 @@ struct ErasedNode {
         element_size(sizeof(ValueOf<N>)),
         type(&type_tag<N>),
         is_same(&same_erased<true, N>),
-        list(&list_operands<N>),
+        list(&list_variables<N>),
+        save(&save_operands<N>),
         evaluate(&evaluate_with<N>) {}
 
   const void* node;
@@ -41,8 +43,9 @@ struct ErasedNode {
   int element_size;
   const void* type;
   SameNodes is_same;
-  /// Lists the node's Variables, and holds all that it borrows.
-  void (*list)(const void* node, Components<Device>& variables, References& borrowed);
+  void (*list)(const void* node, Components<Device>& variables);
+  /// Has an entry keep all that the node reads.
+  void (*save)(const void* node, Entry& entry);
   /// Runs and records the node, with others in place of its Variables unless those are null.
   Component<Device> (*evaluate)(const void* node, const Component<Device>* variables);
 
@@ -64,10 +67,14 @@ struct ErasedNode {
   };
 
   template <class N>
-  static void list_operands(const void* erased, Components<Device>& variables, References& borrowed) {
+  static void list_variables(const void* erased, Components<Device>& variables) {
     N node = *static_cast<const N*>(erased);
     for_each_variable(node, Lister{variables});
-    for_each_reference(untracked(node), [&](Counted* object) { borrowed.add(object); });
+  }
+
+  template <class N>
+  static void save_operands(const void* erased, Entry& entry) {
+    save_all(entry, untracked(*static_cast<const N*>(erased)), "grad");
   }
 
   template <class N>
@@ -82,16 +89,12 @@ struct ErasedNode {
 template <class Device>
 class PendingNode final : public Pending<Device> {
  public:
-  PendingNode(const ErasedNode<Device>& erased, Device place, Components<Device> variables, Ref<Counted> borrowed)
+  PendingNode(const ErasedNode<Device>& erased, Device place, Components<Device> variables)
       : Pending<Device>(erased.shape, place, std::move(variables)),
-        borrowed_(std::move(borrowed)),
+
         evaluate_(erased.evaluate) {
     node_.set(erased.node, erased.size, erased.alignment);
-    for (const Component<Device>& input : this->inputs) {
-      int rank = max_rank;
-      while (rank > 0 && input.elements.shape[max_rank - rank] == 1) --rank;
-      this->save(input.storage.get(), "grad", input.elements.shape.dims(rank));
-    }
+    erased.save(erased.node, *this);
   }
 
   Component<Device> compute(const Components<Device>& values, RunPurpose /*purpose*/) const override {
@@ -100,7 +103,7 @@ class PendingNode final : public Pending<Device> {
 
  private:
   PlainCopy node_;
-  Ref<Counted> borrowed_;
+
   decltype(ErasedNode<Device>::evaluate) evaluate_;
 };
 
@@ -140,9 +143,6 @@ class ComponentStore {
   }
 
  private:
-  struct Borrowed : Counted {
-    References references;
-  };
   struct Memo : Counted {
     const void* type = nullptr;
     PlainCopy node;
@@ -163,12 +163,11 @@ Component<Device> ComponentStore<Device>::component_of(const ErasedNode<Device>&
     if (memo->type == erased.type && erased.is_same(memo->node.get(), erased.node)) return memo->result;
   }
   Components<Device> variables;
-  const Ref<Borrowed> borrowed(new Borrowed);
-  erased.list(erased.node, variables, borrowed->references);
+
+  erased.list(erased.node, variables);
   Memo& memo = memos_.add(new Memo);
   if (any_pending(variables)) {
-    memo.result = (new PendingNode<Device>(erased, device_, std::move(variables), Ref<Counted>(borrowed.get())))
-                      ->placeholder(erased.element_size);
+    memo.result = (new PendingNode<Device>(erased, device_, std::move(variables)))->placeholder(erased.element_size);
   } else {
     memo.result = erased.evaluate(erased.node, nullptr);
   }

@@ -74,6 +74,7 @@ auto call_custom(Forward& forward, Rule&& rule, const Xs&... xs) {
         const Component<Device> tangent =
             any_pending(moved) ? call_when_known<ValueOf<Y>>(device, rule_of_tangent.shape(), moved, rule_of_tangent)
                                : zero_component(device, sizeof(ValueOf<Y>), rule_of_tangent.shape());
+        if (tangent.is_pending()) call.save_in(*tangent.history, CountTo<Call::arity>{});
         return Variable<ValueOf<Y>, Y::rank, Place>({Component<Device>(value), tangent}, device);
       } else {
         return value;

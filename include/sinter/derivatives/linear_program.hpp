@@ -151,6 +151,7 @@ Component<Device> LinearProgram<Device>::run(const Component<Device>& seed, cons
   auto source = sources_.begin();
   auto other = others.begin();
   for (const Pending<Device>* step : steps_) {
+    step->check();
     Components<Device> values;
     for (const Component<Device>& input : step->inputs) {
       values.push_back(input.is_pending() ? results[*source++] : purpose.keeps_histories ? input : input.detached());

@@ -118,6 +118,27 @@ class Variable<T, Rank, detail::Along<Device, Directions...>> : public detail::m
                   "backward() on a loss of their results");
   }
 
+  template <class X>
+  void assign(const X& /*value*/) const {
+    static_assert(detail::never<X>, "sinter: a Variable is not written in place; write v = v + x");
+  }
+  template <class X>
+  void operator+=(const X& x) const {
+    assign(x);
+  }
+  template <class X>
+  void operator-=(const X& x) const {
+    assign(x);
+  }
+  template <class X>
+  void operator*=(const X& x) const {
+    assign(x);
+  }
+  template <class X>
+  void operator/=(const X& x) const {
+    assign(x);
+  }
+
   /// For the library.
   const detail::Ref<detail::Jet<Device>>& history() const { return jet_; }
   /// For the library.

@@ -52,8 +52,8 @@ struct Perturbation {
     } else {
       Variable<T, Rank, Device> value = parts[0].template variable<T, Rank>(device);
       if (!is_row_major(value.shape().dims(), value.strides().dims())) value = sinter::clone(value);
-      const Tensor<T, Rank, Device> packed(value.tensor().storage(), value.tensor().data(), value.shape(),
-                                           row_major_strides(value.shape()), device);
+      Tensor<T, Rank, Device> packed(value.tensor().storage(), value.tensor().data(), value.shape(),
+                                     row_major_strides(value.shape()), device);
       if constexpr (D::is_tracked) {
         return Variable<T, Rank, Device>(packed, value.history().get());
       } else {
@@ -63,39 +63,49 @@ struct Perturbation {
   }
 
   template <TensorLike Y>
-  static auto value_and_tangent(const Y& y) {
+  auto value_and_tangent(const Y& y) const {
     require_result<Y>();
     using Outer = Around<Y>;
-    const Components<Device> all = components<With<Outer>>(y);
+    Components<Device> all = components<With<Outer>>(y);
     const auto middle = all.begin() + static_cast<std::ptrdiff_t>(all.size() / 2);
+    for (auto tangent = middle; tangent != all.end(); ++tangent) {
+      if (tangent->is_pending() || tangent->storage.get() != direction) continue;
+      *tangent = Component<Device>(sinter::clone(tangent->template variable<ValueOf<Y>, Y::rank>(y.device())));
+    }
     return std::pair(result<Outer, ValueOf<Y>, Y::rank>({all.begin(), middle}, y.device()),
                      result<Outer, ValueOf<Y>, Y::rank>({middle, all.end()}, y.device()));
   }
   template <class A, class B>
-  static auto value_and_tangent(const std::pair<A, B>& ys) {
+  auto value_and_tangent(const std::pair<A, B>& ys) const {
     const auto a = value_and_tangent(ys.first);
     const auto b = value_and_tangent(ys.second);
     return std::pair(std::pair(a.first, b.first), std::pair(a.second, b.second));
   }
   template <class... Ys>
-  static auto value_and_tangent(const std::tuple<Ys...>& ys) {
+  auto value_and_tangent(const std::tuple<Ys...>& ys) const {
     return [&]<int... I>(Ints<I...>) {
       const std::tuple<decltype(value_and_tangent(std::get<I>(ys)))...> each{value_and_tangent(std::get<I>(ys))...};
       return std::pair(std::make_tuple(std::get<I>(each).first...), std::make_tuple(std::get<I>(each).second...));
     }(CountTo<sizeof...(Ys)>{});
   }
   template <class Y>
-  static void value_and_tangent(const Y& /*y*/) {
+  void value_and_tangent(const Y& /*y*/) const {
     require_result<Y>();
   }
 
   template <class Y>
   static constexpr void require_result() {
     static_assert(TensorLike<Y>,
-                  "sinter: the function of a jvp or a grad must return a tensor, not a number; leave out .item()");
-    static_assert(Real<ValueOf<Y>>, "sinter: only floating-point elements have a derivative; return such a value");
-    static_assert(std::same_as<DeviceOf<Y>, Device>, "sinter: the function must return a value on the device of x");
+                  "sinter: the function of a grad returns one tensor, and that of a jvp may also return a pair or a "
+                  "tuple of them; leave out .item(), and join a list with stack");
+    if constexpr (TensorLike<Y>) {
+      static_assert(Real<ValueOf<Y>>, "sinter: only floating-point elements have a derivative; return such a value");
+      static_assert(std::same_as<DeviceOf<Y>, Device>, "sinter: the function must return a value on the device of x");
+    }
   }
+
+  /// Where the direction of a `jvp` lies. No tangent that the caller gets shares that memory.
+  const Storage* direction;
 };
 
 template <class F, class X>
@@ -113,7 +123,8 @@ constexpr void require_differentiable() {
 
 }  // namespace detail
 
-/// f(x), and its derivative as x moves along v. They are Variables if x or v is tracked, and otherwise tensors.
+/// f(x), and its derivative as x moves along v. They are tensors, unless x or v is tracked or they move with the
+/// argument of another jvp or grad.
 template <class F, detail::TensorLike X, detail::TensorLike V>
 auto jvp(F&& f, const X& x, const V& v) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
@@ -128,12 +139,14 @@ auto jvp(F&& f, const X& x, const V& v) {
   }
   using Outer = typename Joined<Along<Device>, PlaceOf<X>, PlaceOf<V>>::type;
   using Call = Perturbation<Device, Direction<false, Tracked<X> || Tracked<V>, std::remove_cvref_t<F>, Outer>>;
-  const auto moving = Call::template argument<Outer>(x, Call::template components<Outer>(v));
+  const Components<Device> direction = Call::template components<Outer>(v);
+  const auto moving = Call::template argument<Outer>(x, direction);
   require_function_of<F, decltype(moving)>();
-  return Call::value_and_tangent(f(moving));
+  return Call{direction[0].storage.get()}.value_and_tangent(f(moving));
 }
 
-/// The gradient at x of a function that gives one element. It is a Variable if x is tracked, and otherwise a tensor.
+/// The gradient at x of a function that gives one element. It is a tensor, unless x is tracked or it moves with the
+/// argument of another jvp or grad.
 template <class F, detail::TensorLike X>
 auto grad(F&& f, const X& x) {
   using namespace detail;  // NOLINT(google-build-using-namespace)

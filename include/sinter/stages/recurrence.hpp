@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string>
-
+#include "sinter/core/bad_elements.hpp"
 #include "sinter/core/small_vector.hpp"
 #include "sinter/lower/evaluation.hpp"
 #include "sinter/ops/recurrent_cells.hpp"
@@ -87,11 +86,6 @@ struct TermGradients {
   Operand of_input;
   Operand of_hidden;
 };
-
-[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on_length(const char* module, Index length, Index steps,
-                                                                  const std::string& more = {}) {
-  fail<IndexError>({module, ": a length must be from 0 to the ", steps, " steps of the input, not ", length, more});
-}
 
 /// Each back end specialises it, with these static functions. The first two get at least one step and one sequence.
 ///

@@ -143,7 +143,7 @@ TEST_CASE("recurrent layers refuse wrong sizes and lengths") {
   check_throws<ShapeError>([&] { lstm(x, {h, h}, lengths_of({1, 2})); }, {"LSTM", "4 sequences, not 2"});
   for (const Index bad : {-1, 6}) {
     check_throws<IndexError>([&] { values(std::get<0>(lstm(x, {h, h}, lengths_of({5, 0, bad, 1})))); },
-                             {detail::text({" ", bad})});
+                             {"LSTM", detail::text({"from 0 to the 5 steps of the input, not ", bad})});
   }
 
   const Variable outputs = std::get<0>(lstm(track(x)));

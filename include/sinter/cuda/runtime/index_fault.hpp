@@ -13,10 +13,10 @@
 
 namespace sinter::detail::cuda {
 
-enum class BadElement : unsigned { none, index, weights, key_count };
+enum class BadElement : unsigned { none, index, weights, key_count, length };
 
 struct IndexReport {
-  /// Of bad weights: their row, and the reason. Of a key count: that count, and the keys that there are.
+  /// Of bad weights: their row, and the reason. Of a key count or a length: that number, and its limit.
   Index index;
   Index size;
   BadElement what;
@@ -125,6 +125,10 @@ inline void throw_index_fault(Gpu& gpu, QueueSet queues, const Label* culprit = 
     fail_on_key_count(
         found.index, found.size,
         text({", on ", device_name(gpu.device), ". Its heads touched no memory, and the GPU is still usable"}));
+  }
+  if (found.what == BadElement::length) {
+    fail_on_length("LSTM or GRU", found.index, found.size,
+                   text({", on ", device_name(gpu.device), ". It touched no memory, and the GPU is still usable"}));
   }
   if (found.what == BadElement::weights) {
     const char* const outcome = found.size == weight_not_finite ? "Its group reads as NaN" : "That row drew 0";

@@ -2,6 +2,7 @@
 
 #include "sinter/autograd/pullback.hpp"
 #include "sinter/derivatives/splitting.hpp"
+#include "sinter/ops/functions.hpp"
 #include "sinter/ops/random.hpp"
 
 // An elementwise operation multiplies a tangent by the slopes that it multiplies a gradient by, so it needs no rule of
@@ -107,8 +108,7 @@ template <class Device>
 }
 
 template <class Op>
-  requires(kind_of<Op> == Kind::map)
-struct TangentRule<Op> {
+struct ElementwiseTangent {
   template <class S, class N>
   static auto of(const S& splitter, const N& node) {
     static_assert(!HasOnlyFirstDerivative<Op> || S::is_first_order,
@@ -206,6 +206,28 @@ struct TangentRule<Op> {
       return splitter.template stored<directions_of<N>>(sinter::broadcast_to(leaf, shape));
     } else {
       return sinter::broadcast_to(tangent, shape);
+    }
+  }
+};
+
+template <class Op>
+  requires(kind_of<Op> == Kind::map)
+struct TangentRule<Op> : ElementwiseTangent<Op> {};
+
+/// The slope of a fixed power is a lower power. On dual numbers, each order would multiply the code to compile.
+template <>
+struct TangentRule<Pow> {
+  template <class S, class N>
+  static auto of(const S& splitter, const N& node) {
+    if constexpr (ChildOf<1, N>::kind == Kind::constant) {
+      const auto& exponent = at<1>(node.children);
+      const ChildOf<1, N> lower{exponent.value == 0 ? 0 : exponent.value - 1};
+      const auto parts = splitter.split(at<0>(node.children));
+      const auto base = splitter.shared(parts.value);
+      return split_of(with_children(node, base, exponent),
+                      parts.tangent * exponent.value * with_children(node, base, lower));
+    } else {
+      return ElementwiseTangent<Pow>::of(splitter, node);
     }
   }
 };
