@@ -74,6 +74,15 @@ void check_follows_autocast(double tolerance) {
   CHECK_EQ(difference(losses, expected, tolerance), "");
 }
 
+TEST_CASE("what the user cast for a product may be written before the backward pass") {
+  const Tensor x = from_vector<float>({1.0004F, 2}, {1, 2}, device);
+  const Variable w = parameter(ones<float>({2, 1}, device));
+  const Variable y = matmul(cast<float16>(x), cast<float16>(w));
+  x.assign(5);
+  y.backward();
+  check_equal(w.grad(), {1, 2});
+}
+
 TEST_CASE("a small GPT's losses follow PyTorch's autocast") { check_follows_autocast<float16>(1e-3); }
 
 TEST_CASE("convolutions and norms with float parameters take float16, and have float gradients") {

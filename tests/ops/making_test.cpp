@@ -88,6 +88,8 @@ TEST_CASE("linspace has exact ends") {
   check_throws<ShapeError>([] { linspace<float>(0, 1, -1, device); }, {"linspace", "negative"});
   check_throws<ValueError>([] { linspace<std::int32_t>(0, Index{1} << 31, 2, device); }, {"linspace", "int32_t"});
 
+  check_equal(linspace<double>(-1e308, 1e308, 3, device), {-1e308, 0, 1e308});
+
   std::mt19937 engine(2);
   std::uniform_real_distribution<double> bound(-10, 10);
   for (int count = 2; count < 200; count += 13) {

@@ -149,6 +149,26 @@ TEST_CASE("a captured step scales, skips and counts as a plain one does") {
   run.check_follows_pytorch(0, capture(device, [&] { run.step(); }));
   check_throws<ValueError>([&] { optim::GradScaler<Host>().unscale(run.optimizer); }, {"scaler's device"});
 }
+
+TEST_CASE("a GradScaler outlives a failed capture, and may be updated between replays") {
+  const Variable w = parameter_of<float>({1});
+  const optim::SGD optimizer({w}, {.lr = 1});
+  const optim::GradScaler scaler(device, {.init_scale = 4, .growth_interval = 1});
+  const auto step = [&] {
+    optimizer.zero_grad();
+    scaler.scale(sum(w)).backward();
+    scaler.step(optimizer);
+  };
+  check_throws<ValueError>([&] { capture(device, [&] { step(), scaler.get_scale(); }); }, {"capture"});
+  step(), scaler.update();
+  const auto replay = capture(device, step);
+  for (int i = 0; i < 2; ++i) replay(), scaler.update();
+  check_equal(w, {-2});
+  CHECK_EQ(scaler.get_scale(), 32);
+
+  const auto only_unscales = capture(device, [&] { scaler.unscale(optimizer); });
+  check_throws<ValueError>([&] { scaler.step(optimizer); }, {"both or neither"});
+}
 #endif
 
 }  // namespace

@@ -28,9 +28,9 @@ auto before_cast(const N& node) {
 }
 
 template <class N>
-concept RoundsFloatTensor = RoundsFloat<Unviewed<N>> && (CastSource<N>::kind == Kind::leaf);
+concept RoundsFloatTensor = NodeWith<Unviewed<N>, CastParameter<ValueOf<N>>> && (CastSource<N>::kind == Kind::leaf);
 
-/// Records a factor of a product and puts it in memory. Of a float tensor that is cast to 16 bits it gives that tensor,
+/// Records a factor of a product and puts it in memory. Of a parameter that is cast to 16 bits it gives that parameter,
 /// so the tape holds no copy of a weight, and the rule reads the weight and writes its gradient in place.
 template <class Device, class N>
 auto store_factor(Recording<Device>& recording, const N& node) {

@@ -24,7 +24,13 @@ using CastSource = Unviewed<ChildOf<0, Unviewed<N>>>;
 
 /// A cast from float to 16 bits. Gradients are float on both sides of it, so it hands them on as they are.
 template <class N>
-concept RoundsFloat = Half<ValueOf<N>> && NodeWith<N, Cast<ValueOf<N>>> && std::same_as<ValueOf<ChildOf<0, N>>, float>;
+concept RoundsFloat = Half<ValueOf<N>> && std::derived_from<typename N::op_type, Cast<ValueOf<N>>> &&
+                      std::same_as<ValueOf<ChildOf<0, N>>, float>;
+
+/// Such a cast of a layer's parameter. The tape keeps the parameter itself, where for the user's cast it keeps a copy,
+/// so that what was cast may be written again.
+template <class To>
+struct CastParameter : Cast<To> {};
 
 /// Whether N is a cast of a tensor, under and over any views, that the device's GEMM reads in place.
 template <class N, class Device>

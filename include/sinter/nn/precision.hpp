@@ -6,6 +6,7 @@
 #include <concepts>
 #include <utility>
 
+#include "sinter/lower/cast_operand.hpp"
 #include "sinter/lower/unrounded.hpp"
 
 namespace sinter::detail {
@@ -17,7 +18,7 @@ concept IsMixedPrecision = Half<ValueOf<X>> && std::same_as<ValueOf<W>, float>;
 template <class X, class W>
 decltype(auto) rounded_for(W&& parameter) {
   if constexpr (IsMixedPrecision<X, W>) {
-    return sinter::cast<ValueOf<X>>(std::forward<W>(parameter));
+    return map_nodes<ValueOf<X>>(CastParameter<ValueOf<X>>{}, std::forward<W>(parameter));
   } else {
     return std::forward<W>(parameter);
   }

@@ -41,6 +41,7 @@ class Recurrent : public nn::Module<Derived> {
                   "sinter: LSTM and GRU take the type of their parameters, or 16 bits if that is float; "
                   "convert with cast<T>(x)");
     common_device(Cell::name, x.device(), zero_.device());
+    check_parameters();
     if (x.shape()[2] != weight_ih[0].shape()[1]) {
       fail<ShapeError>(
           {Cell::name, ": the input must be [batch, length, ", weight_ih[0].shape()[1], "], not ", x.shape().dims()});
@@ -99,6 +100,27 @@ class Recurrent : public nn::Module<Derived> {
 
   template <class X>
   static constexpr bool takes = std::same_as<ValueOf<X>, T> || (std::same_as<T, float> && Half<ValueOf<X>>);
+
+  /// Users may bind other tensors to the parameters, and the kernels take their sizes on trust.
+  [[gnu::noinline]] void check_parameters() const {
+    const auto count = static_cast<std::size_t>(layers_ * directions_);
+    if (weight_ih.size() != count || weight_hh.size() != count || bias_ih.size() != count || bias_hh.size() != count)
+      fail<ShapeError>({Cell::name, ": each list of parameters must have layers * directions = ", count, " entries"});
+    const Index rows = Cell::gates * hidden_;
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto check = [&](const char* name, const auto& parameter, const auto& shape) {
+        common_device(Cell::name, parameter.device(), zero_.device());
+        if (parameter.shape() == shape) return;
+        fail<ShapeError>(
+            {Cell::name, ": ", name, "[", i, "] must be ", shape.dims(), ", not ", parameter.shape().dims()});
+      };
+      const Index width = static_cast<Index>(i) < directions_ ? weight_ih[0].shape()[1] : directions_ * hidden_;
+      check("weight_ih", weight_ih[i], Shape<2>{{rows, width}});
+      check("weight_hh", weight_hh[i], Shape<2>{{rows, hidden_}});
+      check("bias_ih", bias_ih[i], Shape<1>{{rows}});
+      check("bias_hh", bias_hh[i], Shape<1>{{rows}});
+    }
+  }
 
   Shape<3> shape_of_state(Index batch) const { return {{layers_ * directions_, batch, hidden_}}; }
 
@@ -247,6 +269,12 @@ class Recurrent : public nn::Module<Derived> {
 template <detail::TensorLike H, detail::TensorLike C>
 auto detach(const std::tuple<H, C>& state) {
   return std::tuple{sinter::detach(std::get<0>(state)), sinter::detach(std::get<1>(state))};
+}
+
+/// The same as Variables, which `state = track(detach(state))` needs.
+template <detail::TensorLike H, detail::TensorLike C>
+auto track(const std::tuple<H, C>& state) {
+  return std::tuple{sinter::track(std::get<0>(state)), sinter::track(std::get<1>(state))};
 }
 
 namespace nn {

@@ -126,7 +126,8 @@ Tensor<T, 1, Device> linspace(First first, Last last, detail::IndexArgument coun
     require_no_gaps_up_to<double>("linspace", constant<T>("linspace", last).value);
   }
   Interpolation line{static_cast<double>(first), static_cast<double>(last), 0, count.value};
-  if (line.count > 1) line.step = (line.last - line.first) / static_cast<double>(line.count - 1);
+  // The difference of the halves cannot overflow.
+  if (line.count > 2) line.step = (line.last / 2 - line.first / 2) / static_cast<double>(line.count - 1) * 2;
   return tabulated<T>(line, line.count, device);
 }
 

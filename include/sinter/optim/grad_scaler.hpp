@@ -4,6 +4,7 @@
 // and a captured step scales as a plain one does.
 
 #include <cstddef>
+#include <cstdint>
 
 #include "sinter/autograd/variable.hpp"
 #include "sinter/optim/optimizer.hpp"
@@ -66,14 +67,28 @@ class UnscaledOptimizers : public Counted {
   struct Record : Counted {
     /// The optimizer's first bucket, whose header says whether its gradients overflowed.
     Ref<ParameterBucket> leader;
+    /// The capture that unscaled, or 0.
+    std::uint32_t capture = 0;
     bool has_stepped = false;
   };
 
-  Record* find(const Optimizer& optimizer) const {
+  /// What an earlier capture stepped, or failed in, is over.
+  Record* find(const Optimizer& optimizer) {
     for (Record* record : records) {
-      if (record->leader.get() == &optimizer.state().leader()) return record;
+      if (record->leader.get() != &optimizer.state().leader()) continue;
+      if (record->capture == 0 || record->capture == *current_capture) return record;
+      const bool is_split = !record->has_stepped;
+      forget([record](const Record& other) { return &other == record; });
+      if (!is_split) return nullptr;
+      fail<ValueError>(
+          {"GradScaler: a capture has unscaled for this optimizer, but not stepped. Capture both or neither"});
     }
     return nullptr;
+  }
+
+  /// Ends a round. A graph that steps without updating has a round at each replay, so its records stay.
+  void finish_round() {
+    forget([](const Record& record) { return record.capture == 0 || record.capture == *current_capture; });
   }
 
   /// `scale` holds a double, on the device of this ordinal.
@@ -83,7 +98,9 @@ class UnscaledOptimizers : public Counted {
     for (const ParameterBucket* bucket : state.buckets) check_bucket(*bucket, ordinal);
     for (ParameterBucket* bucket : state.buckets) bucket->shrink_gradients(scale, {.clips = false, .max_norm = 0});
     measure_gradients(state.buckets, *state.leader().state, offsetof(StateHeader, overflow), Measure::faults);
-    records.add(new Record).leader = Ref(&state.leader());
+    Record& record = records.add(new Record);
+    record.leader = Ref(&state.leader());
+    record.capture = *current_capture;
   }
 
   [[gnu::noinline]] void step(const Optimizer& optimizer, Storage& scale, int ordinal) {
@@ -98,6 +115,16 @@ class UnscaledOptimizers : public Counted {
   RefList<Record> records;
 
  private:
+  template <class Condition>
+  void forget(Condition is_over) {
+    RefList<Record> kept;
+    for (Record* record : records) {
+      if (!is_over(*record)) kept.add(record);
+    }
+    records.clear();
+    for (Record* record : kept) records.add(record);
+  }
+
   [[noreturn]] static void refuse_repeat(const char* operation) {
     fail<ValueError>({"GradScaler: ", operation, " has been called for this optimizer since the last update(). ",
                       "Call unscale, if at all, then step and update, once each"});
@@ -172,7 +199,7 @@ class GradScaler {
                     next, evaluation.template wide<double>(targets[0]), evaluation.template wide<Index>(targets[1]),
                     evaluation.template wide<double>(detail::operand_of(overflow))));
     for (const detail::Operand& target : targets) target.storage->count_write();
-    records.clear();
+    unscaled_->finish_round();
   }
 
   /// Waits for the device. It is 1 unless the scaler is enabled.

@@ -75,6 +75,7 @@ TEST_CASE("a state carries a sequence on, with its history or without") {
   check_throws<ValueError>([&] { Variable(sum(std::get<0>(lstm(tail, state)))).backward(); }, {"earlier backward"});
   // The state is not saved, so a captured step may overwrite it before the backward pass.
   const std::tuple carried = detach(state);
+  static_assert(std::same_as<decltype(track(carried)), std::remove_const_t<decltype(state)>>);
   const Variable truncated = std::get<0>(lstm(track(tail), carried));
   std::get<0>(carried).assign(0);
   check_close(truncated, values(whole));
@@ -127,6 +128,15 @@ TEST_CASE("a recurrent layer computes in float, and rounds only its results to 1
   };
   train(wide, 1e-6);
   train(narrow, 0x1p-8);
+}
+
+TEST_CASE("a recurrent layer refuses parameters that were bound to other shapes") {
+  nn::GRU<double, Device> gru(3, 4, device);
+  const Tensor x = zeros<double>({2, 5, 3}, device);
+  gru.weight_hh[0] = zeros<double>({4, 12}, device);
+  check_throws<ShapeError>([&] { gru(x); }, {"weight_hh[0] must be [12, 4], not [4, 12]"});
+  gru.bias_ih.clear();
+  check_throws<ShapeError>([&] { gru(x); }, {"each list of parameters"});
 }
 
 TEST_CASE("recurrent layers refuse wrong sizes and lengths") {
