@@ -1,85 +1,14 @@
 #pragma once
 
-#include "sinter/autograd/pullback.hpp"
 #include "sinter/derivatives/splitting.hpp"
+#include "sinter/derivatives/tangents/tangent_functor.hpp"
 #include "sinter/ops/functions.hpp"
 #include "sinter/ops/random.hpp"
 
-// An elementwise operation multiplies a tangent by the slopes that it multiplies a gradient by, so it needs no rule of
-// its own.
+// One rule serves all elementwise operations.
 
 SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
-
-/// What the slope along operand I reads: a bit for each operand, and the_result.
-template <class Op, int I>
-constexpr unsigned read_by_slope() {
-  if constexpr (requires { Op::reads; }) {
-    return Op::reads[I];
-  } else {
-    return ~the_result;
-  }
-}
-
-/// Holds an operation, and is empty if that is, so that equal nodes have equal bytes. nvcc lays out
-/// [[no_unique_address]] in one way for the host and in another for the GPU.
-template <class Op, bool = std::is_empty_v<Op>>
-struct HeldOperation {
-  explicit HeldOperation(const Op& op) : held(op) {}
-  SINTER_FN const Op& operation() const { return held; }
-  Op held;
-};
-template <class Op>
-struct HeldOperation<Op, true> {
-  HeldOperation() = default;
-  explicit HeldOperation(const Op& /*op*/) {}
-  SINTER_FN static Op operation() { return {}; }
-};
-
-/// What the tangent of operand I adds to that of the result. It takes that tangent, the result and the operands.
-template <class Op, int I>
-struct Tangent : HeldOperation<Op> {
-  using HeldOperation<Op>::HeldOperation;
-  struct Reads {
-    constexpr unsigned operator[](int operand) const {
-      constexpr unsigned read = read_by_slope<Op, I>();
-      return (read << 2U & ~the_result) | ((read & the_result) != 0 ? 0b10 : 0) | (operand == 0 ? 0 : 0b1);
-    }
-  };
-
-  static constexpr const char* name = "tangent";
-  static constexpr bool underflows = requires { requires Op::underflows; };
-  static constexpr Reads reads{};
-
-  template <class T, class... Xs>
-  SINTER_FN T operator()(T tangent, T y, Xs... xs) const {
-    return operand_gradient<I>(this->operation(), tangent, y, xs...);
-  }
-
-  template <int J, class T, class... Xs>
-  SINTER_FN T pullback(T gradient, T /*result*/, [[maybe_unused]] T tangent, Xs... xs) const {
-    if constexpr (J == 0) {
-      return (*this)(gradient, xs...);
-    } else {
-      return gradient * slope_along<J - 1>(CountTo<sizeof...(Xs)>{}, tangent, xs...);
-    }
-  }
-
- private:
-  template <int Moving, int... K, class T, class... Xs>
-  SINTER_FN T slope_along(Ints<K...> /*operands*/, T tangent, Xs... xs) const {
-    return (*this)(as_dual<T>(tangent, 0), as_dual<T>(xs, K == Moving ? 1 : 0)...).tangent;
-  }
-
-  template <class T, class X>
-  SINTER_FN static auto as_dual(X x, [[maybe_unused]] int speed) {
-    if constexpr (std::same_as<X, T>) {
-      return math::Dual<T>(x, static_cast<T>(speed));
-    } else {
-      return x;
-    }
-  }
-};
 
 /// Whether the operation itself, with the tangent in place of operand I, gives that operand's term. A GEMM and the tape
 /// know such operations, where a Tangent would hide them.
@@ -126,7 +55,7 @@ struct ElementwiseTangent {
     const Pack<decltype(shared_if<has_bit<read, I>>(splitter, at<I>(parts).value))...> operands{
         {{shared_if<has_bit<read, I>>(splitter, at<I>(parts).value)}...}};
     const auto y = result < (read & the_result) != 0 > (splitter, with_children(node, at<I>(operands)...));
-    const auto tangent = sum_of_terms(term<I>(splitter, node, at<I>(parts).tangent, y, operands, all)...);
+    const auto tangent = tangent_of(splitter, node, parts, y, operands, all, set_bits<moving>(all));
     constexpr bool has_whole_shape =
         (read & the_result) != 0 || ((has_bit < moving | read, I > || ChildOf<I, N>::rank == 0) && ...);
     if constexpr (has_whole_shape) {
@@ -173,27 +102,50 @@ struct ElementwiseTangent {
     }
   }
 
-  template <int Which, class S, class N, class Moved, class Y, class Values, int... I>
+  template <unsigned Bits, int... Found>
+  static auto set_bits(Ints<> /*rest*/) {
+    return Ints<Found...>{};
+  }
+  template <unsigned Bits, int... Found, int First, int... Rest>
+  static auto set_bits(Ints<First, Rest...> /*rest*/) {
+    if constexpr (has_bit<Bits, First>) {
+      return set_bits<Bits, Found..., First>(Ints<Rest...>{});
+    } else {
+      return set_bits<Bits, Found...>(Ints<Rest...>{});
+    }
+  }
+
+  /// One Tangent takes all the operands that move, so that each value is in the expression once.
+  template <class S, class N, class Parts, class Y, class Values, int... I, int... Moving>
+  static auto tangent_of([[maybe_unused]] const S& splitter, const N& node, const Parts& parts,
+                         [[maybe_unused]] const Y& y, const Values& operands, [[maybe_unused]] Ints<I...> all,
+                         Ints<Moving...> /*moving*/) {
+    if constexpr (IsSum<N> || HasOnlyFirstDerivative<Op> || (is_linear_in<N, Moving> && ...)) {
+      return sum_of_terms(term<Moving>(splitter, node, at<Moving>(parts).tangent, operands, all)...);
+    } else {
+      constexpr unsigned read = (read_by_slope<Op, Moving>() | ...);
+      return map_nodes<ValueOf<N>>(Tangent<Op, Moving...>(node.op), at<Moving>(parts).tangent...,
+                                   if_read < (read & the_result) != 0 > (y),
+                                   if_read<has_bit<read, I>>(at<I>(operands))...);
+    }
+  }
+
+  template <int Which, class S, class N, class Moved, class Values, int... I>
   static auto term([[maybe_unused]] const S& splitter, [[maybe_unused]] const N& node, const Moved& tangent,
-                   [[maybe_unused]] const Y& y, [[maybe_unused]] const Values& operands, Ints<I...> /*operands*/) {
+                   [[maybe_unused]] const Values& operands, Ints<I...> /*operands*/) {
     using T = ValueOf<N>;
-    constexpr unsigned read = read_by_slope<Op, Which>();
-    if constexpr (std::same_as<Moved, NoTangent> || algebra_of<N> == Algebra::sum ||
-                  (algebra_of<N> == Algebra::difference && Which == 0)) {
+    if constexpr (algebra_of<N> == Algebra::sum || (algebra_of<N> == Algebra::difference && Which == 0)) {
       return tangent;
     } else if constexpr (algebra_of<N> == Algebra::difference) {
       return -tangent;
     } else if constexpr (is_linear_in<N, Which>) {
       return map_nodes<T>(node.op, either < I == Which > (tangent, at<I>(operands))...);
-    } else if constexpr (HasOnlyFirstDerivative<Op>) {
+    } else {
       const auto slope = map_nodes<Computed<T>>(Tangent<Op, Which>(node.op), Constant<T>{1}, Constant<T>{},
                                                 untracked(at<I>(operands))...);
       const auto* known = without_derivative(splitter.store, name_of<Op>, splitter.store.component(slope));
       return map_nodes<T>(Multiply{}, map_nodes<T>(Cast<Computed<T>>{}, tangent),
                           known->template leaf<Computed<T>, N::rank>(node.place));
-    } else {
-      return map_nodes<T>(Tangent<Op, Which>(node.op), tangent, if_read < (read & the_result) != 0 > (y),
-                          if_read<has_bit<read, I>>(at<I>(operands))...);
     }
   }
 
