@@ -61,11 +61,38 @@ TrainableRef<T, Device> trainable_of(const Variable<T, Rank, Device>& x, const c
   return TrainableRef<T, Device>(static_cast<Trainable<T, Device>*>(history));
 }
 
+namespace misspelt {
+
+struct WritesToVariable : Operators {
+  template <class X>
+  void assign(const X& /*value*/) const {
+    static_assert(never<X>,
+                  "sinter: a Variable is not written in place; write v = v + x, or write to v.value() unrecorded");
+  }
+  template <class X>
+  void operator+=(const X& x) const {
+    assign(x);
+  }
+  template <class X>
+  void operator-=(const X& x) const {
+    assign(x);
+  }
+  template <class X>
+  void operator*=(const X& x) const {
+    assign(x);
+  }
+  template <class X>
+  void operator/=(const X& x) const {
+    assign(x);
+  }
+};
+
+}  // namespace misspelt
 }  // namespace detail
 
 /// A tensor with a history. Like a tensor it is a shared handle, and `=` rebinds.
 template <class T, int Rank, class Device>
-class Variable : public detail::misspelt::Operators {
+class Variable : public detail::misspelt::WritesToVariable {
  public:
   using value_type = T;
   using device_type = Device;
@@ -135,28 +162,6 @@ class Variable : public detail::misspelt::Operators {
   template <detail::DeviceTag Other>
   Variable<T, Rank, Other> to(Other other) const {
     return detail::Recorder<Device>::move_to(*this, other);
-  }
-
-  template <class X>
-  void assign(const X& /*value*/) const {
-    static_assert(detail::never<X>,
-                  "sinter: a Variable is not written in place; write v = v + x, or write to v.value() unrecorded");
-  }
-  template <class X>
-  void operator+=(const X& x) const {
-    assign(x);
-  }
-  template <class X>
-  void operator-=(const X& x) const {
-    assign(x);
-  }
-  template <class X>
-  void operator*=(const X& x) const {
-    assign(x);
-  }
-  template <class X>
-  void operator/=(const X& x) const {
-    assign(x);
   }
 
   /// For the library.

@@ -67,7 +67,7 @@ struct PlaceFor<true, Device, Nodes...> : Joined<Along<Device>, typename Directi
 
 /// Inside the function of a `jvp` or a `grad`: a Variable with its tangents. Users write `Variable` or `auto` for it.
 template <class T, int Rank, class Device, class... Directions>
-class Variable<T, Rank, detail::Along<Device, Directions...>> : public detail::misspelt::Operators {
+class Variable<T, Rank, detail::Along<Device, Directions...>> : public detail::misspelt::WritesToVariable {
   using Place = detail::Along<Device, Directions...>;
 
  public:
@@ -116,27 +116,6 @@ class Variable<T, Rank, detail::Along<Device, Directions...>> : public detail::m
     static_assert(detail::never<Gradient...>,
                   "sinter: there is no backward() inside the function of a jvp or a grad; call grad there, or call "
                   "backward() on a loss of their results");
-  }
-
-  template <class X>
-  void assign(const X& /*value*/) const {
-    static_assert(detail::never<X>, "sinter: a Variable is not written in place; write v = v + x");
-  }
-  template <class X>
-  void operator+=(const X& x) const {
-    assign(x);
-  }
-  template <class X>
-  void operator-=(const X& x) const {
-    assign(x);
-  }
-  template <class X>
-  void operator*=(const X& x) const {
-    assign(x);
-  }
-  template <class X>
-  void operator/=(const X& x) const {
-    assign(x);
   }
 
   /// For the library.

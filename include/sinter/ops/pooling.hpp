@@ -9,6 +9,7 @@
 // Pooling folds a rectangle of each plane into each result. stages/pooling.hpp has its lowering, and
 // autograd/pooling_rules.hpp its gradients, which are poolings too.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter {
 namespace detail {
 
@@ -252,3 +253,4 @@ auto adaptive_avg_pool2d(X&& x, WindowSize<2> size) {
 }
 
 }  // namespace sinter
+SINTER_STRICT_FLOAT_END

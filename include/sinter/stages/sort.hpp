@@ -9,6 +9,7 @@
 // Both back ends sort unsigned keys, each with the position that it came from, and then fetch the values from those
 // positions. So a value keeps its very bits, and elements of every type share two sorts.
 
+SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail {
 
 /// Positions have 32 bits, with room to spare for the padding of a row.
@@ -125,3 +126,4 @@ struct Sorter {
 };
 
 }  // namespace sinter::detail
+SINTER_STRICT_FLOAT_END
