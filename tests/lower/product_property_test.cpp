@@ -103,7 +103,7 @@ TEST_CASE("maps after a product") {
 
 TEST_CASE("attention") {
   constexpr static Domain small{-8, 17, 0.125};
-  const auto masked = [](Trial& t, bool is_causal, Domain mask) {
+  constexpr static auto masked = [](Trial& t, bool is_causal, Domain mask) {
     const auto [batch, heads, queries, keys, width] = t.sizes<5>();
     const auto tree = [is_causal](auto q, auto k, auto v, auto keep) { return attention(q, k, v, keep, is_causal); };
     t.check(tree, t.drawn_from<float>(small, batch, heads, queries, width),
@@ -111,11 +111,11 @@ TEST_CASE("attention") {
             t.input(t.or_one(batch), heads, keys, 1 + t.below(5)),
             t.drawn_from<bool>(mask, t.or_one(batch), 1, t.or_one(queries), t.or_one(keys)));
   };
-  trials("masked", [&](Trial& t) {
+  trials("masked", [](Trial& t) {
     t.without_specials();  // A NaN that is hidden reaches the result only where its tile is not skipped.
     masked(t, t.one_in(2), {0, 2, 1});
   });
-  trials("with a mask that keeps all, and values that are not finite", [&](Trial& t) { masked(t, false, {1, 1, 1}); });
+  trials("with a mask that keeps all, and values that are not finite", [](Trial& t) { masked(t, false, {1, 1, 1}); });
   trials("of itself in float16, with the heads permuted", [](Trial& t) {
     const auto [batch, heads, length, width] = t.sizes<4>(0.03);
     const auto tree = [](auto x) {

@@ -159,7 +159,7 @@ TEST_CASE("a GradScaler outlives a failed capture, and may be updated between re
     scaler.scale(sum(w)).backward();
     scaler.step(optimizer);
   };
-  check_throws<ValueError>([&] { capture(device, [&] { step(), scaler.get_scale(); }); }, {"capture"});
+  check_throws<ValueError>([&] { return capture(device, [&] { step(), scaler.get_scale(); }); }, {"capture"});
   step(), scaler.update();
   const auto replay = capture(device, step);
   for (int i = 0; i < 2; ++i) replay(), scaler.update();

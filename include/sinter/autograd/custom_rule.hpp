@@ -127,8 +127,8 @@ class CustomEntry final : public History<typename Call::Device> {
         inputs_{inputs[I]...} {
     (this->add_input(inputs[I]), ...);
     call.save_in(*this, all);
-    this->set_rule([this, all](Backward<Computed<typename Call::T>, Device> pass, const Gradient& gradient) {
-      held_->call.pass_back(pass, gradient, inputs_, all);
+    this->set_rule([this, all](Backward<Computed<typename Call::T>, Device> pass, const Gradient& incoming) {
+      held_->call.pass_back(pass, incoming, inputs_, all);
     });
   }
 

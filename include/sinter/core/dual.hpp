@@ -53,12 +53,13 @@ struct Dual {
     const T ratio = a.value / b.value;
     return {ratio, chained(1 / b.value, a.tangent - chained(ratio, b.tangent))};
   }
-  friend SINTER_FN bool operator==(Dual a, Dual b) { return a.value == b.value; }
-  friend SINTER_FN bool operator!=(Dual a, Dual b) { return a.value != b.value; }
-  friend SINTER_FN bool operator<(Dual a, Dual b) { return a.value < b.value; }
-  friend SINTER_FN bool operator<=(Dual a, Dual b) { return a.value <= b.value; }
-  friend SINTER_FN bool operator>(Dual a, Dual b) { return a.value > b.value; }
-  friend SINTER_FN bool operator>=(Dual a, Dual b) { return a.value >= b.value; }
+  // Without the attribute, clang warns of the `&` with which slopes join two comparisons.
+  friend __attribute__((const)) SINTER_FN bool operator==(Dual a, Dual b) { return a.value == b.value; }
+  friend __attribute__((const)) SINTER_FN bool operator!=(Dual a, Dual b) { return a.value != b.value; }
+  friend __attribute__((const)) SINTER_FN bool operator<(Dual a, Dual b) { return a.value < b.value; }
+  friend __attribute__((const)) SINTER_FN bool operator<=(Dual a, Dual b) { return a.value <= b.value; }
+  friend __attribute__((const)) SINTER_FN bool operator>(Dual a, Dual b) { return a.value > b.value; }
+  friend __attribute__((const)) SINTER_FN bool operator>=(Dual a, Dual b) { return a.value >= b.value; }
 
   T value;
   T tangent;

@@ -53,7 +53,7 @@ auto call_custom(Forward& forward, Rule&& rule, const Xs&... xs) {
     const auto returned = forward(at<I>(inputs)...);
     using Y = std::remove_const_t<decltype(returned)>;
     static_assert(TensorLike<Y>, "sinter: the forward of custom_function returns one tensor; join several with concat");
-    const TensorOf<Y> result = returned;
+    TensorOf<Y> result = returned;
     const auto device = common_device("custom_function", result.device(), xs.device()...);
     if constexpr (!(Tracked<Xs> || ...)) {
       return result;
@@ -63,7 +63,7 @@ auto call_custom(Forward& forward, Rule&& rule, const Xs&... xs) {
       using Call = CustomCall<std::decay_t<Rule>, TensorOf<Y>, TensorOf<Xs>...>;
       const Call call{std::forward<Rule>(rule), row_major(result), inputs};
       History<Device>* const histories[] = {component_of<0>(xs).history.get()...};
-      const VariableOf<TensorOf<Y>> value(call.result, CustomEntry<Call>::of(call, histories).get());
+      VariableOf<TensorOf<Y>> value(call.result, CustomEntry<Call>::of(call, histories).get());
       if constexpr ((Perturbed<Xs> || ...)) {
         using Place = typename Joined<Along<Device>, PlaceOf<Xs>...>::type;
         static_assert(is_plain_grad<Place>,

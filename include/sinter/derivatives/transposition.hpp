@@ -43,8 +43,8 @@ class Transposition {
           keeps_histories_(keeps_histories) {
       if (keeps_histories) this->add_input(program_->result().history.get());
       for (const Component<Device>& other : other_seeds_) this->add_input(other.history.get());
-      this->set_rule([this](Backward<C, Device> pass, const Gradient& gradient) {
-        const Component<Device> product = program_->run(elements_of(pass, gradient), other_seeds_, {keeps_histories_});
+      this->set_rule([this](Backward<C, Device> pass, const Gradient& incoming) {
+        const Component<Device> product = program_->run(elements_of(pass, incoming), other_seeds_, {keeps_histories_});
         pass_one_back(product);
       });
     }

@@ -33,6 +33,7 @@ auto read_element(const char* bytes, bool big_endian) {
 
 template <class Whole, class From>
 bool holds_exactly(From value) {
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8_t is a number
   constexpr auto lowest = static_cast<std::int64_t>(std::numeric_limits<Whole>::min());
   constexpr auto highest = static_cast<std::int64_t>(std::numeric_limits<Whole>::max());
   if constexpr (std::is_integral_v<From>) {

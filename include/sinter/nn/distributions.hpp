@@ -101,7 +101,7 @@ class Categorical {
   /// [batch...].
   auto entropy() const {
     // A class that is ruled out would add 0 times infinity. A large finite stand-in could overflow in the gradient.
-    const auto surprise = sinter::where(logits == -detail::math::infinity<float>(), 0, -logits);
+    const auto surprise = sinter::where(logits == detail::math::lowest<float>(), 0, -logits);
     return detail::as_result<T>(sinter::sum<-1>(sinter::exp(logits) * surprise));
   }
 

@@ -56,6 +56,7 @@ Constant<T> constant(const char* operation, N number) {
   static_assert(Real<T> || std::is_integral_v<N>,
                 "sinter: an integer tensor cannot take a fraction; convert the tensor with cast<float>(x)");
   if constexpr (!Real<T> && std::is_integral_v<N> && (!Wraps || std::same_as<T, bool>)) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8_t is a number
     const auto wide = static_cast<std::conditional_t<std::is_signed_v<N>, std::int64_t, std::uint64_t>>(number);
     if (std::cmp_not_equal(static_cast<std::int64_t>(static_cast<T>(number)), wide)) {
       fail<ValueError>({operation, ": ", number, " does not fit ", element_name<T>(), ". Widen the tensor with cast"});

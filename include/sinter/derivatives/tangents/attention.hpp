@@ -125,10 +125,10 @@ struct TangentRule<Attention<Functor>> {
     const auto is_seen =
         and_if_given(map_nodes<bool>(SeesKey{settings.causality != Causality::none}, query, key, keys), mask);
     if constexpr (std::same_as<Functor, NoFunctor>) {
-      return sinter::where(is_seen, biased, -math::infinity<C>());
+      return sinter::where(is_seen, biased, math::lowest<C>());
     } else {
       return sinter::where(is_seen, map_nodes<C>(ScoreThrough<Functor>{node.op.functor}, biased, query, key),
-                           -math::infinity<C>());
+                           math::lowest<C>());
     }
   }
 
@@ -154,7 +154,7 @@ struct TangentRule<Attention<Functor>> {
   template <class S, class N, class Scores>
   static auto weights(const S& splitter, const N& node, const Scores& scores) {
     using C = ValueOf<Scores>;
-    const auto sees_any = splitter.kept(sinter::any<-1>(untracked(scores) != -math::infinity<C>(), keepdims));
+    const auto sees_any = splitter.kept(sinter::any<-1>(untracked(scores) != math::lowest<C>(), keepdims));
     const auto shares = sinter::where(sees_any, sinter::softmax(sinter::where(sees_any, scores, 0)), 0);
     const double p = node.op.settings.dropout;
     const auto words = sinter::slice<-1>(at<Op::random_words>(node.children), 0, scores.extents[-1]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sinter/autograd/pooling_rules.hpp"
+#include "sinter/autograd/reduction_rules.hpp"
 #include "sinter/derivatives/splitting.hpp"
 #include "sinter/ops/scan.hpp"
 #include "sinter/ops/selection.hpp"
