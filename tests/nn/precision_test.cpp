@@ -169,7 +169,8 @@ TEST_CASE("a layer keeps no copy of its weight, and its gradients have the range
   // Where cuBLAS runs the product, the weight and the bias are cast first. Each stage has two lines.
   const char* const side = std::getenv("SINTER_PRODUCTS");  // NOLINT(concurrency-mt-unsafe)
   const bool is_cublas = on_cuda && side != nullptr && std::string(side) == "cublas";
-  CHECK_EQ(std::count(plan.begin(), plan.end(), '\n'), is_cublas ? 6 : 2);
+  const bool adds_bias_after = plan.find("classic cuBLAS") != std::string::npos;
+  CHECK_EQ(std::count(plan.begin(), plan.end(), '\n'), 2 * (1 + (is_cublas ? 2 : 0) + (adds_bias_after ? 1 : 0)));
 
   const std::size_t before = memory_stats(device).in_use;
   const Variable<float16, 2, Device> y = layer(x);
