@@ -1,5 +1,6 @@
 // What the tape keeps, frees and refuses.
 
+#include <functional>
 #include <sstream>
 
 #include "sinter/nn.hpp"
@@ -200,8 +201,6 @@ TEST_CASE("memory stays flat while training") {
   CHECK_EQ(memory_stats(device).peak_in_use, warm.peak_in_use);
 }
 
-#ifdef __CUDACC__
-
 TEST_CASE("a captured step trains as the plain loop does, dropout and statistics included") {
   Values results[2];
   for (const bool is_captured : {false, true}) {
@@ -239,6 +238,8 @@ TEST_CASE("gradients that a graph writes can be cleared outside it") {
   check_equal(w.grad(), {2, 4});
 }
 
+#ifdef __CUDACC__
+
 TEST_CASE("a warm training step" * only_in_child) {
   Training training;
   training.step();
@@ -256,6 +257,32 @@ TEST_CASE("a warm step of the encoder is at most 12 launches, with no wait and n
 }
 
 #endif
+
+TEST_CASE("the gradient of a table holds only the last batch, whatever was done to it between") {
+  const Variable table = parameter(zeros<float>({40, 2}, device));
+  const auto pass = [&](Index row) {
+    Variable(sum(take<0>(table, track(from_vector<Index>({row, -1, row}, {3}, device))))).backward();
+  };
+  const auto check_after = [&](const std::function<void()>& between) {
+    for (const Index row : {3, 5}) detail::trainable_of(table)->clear_gradient(), pass(row);
+    between();
+    detail::trainable_of(table)->clear_gradient();
+    pass(0);
+    Values expected(80);
+    expected[0] = expected[1] = 2;
+    expected[78] = expected[79] = 1;
+    check_equal(table.grad(), expected);
+  };
+  check_after([] {});
+  check_after([&] { pass(9); });
+  check_after([&] { Variable(sum(table)).backward(); });
+  check_after([&] { table.grad().assign(4); });
+#ifndef __CUDACC__
+  check_after([&] { table.grad()(20, 0) = 4; });
+  const Tensor held = table.grad();
+  check_after([&] { held(21, 0) = 4; });
+#endif
+}
 
 }  // namespace
 }  // namespace sinter::test

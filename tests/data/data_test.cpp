@@ -291,6 +291,11 @@ TEST_CASE("balanced weights give each class the same total") {
   check_equal(data::balanced_weights(labels), {0.25, 0.5, 0.25, 0.25, 1, 0.25, 0.5});
 }
 
+TEST_CASE("a captured body cannot take batches") {
+  const auto body = [] { DataLoader(Indices{4}, {.workers = 1}).begin(); };
+  check_throws<ValueError>([&] { static_cast<void>(capture(device, body)); }, {"capture", "DataLoader"});
+}
+
 #ifdef __CUDACC__
 TEST_CASE("workers use the stream of the loop") {
   struct Streams {
@@ -303,8 +308,4 @@ TEST_CASE("workers use the stream of the loop") {
     CHECK(used == static_cast<cudaStream_t>(stream));
 }
 
-TEST_CASE("a captured body cannot take batches") {
-  const auto body = [] { DataLoader(Indices{4}, {.workers = 1}).begin(); };
-  check_throws<ValueError>([&] { static_cast<void>(capture(device, body)); }, {"capture", "DataLoader"});
-}
 #endif

@@ -219,7 +219,6 @@ TEST_CASE("jvp and grad refuse wrong shapes, and take empty tensors") {
   CHECK_EQ(grad([](const auto& p) { return sum(p + p); }, vector_of({})).numel(), 0);
 }
 
-#ifdef __CUDACC__
 TEST_CASE("a captured step trains on derivatives") {
   const Network u;
   const auto step = capture(device, [&] {
@@ -230,6 +229,5 @@ TEST_CASE("a captured step trains on derivatives") {
   step();
   check_close(u.w1.grad(), u.expected("forces.w1"), 1e-12);
 }
-#endif
 
 }  // namespace sinter::test::transforms

@@ -5,12 +5,14 @@
 #include <cstring>
 #include <random>
 
+#include "host/amx_model.hpp"
 #include "support/test.hpp"
 
 namespace sinter::test {
 namespace {
 
 using namespace detail;
+using host::DotIsa;
 using host::Isa;
 
 using Random = std::mt19937_64;
@@ -182,7 +184,12 @@ void check_case(const Case& problem, Gemm<T> gemm = host::gemm<T>) {
   for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
     if (host::force_isa(isa) != isa || (isa != Isa::baseline && !host::has_clones)) continue;
     CAPTURE(static_cast<int>(isa));
-    CHECK_EQ(difference(run<T>(gemm, problem), {rounded.begin(), rounded.end()}, 0), "");
+    for (const DotIsa dots : {DotIsa::none, DotIsa::bf16, DotIsa::amx}) {
+      const bool is_used = dots == DotIsa::none || (std::same_as<T, bfloat16> && isa == Isa::avx512);
+      if (!is_used || (std::same_as<T, bfloat16> && host::force_dot_isa(dots) != dots)) continue;
+      CAPTURE(static_cast<int>(dots));
+      CHECK_EQ(difference(run<T>(gemm, problem), {rounded.begin(), rounded.end()}, 0), "");
+    }
   }
 }
 
@@ -228,6 +235,32 @@ TEST_CASE("the tiles of AVX-512 are right on any CPU") {
   };
   check_random_cases<float>(200, gemm);
   check_large_cases<float>(gemm);
+}
+
+TEST_CASE("the tiles of AMX are right, on a model of its instructions" *
+          doctest::skip(!host::has_clones || host::supported_isa() != Isa::avx512)) {
+  const Gemm<bfloat16> gemm = [](const GemmCall& call, host::BlockHook hook) {
+    static constexpr auto kernels = host::dense::compile_amx_kernels<bfloat16, AmxModel>();
+    host::dense::submit_product(kernels, call, hook);
+  };
+  check_random_cases<bfloat16>(60, gemm);
+  Random random(6);
+  for (int layout = 0; layout < 8; ++layout)
+    check_case<bfloat16>(Case(random, {35, 1090, 50}, layout / 2 % 2 == 1, layout % 2 == 1), gemm);
+}
+
+TEST_CASE_TEMPLATE("small rows and batches of tiny matrices match plain loops", T, float, double) {
+  Random random(7);
+  for (int i = 0; i < 300; ++i) {
+    set_num_threads(1 + i % 2);
+    const auto side = [&] { return between(random, 1, 8); };
+    const Extents size = i % 3 == 0 ? Extents{side(), side(), side(), between(random, 1, 2), between(random, 2, 140)}
+                                    : Extents{between(random, 1, 3), between(random, 1, 70), between(random, 1, 90)};
+    const bool a_transposed = i % 3 == 0 && coin(random);
+    Case problem(random, size, a_transposed, coin(random));
+    problem.b.elements.back() = i % 4 == 0 ? inf : 1;
+    check_case<T>(problem);
+  }
 }
 
 template <class T>

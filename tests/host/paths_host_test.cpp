@@ -181,5 +181,39 @@ TEST_CASE("a row stage does not keep values in a target that it has yet to read"
   check_close(x.assign(softmax(x) + x), twice);
 }
 
+TEST_CASE("a reduction down a few columns takes each row once, on any number of threads") {
+  for (const Index columns : {2, 3, 17, 63}) {
+    for (const Index rows : {260, 1001, 40'000}) {
+      INFO(rows, " x ", columns);
+      const Matrix x = floor(8 * randn<float>({rows, columns}));
+      const Matrix column = floor(2 * randn<float>({rows, 1}));
+      const Vector row = floor(8 * randn<float>({columns}));
+      check_equal(sum<0>(x * column + row), values_of(plain::sum<0>(mirror(x) * mirror(column) + mirror(row))));
+      check_equal(argmax<0>(x), values_of(plain::argmax<0>(mirror(x))));
+      const Tensor batches = reshape(slice<0>(x, 0, rows / 2 * 2), {2, -1, columns});
+      check_equal(sum<1>(batches), values_of(plain::sum<1>(mirror(batches))));
+      set_num_threads(1);
+      const Values alone = values(sum<0>(x * 0.3));
+      set_num_threads(2);
+      check_equal(sum<0>(x * 0.3), alone);
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("elements of any size are transposed and gathered", T, std::uint8_t, bfloat16, float, Index) {
+  for (const Index rows : {2, 15, 16, 300}) {
+    for (const Index columns : {8, 17, 333}) {
+      const Tensor<T, 2> x = cast<T>(randint<Index>(0, 256, {rows, columns}));
+      const Tensor picks = randint<Index>(-columns, columns, {columns + 30});
+      Values turned, picked;
+      for (Index i = 0; i < rows * columns; ++i) turned.push_back(static_cast<double>(x(i % rows, i / rows)));
+      for (Index i = 0; i < rows * picks.numel(); ++i)
+        picked.push_back(static_cast<double>(x(i / picks.numel(), picks(i % picks.numel()))));
+      check_equal(clone(x.t()), turned);
+      check_equal(take<1>(x, picks), picked);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace sinter::test

@@ -302,7 +302,7 @@ TEST_CASE("each instruction set of this CPU can be chosen, and none above") {
     host::best_clone<Scale, float*, float>()(data.data(), 2);
     CHECK_EQ(std::count(data.begin(), data.end(), 6.0f), 64);
   }
-  check_throws<ValueError>([] { host::parse_isa("sse"); }, {"SINTER_ISA", "\"sse\"", "baseline, avx2 or avx512"});
+  check_throws<ValueError>([] { host::parse_isa("sse"); }, {"SINTER_ISA", "\"sse\"", "baseline, avx2, avx512"});
 }
 
 TEST_CASE("threads reserve disjoint counters of one stream") {

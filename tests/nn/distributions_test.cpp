@@ -126,11 +126,7 @@ TEST_CASE("samples have their distribution, follow the seed, and are new at each
     actions.assign(nn::Categorical(broadcast_to(logits, {count, 3})).sample());
     points.assign(nn::Normal(track(centres), full<double>({count, 1}, 0.5, device)).sample());
   };
-#ifdef __CUDACC__
   const auto step = capture(device, body);
-#else
-  const auto step = body;
-#endif
   const auto next = [&] { return step(), std::pair{values(actions), values(points)}; };
   manual_seed(1);
   const auto first = next();

@@ -126,7 +126,6 @@ TEST_CASE("an initialiser leaves an empty weight alone, and refuses bad options 
   check_equal(weight, {1, 1});
 }
 
-#ifdef __CUDACC__
 TEST_CASE("each replay of a captured initialiser draws anew") {
   const Tensor weight = zeros<double>({3, 4}, device);
   const auto replay = capture(device, [&] { nn::init::orthogonal(weight); });
@@ -136,7 +135,6 @@ TEST_CASE("each replay of a captured initialiser draws anew") {
   CHECK(values(weight) != first);
   CHECK(orthogonality_error(values(weight), 4, 1) < 1e-14);
 }
-#endif
 
 }  // namespace
 }  // namespace sinter::test::initialisers

@@ -422,7 +422,6 @@ TEST_CASE("a model and its optimizer load from one folder") {
   CHECK_EQ(optimizer.lr(), 0.25);
 }
 
-#ifdef __CUDACC__
 TEST_CASE("a captured step goes on from a loaded state") {
   const Folder folder;
   const Odd model(1);
@@ -444,7 +443,6 @@ TEST_CASE("a captured step goes on from a loaded state") {
   step();
   CHECK(all_values(model) == expected);
 }
-#endif
 
 TEST_CASE("a Variable is saved as its value") {
   const Folder folder;

@@ -87,11 +87,7 @@ TEST_CASE("index_copy computes a rope into a slice of a cache") {
     index_copy<-2>(keys, position, rope(slice<0>(qkv, 2, 4), position));
     position += 1;
   };
-#ifdef __CUDACC__
   const auto replay = capture(device, step);
-#else
-  const auto replay = step;
-#endif
   for (int i = 0; i < 3; ++i) replay();
   check_close(keys, values(rope(broadcast_to(slice<0>(qkv, 2, 4), {2, 3, 8}), arange<Index>(3, device))), 1e-6);
   check_equal(select<0>(caches, 0), Values(48, 0));

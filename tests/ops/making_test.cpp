@@ -167,7 +167,6 @@ TEST_CASE("randperm gives every order equally often") {
   check_throws<ShapeError>([] { randperm(Index{1} << 40, device); }, {"randperm", "up to"});
 }
 
-#ifdef __CUDACC__
 TEST_CASE("each replay draws afresh, and draws the integers that Host does") {
   const Tensor x = zeros<float16>({50}, device);
   Tensor<Index, 1, Device> picks;
@@ -196,7 +195,6 @@ TEST_CASE("each replay draws afresh, and draws the integers that Host does") {
   }
   check_equal(line, {0, 0.5, 1});
 }
-#endif
 
 }  // namespace
 }  // namespace sinter::test::making

@@ -74,11 +74,7 @@ TEST_CASE("top-k and top-p sampling draws anew at each step, and follows the see
     const Tensor p = softmax(best.values / 2);
     tokens.assign(take_along<-1>(best.indices, unsqueeze<-1>(multinomial(where(cumsum<-1>(p) - p < 0.8, p, 0)))));
   };
-#ifdef __CUDACC__
   const auto step = capture(device, body);
-#else
-  const auto step = body;
-#endif
   const auto next = [&] { return step(), values(tokens); };
   manual_seed(3);
   const Values first = next();

@@ -113,7 +113,6 @@ TEST_CASE("quantize refuses bad groups and weights") {
   check_equal(quantize(slice<0>(w, 0, 2)), Values(16, 1));
 }
 
-#ifdef __CUDACC__
 TEST_CASE("a captured quantize reads the weights at each replay") {
   const Tensor w = ones<float>({1, 2}, device);
   const Tensor y = zeros<float>({1, 2}, device);
@@ -122,7 +121,6 @@ TEST_CASE("a captured quantize reads the weights at each replay") {
   graph();
   check_equal(y, {-254, 4});
 }
-#endif
 
 }  // namespace
 }  // namespace sinter::test::quantizing

@@ -143,11 +143,10 @@ TEST_CASE("a GradScaler that is not enabled changes nothing, and misuse is refus
   check_throws<ValueError>([&] { optim::GradScaler(device, {.growth_interval = 0}); }, {"growth_interval"});
 }
 
-#ifdef __CUDACC__
 TEST_CASE("a captured step scales, skips and counts as a plain one does") {
   const ClippedRun run;
   run.check_follows_pytorch(0, capture(device, [&] { run.step(); }));
-  check_throws<ValueError>([&] { optim::GradScaler<Host>().unscale(run.optimizer); }, {"scaler's device"});
+  if (on_cuda) check_throws<ValueError>([&] { optim::GradScaler<Host>().unscale(run.optimizer); }, {"scaler's device"});
 }
 
 TEST_CASE("a GradScaler outlives a failed capture, and may be updated between replays") {
@@ -169,7 +168,6 @@ TEST_CASE("a GradScaler outlives a failed capture, and may be updated between re
   const auto only_unscales = capture(device, [&] { scaler.unscale(optimizer); });
   check_throws<ValueError>([&] { scaler.step(optimizer); }, {"both or neither"});
 }
-#endif
 
 }  // namespace
 }  // namespace sinter::test::scaling

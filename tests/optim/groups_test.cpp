@@ -215,7 +215,6 @@ TEST_CASE("for_each_parameter gives a tied parameter once, and zero_grad reaches
   check_equal(models[0].b.weight.grad(), {0, 0});
 }
 
-#ifdef __CUDACC__
 TEST_CASE_TEMPLATE("a captured step follows its groups' rates and options, and is counted", Run, SgdRun, AdamRun) {
   const Run plain, replayed;
   const auto take_step = [](const Run& run) { run.model.pass_back(), run.optimizer.step(); };
@@ -235,7 +234,6 @@ TEST_CASE_TEMPLATE("a captured step follows its groups' rates and options, and i
   const Factor third({1});
   check_throws<ValueError>([&] { refused([&] { plain.optimizer.add_group(third); }); }, {"beforehand"});
 }
-#endif
 
 }  // namespace
 }  // namespace sinter::test::groups

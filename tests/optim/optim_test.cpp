@@ -237,7 +237,6 @@ TEST_CASE("clip_grad_norm takes in many tensors and long ones") {
   CHECK(is_close(optim::clip_grad_norm(parameters, inf).item(), 2, 1e-6));
 }
 
-#ifdef __CUDACC__
 TEST_CASE("a captured step counts its steps, and follows set_lr") {
   const Variable w = parameter(tensor_of<float>({1}));
   optim::Adam optimizer({w}, {.lr = 0.1});
@@ -259,4 +258,3 @@ TEST_CASE("a captured step counts its steps, and follows set_lr") {
   check_throws<ValueError>([&] { refused([&] { optimizer.set_lr(1); }); }, {"between replays"});
   check_throws<ValueError>([&] { refused([&] { optim::Adam({w}); }); }, {"beforehand"});
 }
-#endif

@@ -268,7 +268,7 @@ class Trial : public Dice {
     compare(target, values(whole<T>(*target.memory)), expected);
   }
 
-  /// On a GPU, every other trial records the work and replays it.
+  /// Every other trial records the work and replays it.
   template <class Body>
   void run(Body body) {
     run_erased(&body, [](void* erased) { (*static_cast<Body*>(erased))(); });
@@ -276,9 +276,7 @@ class Trial : public Dice {
 
  private:
   void run_erased(void* body, void (*call)(void*)) {
-#ifdef __CUDACC__
     if (one_in(2)) return capture(device, [&] { call(body); })();
-#endif
     call(body);
   }
 

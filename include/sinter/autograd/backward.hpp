@@ -103,7 +103,7 @@ Accumulation Backward<T, Device>::accumulate_in(History<Device>& input) const {
   if (input.has_own_buffer) {
     auto& trainable = static_cast<Trainable<T, Device>&>(input);
     const Tensor<T, 1, Device>& flat = trainable.flat_gradient();
-    const Operand buffer = dense_operand(flat.storage().get(), flat.data(), input.shape, sizeof(T));
+    const Operand buffer = dense_operand(flat.storage().get(), flat.address(), input.shape, sizeof(T));
     const Gradient previous = trainable.has_gradient() ? Gradient{buffer} : uniform(0, input.shape);
     trainable.mark_gradient();
     return {buffer, previous};

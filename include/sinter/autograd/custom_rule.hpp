@@ -16,7 +16,7 @@ namespace sinter::detail {
 template <class T, int Rank, class Device>
 [[gnu::noinline]] Tensor<T, Rank, Device> row_major(const Tensor<T, Rank, Device>& x) {
   if (!is_row_major(x.shape().dims(), x.strides().dims())) return sinter::clone(x);
-  return {x.storage(), x.data(), x.shape(), row_major_strides(x.shape()), x.device()};
+  return {x.storage(), x.address(), x.shape(), row_major_strides(x.shape()), x.device()};
 }
 
 template <class Tuple>

@@ -176,6 +176,34 @@ struct JoinedPart {
   }
 };
 
+/// Gives a large parameter its first gradient since `zero_grad`, from a gather of a small part of it. Where the last
+/// was one too, it clears only what that wrote, so that the work follows the batch and not the table. A GPU would lose
+/// more by the launches than it gains, and a replay cannot know what happened before it.
+template <class T, class Device>
+bool try_clearing_only_picked(Backward<T, Device> pass, History<Device>& source, const GatherLayout& layout,
+                              const Operand& indices, const Operand& values) {
+  constexpr Index least_ratio = 4;
+  if (!source.has_own_buffer || source.viewing.depth > 0 || *current_capture != 0 || values.shape.count() == 0 ||
+      source.shape.count() < least_ratio * values.shape.count()) {
+    return false;
+  }
+  auto& table = static_cast<Trainable<T, Device>&>(source);
+  if (table.has_gradient()) return false;
+  const auto* const last = table.only_picked();
+  Accumulation sum = pass.accumulate_in(source);
+  if (last == nullptr) {
+    pass.move_previous_to_target(sum);
+  } else {
+    const Operand zero = pass.evaluated(pass.uniform(0, single_element));
+    launch_scatter<T, T, false>(pass.evaluation, {pass.evaluation, last->layout, sum.target, last->indices, zero},
+                                sum.target, last->shape.dims());
+  }
+  scatter_add<T, T>(pass.evaluation, layout, sum.target, indices, values, values.shape.dims());
+  table.note_only(
+      {layout, pass.evaluation.compacted(indices, indices.shape, "copy, to clear these places later"), values.shape});
+  return true;
+}
+
 template <class T, class Device>
 [[gnu::noinline]] History<Device>* gather_entry(Recording<Device>& recording, const GatherLayout& layout,
                                                 History<Device>* source, const TrackedOperand<Device>& indices,
@@ -185,6 +213,9 @@ template <class T, class Device>
   entry->set_rule([layout, source, picked = indices.saved_in(*entry, layout.name)](Backward<T, Device> pass,
                                                                                    const Gradient& gradient) {
     const Operand values = pass.in_memory(gradient);
+    if constexpr (Abilities<Device>::has_host_memory) {
+      if (try_clearing_only_picked(pass, *source, layout, picked, values)) return;
+    }
     Accumulation sum = pass.accumulate_in(*source);
     pass.move_previous_to_target(sum);
     scatter_add<T, T>(pass.evaluation, layout, sum.target, picked, values, values.shape.dims());

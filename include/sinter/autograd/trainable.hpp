@@ -82,8 +82,30 @@ class Trainable : public History<Device> {
     return held;
   }
 
+  /// The places that a gather's gradient was added to.
+  struct Picked {
+    GatherLayout layout;
+    Operand indices;
+    FullShape shape;
+  };
+
+  /// Says that the buffer holds zeros but for these places, as it does after the backward pass of an embedding. The
+  /// next one then clears only those. `indices` holds a copy that nothing else writes.
+  void note_only(const Picked& picked) {
+    picked_ = picked;
+    // Writes through a pointer are not counted, so nothing is known while anybody else has a handle.
+    picked_indices_ = StorageRef(buffer_.storage()->is_shared() ? nullptr : picked.indices.storage);
+    writes_when_picked_ = buffer_.storage()->write_count();
+  }
+
+  /// Null unless that still holds.
+  const Picked* only_picked() const {
+    return picked_indices_ && buffer_.storage()->write_count() == writes_when_picked_ ? &picked_ : nullptr;
+  }
+
   /// The buffer, with zeros in it where it holds no gradient.
   const Tensor<T, 1, Device>& gradient_or_zeros() {
+    picked_indices_ = {};
     if (!has_gradient()) zero_buffer();
     return buffer_;
   }
@@ -96,7 +118,7 @@ class Trainable : public History<Device> {
     const bool was_written = self.was_written_since_deposit();
     const Deposit<T> op{self.mark_gradient(), was_written};
     const auto shaped = [&](const auto& flat) {
-      return dense_operand(flat.storage().get(), flat.data(), self.shape, sizeof *flat.data());
+      return dense_operand(flat.storage().get(), flat.address(), self.shape, sizeof *flat.address());
     };
     const Operand sum = shaped(self.sums_);
     const Operand rounded = shaped(self.buffer_);
@@ -142,6 +164,10 @@ class Trainable : public History<Device> {
   std::uint32_t filled_in_capture_ = 0;
   std::uint64_t writes_when_cleared_ = 0;
   std::uint64_t writes_when_deposited_ = 0;
+
+  Picked picked_ = {};
+  StorageRef picked_indices_;
+  std::uint64_t writes_when_picked_ = 0;
 };
 
 /// Equal for two handles on one parameter.

@@ -125,7 +125,7 @@ class Variable : public detail::misspelt::WritesToVariable {
   /// Of a parameter: the sum of its gradients since the last zero_grad, in a buffer that later passes write again.
   Tensor<T, Rank, Device> grad() const {
     const Tensor<T, 1, Device>& flat = detail::trainable_of(*this, "grad")->gradient_or_zeros();
-    return {flat.storage(), flat.data(), shape(), detail::row_major_strides(shape()), device()};
+    return {flat.storage(), flat.address(), shape(), detail::row_major_strides(shape()), device()};
   }
 
   /// Adds the gradient of this one number to every parameter that it was computed from, and frees the history.

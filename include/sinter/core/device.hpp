@@ -50,7 +50,7 @@ enum class Access { read, write };
 struct RandomStream {
   std::uint64_t seed = 0;
   std::uint64_t counter = 0;
-  /// Set under capture: two words on the GPU, which replace `seed` and add to `counter` at each replay.
+  /// Set under capture: two words on the device, which replace `seed` and add to `counter` at each replay.
   StorageRef replay_state;
 };
 

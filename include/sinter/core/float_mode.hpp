@@ -42,12 +42,14 @@ class FloatModeScope {
 /// Subnormal results become zero while it lives. Subnormal operands keep their values.
 class FlushToZero : FloatModeScope {
  public:
-  explicit FlushToZero(bool is_on = true) : FlushToZero(current(), is_on) {}
+  explicit FlushToZero(bool flushes = true) : FlushToZero(current(), flushes) {}
+
+  static bool is_on() { return (current() & flush_bit) != 0; }
 
  private:
   static constexpr unsigned flush_bit = 1U << 15U;
 
-  FlushToZero(unsigned previous, bool is_on) : FloatModeScope(previous, is_on ? previous | flush_bit : previous) {}
+  FlushToZero(unsigned previous, bool flushes) : FloatModeScope(previous, flushes ? previous | flush_bit : previous) {}
 };
 
 /// The same where that is known at compile time, and otherwise no code at all.

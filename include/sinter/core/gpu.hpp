@@ -1,7 +1,7 @@
 #pragma once
 
-// The names that only make sense on a GPU. Each is a template over a class that only nvcc sees specialised, so that in
-// a .cpp file it is a compile error that names the cure.
+// Streams, graphs and the other names of a GPU. Each is a template over a class that only nvcc sees specialised for
+// Cuda, so that in a .cpp file it is a compile error that names the cure.
 
 #include <concepts>
 #include <iosfwd>
@@ -71,10 +71,10 @@ auto current_stream(Device device = {}) {
   return detail::StreamOn<Device>::current(device);
 }
 
-/// Calls `body` once to record its work, and returns a callable that replays that work as one launch.
+/// Calls `body` once to record its work, and returns a callable that replays that work: on a GPU as one launch.
 template <class Device, class Body>
 [[nodiscard]] auto capture(Device device, Body&& body) {
-  static_assert(std::same_as<Device, Cuda>, "sinter: capture records work on a GPU; on Host, call the body itself");
+  static_assert(detail::DeviceTag<Device>, "sinter: capture takes a device and then the body; pass Host{} or Cuda{}");
   return detail::GraphOn<Device>::record(device, body);
 }
 

@@ -18,7 +18,7 @@ namespace sinter::detail {
 
 /// Libraries share state only where this number is equal. Raise it in a release that changes the layout or the meaning
 /// of any shared value, or of anything that one points to.
-inline constexpr std::size_t state_layout = 1;
+inline constexpr std::size_t state_layout = 2;
 
 /// A link in a list of values, which only grows and so needs no lock. All releases walk the same lists, so none may
 /// change this struct.

@@ -22,8 +22,10 @@ class Storage : public Counted {
   /// Whether it is the user's memory, which another storage may cover too.
   bool borrowed = false;
   bool read_only = false;
-  /// The last capture that read this storage without having allocated it, or 0.
+  /// The capture that allocated this storage, and the last others to read and, on Host, to write it. Each may be 0.
+  std::uint32_t allocated_in = 0;
   std::atomic<std::uint32_t> read_by_capture{0};
+  std::atomic<std::uint32_t> written_by_capture{0};
 
  private:
   std::atomic<std::uint64_t> writes_{0};

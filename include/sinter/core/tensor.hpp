@@ -113,8 +113,12 @@ class Tensor : public detail::misspelt::Operators {
   Index numel() const { return detail::element_count(shape_.dims()); }
   Device device() const { return device_; }
   /// The first element, in the device's memory. Writes through it are not counted.
-  T* data() const { return data_; }
+  T* data() const {
+    if (std::same_as<Device, Host> && detail::capture_on(Host{}) != 0) detail::fail_on_captured_elements();
+    return data_;
+  }
   /// For the library.
+  T* address() const { return data_; }
   const detail::StorageRef& storage() const { return storage_; }
 
   /// A view with the last two axes swapped.
@@ -140,7 +144,7 @@ class Tensor : public detail::misspelt::Operators {
     for (int axis = 0; axis < Rank; ++axis) {
       offset += detail::checked_index("x(i, ...)", given[axis], shape_.values[axis]) * strides_.values[axis];
     }
-    return data_[offset];
+    return data()[offset];
   }
 
   /// Writes one element, on either device: `x.set({i, j}, 2)`.
@@ -225,7 +229,7 @@ template <class T, int Rank, class Device>
 /// A row-major tensor with all its elements along one axis, so that work on it is compiled once for all ranks.
 template <class T, int Rank, class Device>
 Tensor<T, 1, Device> flattened(const Tensor<T, Rank, Device>& x) {
-  return {x.storage(), x.data(), {{x.numel()}}, {{1}}, x.device()};
+  return {x.storage(), x.address(), {{x.numel()}}, {{1}}, x.device()};
 }
 
 }  // namespace detail

@@ -62,7 +62,7 @@ template <class Device>
 [[gnu::noinline]] Component<Device> zero_component(Device device, int element_size, const FullShape& shape) {
   const Tensor<float, 1, Device> words = allocate<float>("jvp", Shape<1>{{2}}, device);
   fill(words, 0);
-  const Operand zero = dense_operand(words.storage().get(), words.data(), single_element, element_size);
+  const Operand zero = dense_operand(words.storage().get(), words.address(), single_element, element_size);
   return {repeated_element(zero, element_size, shape), nullptr};
 }
 

@@ -52,7 +52,7 @@ struct Perturbation {
     } else {
       Variable<T, Rank, Device> value = parts[0].template variable<T, Rank>(device);
       if (!is_row_major(value.shape().dims(), value.strides().dims())) value = sinter::clone(value);
-      Tensor<T, Rank, Device> packed(value.tensor().storage(), value.tensor().data(), value.shape(),
+      Tensor<T, Rank, Device> packed(value.tensor().storage(), value.tensor().address(), value.shape(),
                                      row_major_strides(value.shape()), device);
       if constexpr (D::is_tracked) {
         return Variable<T, Rank, Device>(packed, value.history().get());

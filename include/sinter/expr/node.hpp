@@ -96,7 +96,7 @@ struct Leaf : Shaped<T, Rank, Device> {
         storage(its_storage),
         write_count(writes) {}
   Leaf(const Tensor<T, Rank, Device>& x)  // NOLINT(google-explicit-constructor)
-      : Leaf(x.storage().get(), x.data(), x.shape(), x.strides(), x.device(), writes_of(x.storage().get())) {}
+      : Leaf(x.storage().get(), x.address(), x.shape(), x.strides(), x.device(), writes_of(x.storage().get())) {}
 
   Tensor<T, Rank, Device> tensor() const { return {StorageRef(storage), data, this->extents, strides, this->place}; }
 

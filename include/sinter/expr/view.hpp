@@ -112,7 +112,8 @@ template <class T, int From, class Device, int Rank>
                                                  const Shape<Rank>& shape) {
   Shape<Rank> strides;
   const Index offset = remap_strides(map, x.strides().values, Rank, strides.values);
-  return {x.storage(), element_count(shape.dims()) == 0 ? x.data() : x.data() + offset, shape, strides, x.device()};
+  return {x.storage(), element_count(shape.dims()) == 0 ? x.address() : x.address() + offset, shape, strides,
+          x.device()};
 }
 
 /// A tensor under another shape: a view where strides can express that, and otherwise a copy.
@@ -120,9 +121,9 @@ template <class T, int From, class Device, int Rank>
 [[gnu::noinline]] Tensor<T, Rank, Device> reshaped(const Tensor<T, From, Device>& x, const Shape<Rank>& shape) {
   Shape<Rank> strides;
   if (reshape_strides(x.shape().dims(), x.strides().values, shape.dims(), strides.values)) {
-    return {x.storage(), x.data(), shape, strides, x.device()};
+    return {x.storage(), x.address(), shape, strides, x.device()};
   }
-  StorageRef copy = Abilities<Device>::compact_copier()(x.device(), *x.storage(), x.data(), x.shape().dims(),
+  StorageRef copy = Abilities<Device>::compact_copier()(x.device(), *x.storage(), x.address(), x.shape().dims(),
                                                         x.strides().dims(), sizeof(T));
   T* data = static_cast<T*>(copy->data);
   return {std::move(copy), data, shape, row_major_strides(shape), x.device()};

@@ -30,16 +30,27 @@ struct AttentionKernels<Host> {
     host::attending::OwnLoops<R> loops;
     if constexpr (Tree::has_functor) {
       loops.through = host::clones_of<host::attending::ApplyFunctor<R, decltype(Tree::functor), Slope>>.best();
-      loops.functor = &tree.functor;
+      loops.functor = host::kept(&tree.functor, sizeof tree.functor);
     }
     if constexpr (Tree::has_offsets) {
       const auto lanes = host::lanes_of(tree.offsets);
       const host::MapKernel kernel = host::map_kernel<decltype(Tree::offsets), Pack<R>>.on(&lanes);
-      loops.offsets = &kernel;
-      pass(stage, loops);
+      loops.offsets = &host::kept(kernel);
+      submit(stage, pass, loops);
     } else {
-      pass(stage, loops);
+      submit(stage, pass, loops);
     }
+  }
+
+  template <class Pass, class Loops>
+  [[gnu::noinline]] static void submit(const Stage<Host>& bound, Pass pass, const Loops& loops) {
+    if (bound.reporting.say({"on blocks of queries, whose scores stay in cache"})) return;
+    Stage<Host> stage = bound;
+    stage.tree = &host::kept(call_of(bound.tree));
+    const AttentionProblem& problem = call_of(bound.tree).problem;
+    host::expect_scratch(host::attending::enough_backward_tasks * problem.keys * Index{2 * sizeof(double)} *
+                         (problem.width + problem.value_width() + 4 * host::attending::score_lanes));
+    host::submit([&own = host::kept(stage), pass, loops] { pass(own, loops); });
   }
 };
 

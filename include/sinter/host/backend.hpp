@@ -5,6 +5,7 @@
 #include "sinter/host/gemm.hpp"
 #include "sinter/host/gemm/casts.hpp"
 #include "sinter/host/gemm/quantized.hpp"
+#include "sinter/host/integer_product.hpp"
 #include "sinter/host/row.hpp"
 #include "sinter/host/runtime.hpp"
 #include "sinter/host/scatter.hpp"
@@ -66,12 +67,16 @@ void Stages<Host>::reduce(const Stage<Host>& stage) {
   const Tree& tree = *static_cast<const Tree*>(stage.tree);
   const host::FoldKernel& fold =
       host::fold_kernel<typename Head::reducer, typename Head::tree_type, !OverAllAxes, true>;
-  const auto folded = host::lanes_of(node_at<fold_slot<Tree>>(tree).tree);
+  const auto& folded_tree = node_at<fold_slot<Tree>>(tree).tree;
+  const auto folded = host::lanes_of(folded_tree);
+  host::FoldShortcut shortcut = nullptr;
+  if constexpr (requires { requires Head::reducer::multiplies_matrices; })
+    shortcut = &host::try_integer_product<typename Head::reducer::type, typename Head::tree_type>;
   if constexpr (IsStep<Tree> && std::same_as<Outputs, Pack<typename Tree::type>>) {
-    host::run_reduce(stage, fold, &folded);
+    host::run_reduce(stage, fold, &folded, nullptr, nullptr, shortcut, &folded_tree);
   } else {
     const auto after = host::lanes_of(tree);
-    host::run_reduce(stage, fold, &folded, &host::map_kernel<Tree, Outputs>, &after);
+    host::run_reduce(stage, fold, &folded, &host::map_kernel<Tree, Outputs>, &after, shortcut, &folded_tree);
   }
 }
 

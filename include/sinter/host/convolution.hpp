@@ -97,10 +97,7 @@ const char* method_of(const ConvolutionProblem& problem, const Strided<R>& first
 }
 
 template <ConvolutionPart Result, class R>
-[[gnu::noinline]] void convolve(const ConvolutionStage<Host>& stage, const MapKernel& kernel, const MapKernel* widen) {
-  if (stage.reporting.note != nullptr &&
-      stage.reporting.say({method_of<Result>(stage.problem, strided<R>(stage.factor(0)), strided<R>(stage.factor(1)))}))
-    return;
+[[gnu::noinline]] void compute(const ConvolutionStage<Host>& stage, const MapKernel& kernel, const MapKernel* widen) {
   const Factor<R> first(stage.factor(0), widen);
   const Factor<R> second(stage.factor(1), widen);
   const FlushToZero flushing;
@@ -111,6 +108,17 @@ template <ConvolutionPart Result, class R>
   } else {
     compute_weight(stage, first.elements, second.elements, kernel);
   }
+}
+
+template <ConvolutionPart Result, class R>
+[[gnu::noinline]] void convolve(const ConvolutionStage<Host>& stage, const MapKernel& kernel, const MapKernel* widen) {
+  if (stage.reporting.note != nullptr &&
+      stage.reporting.say({method_of<Result>(stage.problem, strided<R>(stage.factor(0)), strided<R>(stage.factor(1)))}))
+    return;
+  expect_scratch_for_copies(stage);
+  submit([&own = kept(stage), &after = kept(kernel), before = widen != nullptr ? &kept(*widen) : nullptr] {
+    compute<Result, R>(own, after, before);
+  });
 }
 
 }  // namespace SINTER_HOST_LOOPS

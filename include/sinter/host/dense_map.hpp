@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "sinter/host/map_kernel.hpp"
+#include "sinter/host/recording.hpp"
 #include "sinter/host/threads.hpp"
 #include "sinter/host/vectors.hpp"
 
@@ -21,6 +22,13 @@ inline bool are_dense_as(const Operand& first, OperandList operands) {
 }
 
 inline constexpr int most_dense_streams = 12;
+/// Beyond this many elements a plan costs nothing beside the work, and may know better.
+inline constexpr Index most_unplanned = Index{1} << 20;
+
+/// Whether work on so many elements gains nothing from a plan. One may share more than `most_unshared` between threads.
+inline bool suits_one_call(Index count, Index most_unshared = 2 * task_elements - 1) {
+  return count <= most_unshared || (count <= most_unplanned && thread_count() == 1);
+}
 
 /// Runs a kernel on fewer than `map_lanes` four-byte elements, through one block for each stream. They are copied in
 /// chunks that are as wide as the kernel's loads where possible, which then need not wait. Spare lanes repeat a chunk.
@@ -51,35 +59,40 @@ struct ShortMap {
   }
 };
 
-/// Runs a kernel on `count` packed elements of its inputs and of the output after them, unless that needs a plan.
-[[gnu::noinline]] inline bool run_dense_map(const MapKernel& kernel, const Stream* streams, Index count) {
-  if (count >= map_lanes) {
-    kernel.run(streams, streams + kernel.input_count, 1, count);
-    return true;
-  }
+/// Whether a kernel can run on `count` packed elements of its inputs and of the output after them, without a plan.
+inline bool suits_dense_map(const MapKernel& kernel, const Stream* streams, Index count) {
+  if (count >= map_lanes) return true;
   bool fits = kernel.input_count < most_dense_streams;
   for (int i = 0; i <= kernel.input_count; ++i) fits &= streams[i].step == 4;
-  if (!fits) return false;
-  const auto wide = best_clone<ShortMap<16>, const MapKernel&, const Stream*, Index>();
-  (count >= 16 ? wide : count >= 4 ? ShortMap<4>::run : ShortMap<1>::run)(kernel, streams, count);
-  return true;
+  return fits;
 }
 
-/// A small map whose operands are all dense needs no planning. False for any other.
+[[gnu::noinline]] inline void run_dense_map(const MapKernel& kernel, const Stream* streams, Index count) {
+  if (count >= map_lanes) return kernel.run(streams, streams + kernel.input_count, 1, count);
+  const auto wide = best_clone<ShortMap<16>, const MapKernel&, const Stream*, Index>();
+  (count >= 16 ? wide : count >= 4 ? ShortMap<4>::run : ShortMap<1>::run)(kernel, streams, count);
+}
+
+/// Submits a small map whose operands are all dense, which needs no planning. False for any other.
 inline bool try_small_dense_map(const MapKernel& kernel, OperandList operands, OperandList targets,
                                 const FullShape& shape) {
   const Operand& target = targets[0];
   const Index count = shape.count();
-  if (count > task_elements || targets.count > 1 || kernel.input_count >= most_dense_streams ||
+  if (!suits_one_call(count) || targets.count > 1 || kernel.input_count >= most_dense_streams ||
       !is_row_major(shape.dims(), target.strides.dims()) || !are_dense_as(target, operands)) {
     return false;
   }
-  Stream streams[most_dense_streams];
+  Stream all[most_dense_streams];
   for (int i = 0; i <= kernel.input_count; ++i) {
     const Operand& operand = i < kernel.input_count ? operands[kernel.inputs[i]] : target;
-    streams[i] = {operand.address(), operand.element_size, 0};
+    all[i] = {operand.address(), operand.element_size, 0};
   }
-  return run_dense_map(kernel, streams, count);
+  if (!suits_dense_map(kernel, all, count)) return false;
+  const auto* streams = static_cast<const Stream*>(kept(all, (kernel.input_count + 1) * Index{sizeof(Stream)}));
+  if (count % map_lanes != 0) return submit([&kernel, streams, count] { run_dense_map(kernel, streams, count); }), true;
+  submit([loop = kernel.loop.best(), tree = kernel.tree, streams, output = streams + kernel.input_count,
+          blocks = count / map_lanes] { loop(tree, streams, output, 1, 0, blocks); });
+  return true;
 }
 
 }  // namespace SINTER_HOST_LOOPS

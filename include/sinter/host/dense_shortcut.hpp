@@ -17,9 +17,6 @@ template <class Op, class T, int OwnRank, class... Children, int Rank>
 inline constexpr bool is_plain<Node<Op, T, OwnRank, Host, Children...>, Rank> =
     kind_of<Op> == Kind::map && (is_plain<Children, Rank> && ...);
 
-/// Beyond this many elements a plan costs nothing beside the work, and may know better.
-inline constexpr Index most_unplanned = Index{1} << 20;
-
 /// Gathers the streams of a tree's leaves, for as long as those suit the shortcut.
 template <int Rank>
 struct DenseBinder {
@@ -28,8 +25,8 @@ struct DenseBinder {
                                 Index most_unshared)
       : shape(leaf_shape), written(target), next(streams) {
     for (int axis = 0; axis < Rank; ++axis) count *= shape.values[axis];
-    suits = written != nullptr && !written->read_only && !is_tracing() && count > 0 &&
-            (count <= most_unshared || (count <= most_unplanned && thread_count() == 1));
+    suits = written != nullptr && !written->read_only && !is_tracing() && !is_recording() && count > 0 &&
+            suits_one_call(count, most_unshared);
   }
 
   template <class T>
@@ -84,8 +81,10 @@ inline namespace SINTER_HOST_LOOPS {
 template <class T, int Rank>
 [[gnu::noinline]] bool finish_dense_map(const DenseBinder<Rank>& binder, const Leaf<T, Rank, Host>& target,
                                         const MapKernel& code, const void* tree) {
-  return binder.suits && binder.is_dense(target) &&
-         run_dense_map(code.on(tree), binder.output - code.input_count, binder.count);
+  const Stream* streams = binder.output - code.input_count;
+  if (!binder.suits || !binder.is_dense(target) || !suits_dense_map(code, streams, binder.count)) return false;
+  run_dense_map(code.on(tree), streams, binder.count);
+  return true;
 }
 
 template <class Target, class N>
@@ -109,15 +108,8 @@ bool try_dense_map(const Target& target, const void* node) {
       !broadcasts_to(result, target_shape) || !is_row_major(target_shape, target_strides)) {
     return false;
   }
-  alignas(cache_line_bytes) char results[fold_lanes * sizeof(double)];
   for (int i = 0; i < kernel.input_count; ++i) streams[i].row_step = columns * streams[i].step;
-  for (Index row = 0; row < rows; row += fold_lanes) {
-    const Index count = smaller(fold_lanes, rows - row);
-    for (int i = 0; row > 0 && i < kernel.input_count; ++i) streams[i].data += fold_lanes * streams[i].row_step;
-    kernel.go_along(streams, count, columns, {states, nullptr});
-    kernel.finish(states, static_cast<int>(count), columns, results);
-    std::memcpy(target + row * kernel.result_size, results, static_cast<std::size_t>(count * kernel.result_size));
-  }
+  fold_rows(kernel, streams, rows, columns, states, target);
   return true;
 }
 

@@ -211,6 +211,18 @@ struct StateLoops {
     }
   }
 
+  /// `from` holds `count` lanes, in strips as FoldDownLoop leaves them. Merges the `last` of those into `width` lanes,
+  /// which they take in turns.
+  [[gnu::noinline]] static void merge_columns(void* into, const void* from, Index count, Index last, Index width) {
+    States& totals = *static_cast<States*>(into);
+    const auto* strips = static_cast<const States*>(from);
+    const Index whole = count / fold_lanes * fold_lanes;
+    for (Index i = count - last, column = 0; i < count; ++i, column = column + 1 == width ? 0 : column + 1) {
+      const Index lane = i < whole ? i % fold_lanes : i - (count - fold_lanes);
+      totals.set(column, Reducer::merge(totals.get(column), strips[i / fold_lanes].get(lane)));
+    }
+  }
+
   [[gnu::noinline]] static void finish(const void* from, int lanes, Index count, void* to) {
     const States& states = *static_cast<const States*>(from);
     auto* results = static_cast<Raw<typename Reducer::type>*>(to);
@@ -247,6 +259,7 @@ struct FoldKernel : Kernel<FoldFunction> {
   int result_size;
   void (*clear)(void* states);
   void (*merge)(void* into, const void* from, int lanes);
+  void (*merge_columns)(void* into, const void* from, Index count, Index last, Index width);
   void (*finish)(const void* states, int lanes, Index count, void* results);
 };
 
@@ -260,13 +273,14 @@ inline constexpr Clones<FoldFunction> down_clones<Reducer, Lanes, true> = clones
 /// The kernel that folds a tree, without the tree's values.
 template <class Reducer, class Tree, bool MayGoDown, bool MayBeLong, Scalars Mask = 0>
 inline constexpr FoldKernel fold_kernel{{clones_of<FoldAlongLoop<FoldsAs<Reducer>, LanesOf<Tree>, Mask, MayBeLong>>,
-                                         inputs_of<Tree>.slots, inputs_of<Tree>.count},
+                                         inputs_of<Tree>.slots, inputs_of<Tree>.count, sizeof(LanesOf<Tree>)},
                                         down_clones<FoldsAs<Reducer>, LanesOf<Tree>, MayGoDown>,
                                         &StateLoops<Reducer>::along,
                                         sizeof(LaneStates<FoldsAs<Reducer>>),
                                         sizeof(typename Reducer::type),
                                         &StateLoops<FoldsAs<Reducer>>::clear,
                                         &StateLoops<FoldsAs<Reducer>>::merge,
+                                        &StateLoops<FoldsAs<Reducer>>::merge_columns,
                                         &StateLoops<Reducer>::finish};
 
 }  // namespace SINTER_HOST_LOOPS

@@ -94,31 +94,55 @@ inline Index run_to_an_end(Index index, Index step, Index length, Index most) {
   }
 }
 
+/// Where each element has an index of its own. Rows that share their indices go together, and share the work on those.
+template <class Word>
+[[gnu::noinline]] void gather_elements(const Operand& source, const Operand& indices, const Tile& tile, char* buffer,
+                                       Index pitch) {
+  using Element __attribute__((may_alias)) = Word;
+  constexpr Index chunk = 256;
+  const Grid from = grid_of(source, tile);
+  const Index first_index = tile.offset(indices);
+  const Index index_stride = tile.columns.stride(indices);
+  const Index together = tile.rows.stride(indices) == 0 ? tile.rows.count : 1;
+  const Index length = source.length;
+  const Index gather_stride = source.gather_stride;
+  Index offsets[chunk];
+  for (Index first_row = 0; first_row < tile.rows.count; first_row += together) {
+    for (Index first = 0; first < tile.columns.count; first += chunk) {
+      const Index count = smaller(chunk, tile.columns.count - first);
+      const Index start = first_index + first_row * tile.rows.stride(indices) + first * index_stride;
+      for (Index i = 0; i < count; ++i) {
+        const Index index = index_at(indices, start + i * index_stride);
+        offsets[i] = (index < 0 ? index + length : index) * gather_stride + (first + i) * from.column_stride;
+      }
+      for (Index row = first_row; row < first_row + together; ++row) {
+        const Element* in = reinterpret_cast<const Element*>(from.data) + row * from.row_stride;
+        Element* out = reinterpret_cast<Element*>(buffer) + row * pitch + first;
+        SINTER_UNROLL(4)
+        for (Index i = 0; i < count; ++i) out[i] = in[offsets[i]];
+      }
+    }
+  }
+}
+
 inline void gather_run(const Operand& source, const Tile& tile, char* to, Index pitch) {
   if (source.shift_count > 0) return gather_shifted(source, tile, to, pitch);
   const Operand& indices = (&source)[-1];
   if (indices.source == Source::positions) return gather_partners(source, indices, tile, to, pitch);
   const Index size = source.element_size;
   const Grid from = grid_of(source, tile);
-  const Index first_index = tile.offset(indices);
-  const Index index_stride = tile.columns.stride(indices);
+  const Grid picks = grid_of(indices, tile);
+  if (picks.column_stride != 0) {
+    const auto gather = size == 4   ? &gather_elements<std::uint32_t>
+                        : size == 8 ? &gather_elements<std::uint64_t>
+                        : size == 2 ? &gather_elements<std::uint16_t>
+                                    : &gather_elements<std::uint8_t>;
+    return gather(source, indices, tile, to, pitch);
+  }
   for (Index row = 0; row < tile.rows.count; ++row, to += pitch * size) {
-    const Index index = first_index + row * tile.rows.stride(indices);
-    char* start = from.data + row * from.row_stride * size;
-    if (index_stride == 0) {
-      const Grid picked{start + gathered_offset(source, index_at(indices, index)) * size, 0, from.column_stride};
-      copy_grid({to, 0, 1}, picked, 1, tile.columns.count, source.element_size);
-      continue;
-    }
-    for (Index column = 0; column < tile.columns.count; ++column) {
-      const Index offset =
-          column * from.column_stride + gathered_offset(source, index_at(indices, index + column * index_stride));
-      if (size == sizeof(float)) {
-        std::memcpy(to + column * size, start + offset * size, sizeof(float));
-      } else {
-        std::memcpy(to + column * size, start + offset * size, static_cast<std::size_t>(size));
-      }
-    }
+    const Index offset = gathered_offset(source, index_at(indices, tile.offset(indices) + row * picks.row_stride));
+    copy_grid({to, 0, 1}, {from.data + (row * from.row_stride + offset) * size, 0, from.column_stride}, 1,
+              tile.columns.count, source.element_size);
   }
 }
 

@@ -1,10 +1,14 @@
 #pragma once
 
 #include "sinter/host/gemm/blocks.hpp"
+#include "sinter/host/gemm/dots.hpp"
 #include "sinter/host/gemm/few_rows.hpp"
 #include "sinter/host/gemm/kernels.hpp"
 #include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/plan.hpp"
+#include "sinter/host/gemm/small_rows.hpp"
+#include "sinter/host/gemm/tiny.hpp"
+#include "sinter/host/recording.hpp"
 
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/gemm_call.hpp"
@@ -13,25 +17,6 @@ SINTER_STRICT_FLOAT_BEGIN
 namespace sinter::detail::host {
 namespace dense {
 inline namespace SINTER_HOST_LOOPS {
-
-/// Where one matrix of a batch begins in each operand, in elements.
-struct BatchOffsets {
-  Index a = 0;
-  Index b = 0;
-  Index c = 0;
-  Index d = 0;
-
-  BatchOffsets(const GemmCall& call, Index matrix) {
-    for (int axis = call.batch_rank - 1; matrix != 0; --axis) {
-      const Index position = axis == 0 ? matrix : matrix % call.batch_shape[axis];
-      matrix = axis == 0 ? 0 : matrix / call.batch_shape[axis];
-      a += position * call.a.batch_strides[axis];
-      b += position * call.b.batch_strides[axis];
-      c += position * call.c.batch_strides[axis];
-      d += position * call.d.batch_strides[axis];
-    }
-  }
-};
 
 /// One call, planned and cut into tasks.
 template <class T, class D>
@@ -46,8 +31,8 @@ class Product {
         matrices_(call.batch_count()),
         a_reader_(kernels.reader_for(call.a_cast)),
         b_reader_(kernels.reader_for(call.b_cast)),
-        plan_(plan_product(kernels.machine, call, layout(call.a, a_reader_), layout(call.b, b_reader_))),
-        split_(split_work(kernels.machine, plan_, matrices_, call.k)),
+        plan_(plan_product(kernels.machine, call, layout(call.a, a_reader_), layout(call.b, b_reader_, true))),
+        split_(split_work(kernels.machine, plan_, matrices_, divide_up(call.k, kernels.machine.word_elements))),
         is_in_place_(!plan_.has_few_rows && !plan_.swapped && !plan_.packs_left && !plan_.packs_right &&
                      plan_.pass_depth == call.k && call.m * call.n <= tuning::group_elements &&
                      (call.n & (kernels.machine.lanes - 1)) == 0) {}
@@ -77,13 +62,15 @@ class Product {
                           Block{0, plan_.rows, 0, plan_.columns}
                               .rows_from(row, split_.rows_per_task)
                               .columns_from(column, split_.columns_per_task),
-                          output(offsets),
+                          output_of<D>(call_, offsets.c, offsets.d),
                           hook_,
                           matrix * call_.m};
     if constexpr (!Half<T>) {
       if (is_in_place_) return multiply_in_place(kernels_, part);
-      if (plan_.has_few_rows && plan_.rows > 1 && part.right.reader->multiply_several_rows != nullptr)
-        return part.right.reader->multiply_several_rows(kernels_, plan_, part);
+    }
+    if constexpr (std::same_as<R, float>) {
+      if (plan_.has_few_rows && plan_.rows > 1 && part.right.reader->takes_several_rows())
+        return multiply_several_rows(kernels_, plan_, part);
     }
     if (plan_.has_few_rows) {
       multiply_few_rows(kernels_, plan_, part);
@@ -92,25 +79,21 @@ class Product {
     }
   }
 
-  SINTER_HOST_FN static Layout layout(const Matrices& matrices, const Reader<R>& reader) {
-    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.multiply_several_rows != nullptr};
+  SINTER_HOST_FN Layout layout(const Matrices& matrices, const Reader<R>& reader, bool is_right = false) const {
+    bool has_words = false;
+    if (kernels_.pairing != nullptr && &reader == &kernels_.reader) {
+      const Index along = is_right ? matrices.row_stride : matrices.column_stride;
+      Index offsets = call_.k | (is_right ? matrices.column_stride : matrices.row_stride);
+      for (const Index stride : matrices.batch_strides) offsets |= stride;
+      has_words = along == 1 && offsets % 2 == 0 && reinterpret_cast<std::uintptr_t>(matrices.data) % sizeof(R) == 0;
+    }
+    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.takes_several_rows(), has_words};
   }
 
   SINTER_HOST_FN static StoredMatrix<R> stored(const Matrices& matrices, Index offset, const Reader<R>& reader,
                                                const GroupScales& scales) {
     return {static_cast<const char*>(matrices.data) + offset * reader.element_bytes, matrices.row_stride,
             matrices.column_stride, &reader, &scales};
-  }
-
-  SINTER_HOST_FN Output<D> output(const BatchOffsets& offsets) const {
-    return {.d = static_cast<D*>(call_.d.data) + offsets.d,
-            .d_stride = call_.d.row_stride,
-            .c = call_.beta != 0 ? static_cast<const D*>(call_.c.data) + offsets.c : nullptr,
-            .c_stride = call_.c.row_stride,
-            .bias = static_cast<const D*>(call_.bias),
-            .alpha = static_cast<R>(call_.alpha),
-            .beta = static_cast<R>(call_.beta),
-            .relu = call_.activation == Activation::relu};
   }
 
   const Kernels<T>& kernels_;
@@ -124,19 +107,43 @@ class Product {
   bool is_in_place_;
 };
 
+/// Submits a call without casts, if it is too small for blocking.
+template <class R>
+bool try_small_product(const GemmCall& call, BlockHook hook) {
+  if (TinyProducts<R>::suits(call)) {
+    Planned<TinyProducts<R>>(best_kernels<R>(), kept(call)).submit();
+  } else if (call.batch_rank > 0 || !try_small_rows<R>(call)) {
+    return false;
+  }
+  if (hook.run == nullptr) return true;
+  submit([hook, m = call.m, n = call.n, matrices = call.batch_count()] {
+    for (Index matrix = 0; matrix < matrices; ++matrix) hook.run(hook.context, matrix * m, m, 0, n);
+  });
+  return true;
+}
+
+template <class T>
+void submit_product(const Kernels<T>& kernels, const GemmCall& call, BlockHook hook) {
+  if (Half<T> && call.has_float_result) return Planned<Product<T, Computed<T>>>(kernels, kept(call), hook).submit();
+  Planned<Product<T, T>>(kernels, kept(call), hook).submit();
+}
+
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace dense
 
 inline namespace SINTER_HOST_LOOPS {
 
-/// Computes all of `call` but a gelu_tanh. With beta 0 it reads neither c nor what d held. Sums of 16-bit elements
+/// Submits all of `call` but a gelu_tanh. With beta 0 it reads neither c nor what d held. Sums of 16-bit elements
 /// are kept in float and rounded once. The result does not depend on the number of threads.
 template <class T>
 void gemm(const GemmCall& call, BlockHook hook = {}) {
   const FlushToZero flushing;
-  if (Half<T> && call.has_float_result)
-    return dense::Product<T, Computed<T>>(dense::best_kernels<T>(), call, hook).run();
-  dense::Product<T, T>(dense::best_kernels<T>(), call, hook).run();
+  if constexpr (std::floating_point<T>) {
+    if (call.a_cast == nullptr && call.b_cast == nullptr && dense::try_small_product<T>(call, hook)) return;
+  } else if constexpr (std::same_as<T, bfloat16>) {
+    if (const auto* kernels = dense::best_kernels_of_words<T>()) return dense::submit_product(*kernels, call, hook);
+  }
+  dense::submit_product(dense::best_kernels<T>(), call, hook);
 }
 
 }  // namespace SINTER_HOST_LOOPS

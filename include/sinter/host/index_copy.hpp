@@ -17,8 +17,8 @@ struct DeviceKernel<IndexCopy<Axis>, Host> {
     Operand picked[] = {indices, target};
     bind_gather(evaluation, layout, target.shape.dims(layout.source_rank).values[Axis], picked);
     if (root.numel() == 0) return;
-    if (indices.shape.count() == 1) {
-      // One index picks a view, into which the values can be computed.
+    if (indices.shape.count() == 1 && !host::is_recording()) {
+      // One index whose value is there picks a view, into which the values can be computed.
       Operand& view = picked[1];
       view.origin += host::gathered_offset(view, host::index_at(indices, 0));
       view.source = Source::memory;

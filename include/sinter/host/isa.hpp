@@ -69,8 +69,9 @@ inline Isa supported_isa() {
 inline Isa parse_isa(std::string_view name) {
   if (name == "baseline") return Isa::baseline;
   if (name == "avx2") return Isa::avx2;
-  if (name == "avx512" || name.empty()) return Isa::avx512;
-  fail<ValueError>({"SINTER_ISA: \"", name, "\" is not an instruction set. Use baseline, avx2 or avx512, or unset it"});
+  if (name == "avx512" || name == "vnni" || name == "bf16" || name == "amx" || name.empty()) return Isa::avx512;
+  fail<ValueError>({"SINTER_ISA: \"", name,
+                    "\" is not an instruction set. Use baseline, avx2, avx512, vnni, bf16 or amx, ", "or unset it"});
 }
 
 /// An Isa, or -1 before the first use.

@@ -3,6 +3,7 @@
 #include "sinter/core/math.hpp"
 #include "sinter/core/small_vector.hpp"
 #include "sinter/host/isa.hpp"
+#include "sinter/host/recording.hpp"
 #include "sinter/host/threads.hpp"
 #include "sinter/lower/list_stage.hpp"
 
@@ -20,6 +21,10 @@ struct ListPiece {
   /// What the work on it gave, where threads share the list.
   double result = 0;
 };
+
+inline List kept_entries(List list) {
+  return {static_cast<const ListEntry*>(kept(list.data(), static_cast<Index>(list.size_bytes()))), list.size()};
+}
 
 /// Calls `work` for each piece and adds up what it returns, in order. Threads share a list that is worth it.
 [[gnu::noinline]] inline double sum_over_pieces(List list, double (*work)(const void* job, ListPiece),
@@ -141,21 +146,25 @@ template <>
 struct ListStages<Host> {
   template <class T, class Rule, class Given>
   static void update(Host /*device*/, List list, const Rule& rule, const Given* given, const double* veto = nullptr) {
-    if (veto != nullptr && math::isnan(*veto)) return;
-    for (const ListEntry& entry : list) {
-      if (entry.steps != nullptr) ++*entry.steps;
-    }
-    const FlushToZero flushing(!needs_subnormals(rule, *given));
-    const host::UpdateJob<Rule, Given> job{rule, *given};
-    host::sum_over_pieces(list, &host::update_piece<T, Rule, Given>, &job);
+    host::submit([entries = host::kept_entries(list), rule, given, veto] {
+      if (veto != nullptr && math::isnan(*veto)) return;
+      for (const ListEntry& entry : entries) {
+        if (entry.steps != nullptr) ++*entry.steps;
+      }
+      const FlushToZero flushing(!needs_subnormals(rule, *given));
+      const host::UpdateJob<Rule, Given> job{rule, *given};
+      host::sum_over_pieces(entries, &host::update_piece<T, Rule, Given>, &job);
+    });
   }
 
   template <class T>
   static void norm(Host /*device*/, List list, ListNorm* result, bool adds, Measure measure = Measure::squares) {
     const FlushToZero flushing;
-    const double sum = host::sum_over_pieces(list, &host::sum_squares_of_piece<T>, &measure);
-    result->sum_of_squares = adds ? result->sum_of_squares + sum : sum;
-    result->norm = math::sqrt(result->sum_of_squares);
+    host::submit([entries = host::kept_entries(list), result, adds, measure] {
+      const double sum = host::sum_over_pieces(entries, &host::sum_squares_of_piece<T>, &measure);
+      result->sum_of_squares = adds ? result->sum_of_squares + sum : sum;
+      result->norm = math::sqrt(result->sum_of_squares);
+    });
   }
 };
 

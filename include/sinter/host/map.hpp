@@ -1,7 +1,9 @@
 #pragma once
 
+#include "sinter/core/float_mode.hpp"
 #include "sinter/host/dense_map.hpp"
 #include "sinter/host/gemm/part.hpp"
+#include "sinter/host/gemm/tuning.hpp"
 #include "sinter/host/memory.hpp"
 #include "sinter/host/staging.hpp"
 #include "sinter/host/streaming.hpp"
@@ -54,6 +56,10 @@ inline namespace SINTER_HOST_LOOPS {
 [[gnu::noinline]] inline void map_tile(const MapKernel& kernel, OperandList operands, OperandList targets,
                                        const Tile& tile, const Operand* streamed_from = nullptr) {
   const Stager stager(tile, map_lanes);
+  if (kernel.is_copy && stager.is_direct(targets[0]) && !stager.is_direct(operands[kernel.inputs[0]])) {
+    const Grid to = grid_of(targets[0], tile);
+    return read_tile(operands[kernel.inputs[0]], tile, to.data, tile.is_packed ? tile.columns.count : to.row_stride);
+  }
   Index bytes = 0;
   for (int i = 0; i < kernel.input_count; ++i) bytes += stager.buffer_bytes(operands[kernel.inputs[i]]);
   for (const Operand& target : targets) bytes += stager.buffer_bytes(target);
@@ -87,7 +93,7 @@ constexpr bool is_short_row(Index columns) { return columns < 2 * map_lanes && c
 
 /// How a map is cut into tiles.
 struct MapPlan {
-  MapPlan(const FullShape& shape, OperandList operands, OperandList targets) : loops(shape, all_axes) {
+  MapPlan(const FullShape& shape, OperandList operands, OperandList targets, bool is_copy) : loops(shape, all_axes) {
     if (loops.count > 1) {
       loops.follow(targets[0]);
       loops.merge(operands, targets);
@@ -102,7 +108,9 @@ struct MapPlan {
     if (is_transposing) {
       rows = shape.count() < large_transpose_elements ? small_transposed_side : large_transposed_side;
     } else {
-      rows = is_direct ? smaller(task_elements / columns, most_direct_rows) : staged_elements / columns;
+      // A copy needs no buffer.
+      const bool is_unbuffered = is_direct || (is_copy && !is_packed && are_packed_along(loops, targets));
+      rows = is_unbuffered ? smaller(task_elements / columns, most_direct_rows) : staged_elements / columns;
     }
   }
 
@@ -158,27 +166,49 @@ struct MapPlan {
   return true;
 }
 
+/// A map in tiles.
+class TiledMap {
+ public:
+  [[gnu::noinline]] TiledMap(const MapKernel& kernel, OperandList operands, OperandList targets, const FullShape& shape)
+      : kernel_(kernel), operands_(operands), targets_(targets), plan_(shape, operands, targets, kernel.is_copy) {
+    if (!is_one_row() && !kernel.is_costly) streamed_from_ = source_to_stream_from(operands, targets);
+  }
+
+  const char* description() const { return plan_.description(); }
+
+  [[gnu::noinline]] void run() const {
+    const Loops& loops = plan_.loops;
+    const Index width = loops.extent(0);
+    if (is_one_row()) return map_tile(kernel_, operands_, targets_, {{&loops, 1, 0, 1}, {&loops, 0, 0, width}});
+    if (plan_.is_packed && try_joining_rows(kernel_, operands_, targets_, loops)) return;
+    const Sides rows(loops, 1, plan_.rows, plan_.is_packed ? plan_.rows : 1);
+    const Index strips = divide_up(width, plan_.columns);
+    // Plain arithmetic needs twice the elements to be worth a thread.
+    const Index cost = rows[0].count * plan_.columns / (plan_.is_direct && !kernel_.is_costly ? 2 : 1);
+    for_each_piece(rows.count() * strips, cost, [&](Index i) {
+      const Index first = i % strips * plan_.columns;
+      map_tile(kernel_, operands_, targets_,
+               {rows[i / strips], {&loops, 0, first, smaller(plan_.columns, width - first)}, plan_.is_packed},
+               streamed_from_);
+    });
+  }
+
+ private:
+  bool is_one_row() const { return plan_.loops.count <= 1 && plan_.loops.extent(0) <= plan_.columns; }
+
+  const MapKernel& kernel_;
+  OperandList operands_;
+  OperandList targets_;
+  MapPlan plan_;
+  const Operand* streamed_from_ = nullptr;
+};
+
+/// The kernel and the operands have been kept.
 [[gnu::noinline]] inline void run_map(const MapKernel& kernel, OperandList operands, OperandList targets,
                                       const FullShape& shape, Reporting reporting) {
   if (reporting.note == nullptr && try_small_dense_map(kernel, operands, targets, shape)) return;
-  const MapPlan plan(shape, operands, targets);
-  if (reporting.note != nullptr && reporting.say({"SIMD, ", plan.description()})) return;
-  const Index width = plan.loops.extent(0);
-  if (plan.loops.count <= 1 && width <= plan.columns) {
-    return map_tile(kernel, operands, targets, {{&plan.loops, 1, 0, 1}, {&plan.loops, 0, 0, width}});
-  }
-  if (plan.is_packed && try_joining_rows(kernel, operands, targets, plan.loops)) return;
-  const Sides rows(plan.loops, 1, plan.rows, plan.is_packed ? plan.rows : 1);
-  const Index strips = divide_up(width, plan.columns);
-  const Operand* streamed_from = kernel.is_costly ? nullptr : source_to_stream_from(operands, targets);
-  // Plain arithmetic needs twice the elements to be worth a thread.
-  const Index cost = rows[0].count * plan.columns / (plan.is_direct && !kernel.is_costly ? 2 : 1);
-  for_each_piece(rows.count() * strips, cost, [&](Index i) {
-    const Index first = i % strips * plan.columns;
-    map_tile(kernel, operands, targets,
-             {rows[i / strips], {&plan.loops, 0, first, smaller(plan.columns, width - first)}, plan.is_packed},
-             streamed_from);
-  });
+  const Planned<TiledMap> map(kernel, operands, targets, shape);
+  if (reporting.note == nullptr || !reporting.say({"SIMD, ", map->description()})) map.submit();
 }
 
 /// Runs a map on rectangles of its last two axes, as a GEMM finishes them.
@@ -210,32 +240,41 @@ struct TiledProduct {
 
 /// Runs a map stage, on the tiles of a product if it names one.
 template <class Device>
-[[gnu::noinline]] void run_map_stage(const Stage<Device>& stage, const MapKernel& code, const void* lanes) {
-  const MapKernel kernel = code.on(lanes);
+[[gnu::noinline]] void run_map_stage(const Stage<Device>& bound, const MapKernel& code, const void* lanes) {
+  const MapKernel on_lanes = code.on(lanes);
+  const MapKernel& kernel = kept(on_lanes);
+  const Stage<Device>& stage = kept(bound);
   if (stage.on_tiles_of == nullptr) return run_map(kernel, stage.operands, stage.targets, stage.shape, stage.reporting);
   const auto& product = *static_cast<const TiledProduct*>(stage.on_tiles_of);
+  // A map of the whole result starts sooner than one of a tile, which counts where either is small.
+  if (stage.shape.count() <= dense::tuning::group_elements || product.call->m * product.call->n <= least_mapped_tile) {
+    const FlushToZero flushing;
+    product.run(*product.call, {});
+    return run_map(kernel, stage.operands, stage.targets, stage.shape, {});
+  }
   const WindowedMap windows(kernel, stage);
-  product.run(*product.call, {&WindowedMap::run, &windows});
+  product.run(*product.call, {&WindowedMap::run, &kept(windows)});
 }
 
 /// Copies one operand to one target, in tiles where one is transposed against the other.
 template <class Device>
-[[gnu::noinline]] void run_copy(const Stage<Device>& stage) {
-  const Operand& from = stage.operands[0];
-  const Operand& to = stage.targets[0];
+[[gnu::noinline]] void run_copy(const Stage<Device>& bound) {
+  const Stage<Device>& stage = kept(bound);
   Loops loops(stage.shape, all_axes);
-  loops.follow(to);
+  loops.follow(stage.targets[0]);
   loops.merge(stage.operands, stage.targets);
   const bool transposes = loops.pair_with_transposed(stage.operands);
   if (stage.reporting.say({transposes ? "in tiles" : "row by row"})) return;
-  const Index width = loops.extent(0);
-  const Index columns = smaller(width, transposes ? small_transposed_side : task_elements);
-  const Sides rows(loops, 1, transposes ? small_transposed_side : task_elements / columns, 1);
-  const Index strips = divide_up(width, columns);
-  for_each_piece(rows.count() * strips, rows[0].count * columns, [&](Index i) {
-    const Index first = i % strips * columns;
-    const Tile tile{rows[i / strips], {&loops, 0, first, smaller(columns, width - first)}};
-    copy_grid(grid_of(to, tile), grid_of(from, tile), tile.rows.count, tile.columns.count, to.element_size);
+  submit([&from = stage.operands[0], &to = stage.targets[0], loops, transposes] {
+    const Index width = loops.extent(0);
+    const Index columns = smaller(width, transposes ? small_transposed_side : task_elements);
+    const Sides rows(loops, 1, transposes ? small_transposed_side : task_elements / columns, 1);
+    const Index strips = divide_up(width, columns);
+    for_each_piece(rows.count() * strips, rows[0].count * columns, [&](Index i) {
+      const Index first = i % strips * columns;
+      const Tile tile{rows[i / strips], {&loops, 0, first, smaller(columns, width - first)}};
+      copy_grid(grid_of(to, tile), grid_of(from, tile), tile.rows.count, tile.columns.count, to.element_size);
+    });
   });
 }
 

@@ -30,6 +30,8 @@ struct MapKernel : Kernel<MapFunction> {
 
   int output_count;
   bool is_costly;
+  /// Its one output is its one input, so that can be put straight into the target.
+  bool is_copy;
 
  private:
   /// A ragged end is one more block that overlaps the last. In place, it is computed first and stored last.
@@ -96,10 +98,11 @@ struct MapLoop<Tree, Pack<Outputs...>, Mask, Ints<I...>> {
 
 /// The kernel of a tree, without the tree's values. A named row operation has one loop, whatever its operand.
 template <class Tree, class Outputs, Scalars Mask = 0>
-inline constexpr MapKernel map_kernel{
-    {clones_of<MapLoop<LanesOf<Tree>, Outputs, Mask>>, inputs_of<Tree>.slots, inputs_of<Tree>.count},
-    Outputs::size,
-    is_costly<LanesOf<Tree>>};
+inline constexpr MapKernel map_kernel{{clones_of<MapLoop<LanesOf<Tree>, Outputs, Mask>>, inputs_of<Tree>.slots,
+                                       inputs_of<Tree>.count, sizeof(LanesOf<Tree>)},
+                                      Outputs::size,
+                                      is_costly<LanesOf<Tree>>,
+                                      Outputs::size == 1 && std::same_as<LanesOf<Tree>, Input<TypeAt<0, Outputs>>>};
 
 }  // namespace SINTER_HOST_LOOPS
 }  // namespace sinter::detail::host

@@ -20,6 +20,9 @@ struct ScratchStack {
   int depth = 0;
   /// The thread is ending, and its blocks are freed.
   bool retired = false;
+  /// What is left of the memory that a replay has lent, which serves where no block does.
+  char* lent = nullptr;
+  std::size_t lent_bytes = 0;
 
   /// Frees the blocks that no Scratch is using.
   void free_unused() noexcept {
@@ -44,7 +47,7 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
     --scratch_stack->depth;
-    if (pool_block_ != nullptr) pool->give_back(pool_block_, pool_bytes_);
+    if (borrowed_ != nullptr) give_back();
   }
 
   void* data() const { return data_; }
@@ -60,13 +63,24 @@ class Scratch {
     }
   };
 
-  [[gnu::cold, gnu::noinline]] void* find_room(std::size_t bytes) {
+  [[gnu::noinline]] void give_back() noexcept {
+    if (borrowed_ != data_) return pool->give_back(borrowed_, borrowed_bytes_);
+    scratch_stack->lent -= borrowed_bytes_;
+    scratch_stack->lent_bytes += borrowed_bytes_;
+  }
+
+  [[gnu::noinline]] void* find_room(std::size_t bytes) {
     ScratchStack& stack = *scratch_stack;
+    if (bytes < stack.lent_bytes) {
+      borrowed_bytes_ = (bytes + alignment - 1) / alignment * alignment;
+      stack.lent_bytes -= borrowed_bytes_;
+      return borrowed_ = std::exchange(stack.lent, stack.lent + borrowed_bytes_);
+    }
     if (stack.depth >= ScratchStack::levels || bytes > ScratchStack::max_kept_bytes || stack.retired ||
         !caches_memory()) {
-      pool_block_ = pool->take(bytes);
-      pool_bytes_ = bytes;
-      return static_cast<char*>(pool_block_) + Pool::header_bytes;
+      borrowed_ = pool->take(bytes);
+      borrowed_bytes_ = bytes;
+      return static_cast<char*>(borrowed_) + Pool::header_bytes;
     }
     thread_local const Retirer retirer;
     const std::size_t capacity = bytes + bytes / 4 + 4096;
@@ -76,9 +90,25 @@ class Scratch {
     return block;
   }
 
-  void* pool_block_ = nullptr;
-  std::size_t pool_bytes_ = 0;
+  /// Lent memory, or a block of the pool, which starts before the data.
+  void* borrowed_ = nullptr;
+  std::size_t borrowed_bytes_ = 0;
   void* data_ = nullptr;
+};
+
+/// Lends aligned memory to this thread's Scratch for the length of a scope, so that it allocates none.
+class LentScratch {
+ public:
+  LentScratch(char* memory, std::size_t bytes) : stack_(*scratch_stack) {
+    stack_.lent = memory;
+    stack_.lent_bytes = bytes / alignment * alignment;
+  }
+  LentScratch(const LentScratch&) = delete;
+  LentScratch& operator=(const LentScratch&) = delete;
+  ~LentScratch() { stack_.lent_bytes = 0; }
+
+ private:
+  ScratchStack& stack_;
 };
 
 }  // namespace sinter::detail::host

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/host/recording.hpp"
 #include "sinter/ops/multinomial.hpp"
 
 namespace sinter::detail {
@@ -8,9 +9,11 @@ template <>
 struct DrawCheck<Host> {
   template <class Draws>
   static void run(const Draws& draws) {
-    for (Index row = 0; row < draws.numel(); ++row) {
-      if (draws.data()[row] < 0) fail_on_weights(draws.data()[row], row);
-    }
+    host::submit([first = draws.address(), rows = draws.numel()] {
+      for (Index row = 0; row < rows; ++row) {
+        if (first[row] < 0) fail_on_weights(first[row], row);
+      }
+    });
   }
 };
 

@@ -154,10 +154,11 @@ template <class Device>
 [[gnu::noinline]] void run_pooling(const Stage<Device>& stage, const MapKernel& before, const PoolKernel& kernel,
                                    const MapKernel& after) {
   if (stage.reporting.note != nullptr && stage.reporting.say({"SIMD across the planes, in bands of rows"})) return;
-  const auto unless_absent = [](const MapKernel& map) { return map.output_count > 0 ? &map : nullptr; };
-  PiecewisePooling<Device>(static_cast<const PoolStage<Device>&>(stage), unless_absent(before), kernel,
-                           unless_absent(after))
-      .run();
+  const auto unless_absent = [](const MapKernel& map) { return map.output_count > 0 ? &kept(map) : nullptr; };
+  expect_scratch_for_copies(stage);
+  Planned<PiecewisePooling<Device>>(kept(static_cast<const PoolStage<Device>&>(stage)), unless_absent(before), kernel,
+                                    unless_absent(after))
+      .submit();
 }
 
 struct PoolLauncher {

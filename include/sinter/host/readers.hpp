@@ -33,6 +33,7 @@ struct Kernel {
   Clones<Function> loop;
   const int* inputs;
   int input_count;
+  int tree_bytes;
   /// What `lanes_of` gave.
   const void* tree = nullptr;
 };

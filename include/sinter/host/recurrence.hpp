@@ -3,6 +3,7 @@
 #include "sinter/host/backend.hpp"
 #include "sinter/host/recurrence/cells.hpp"
 #include "sinter/host/recurrence/weight.hpp"
+#include "sinter/host/runtime.hpp"
 
 // Sequences do not depend on each other. So a task takes some of them through all steps of one direction, and threads
 // meet only at the end. An element is computed alike in any task, so results do not depend on the number of threads.
@@ -102,24 +103,49 @@ struct RecurrenceKernels<Host> {
     using Counts = CellCounts<Cell>;
     for (int i = 0; i < Cell::states; ++i)
       evaluation.copy(recurrence.state[i], initial_state[i], "copy of the initial state");
-    host::recurring::run_forward(
-        recurrence, bias,
-        host::recurring::cell_kernel<typename Cell::Forward, T, Counts::forward_inputs, Counts::forward_results>());
+    const auto kernel =
+        host::recurring::cell_kernel<typename Cell::Forward, T, Counts::forward_inputs, Counts::forward_results>();
+    Operand biases = bias;
+    evaluation.touch({&biases, 1}, Access::read);
+    prepare(evaluation, recurrence, Access::write);
+    host::submit([recurrence, bias, kernel] { host::recurring::run_forward(recurrence, bias, kernel); });
   }
 
   template <class Cell, class T>
-  static void backward(Evaluation<Host>& /*evaluation*/, const Recurrence& recurrence, const TermGradients& gradients) {
+  static void backward(Evaluation<Host>& evaluation, const Recurrence& recurrence, const TermGradients& gradients) {
     using Counts = CellCounts<Cell>;
-    host::recurring::run_backward(
-        recurrence, gradients,
-        host::recurring::cell_kernel<typename Cell::Backward, T, Counts::backward_inputs, Counts::backward_results>());
+    const auto kernel =
+        host::recurring::cell_kernel<typename Cell::Backward, T, Counts::backward_inputs, Counts::backward_results>();
+    CellOperands results;
+    gradients.list_results(results, recurrence);
+    evaluation.touch({results.begin(), results.size()}, Access::write);
+    prepare(evaluation, recurrence, Access::read);
+    host::submit([recurrence, gradients, kernel] { host::recurring::run_backward(recurrence, gradients, kernel); });
   }
 
   template <class Lengths>
   static void check_lengths(const char* module, const Lengths& lengths, Index steps) {
-    for (Index i = 0; i < lengths.numel(); ++i) {
-      if (lengths.data()[i] < 0 || lengths.data()[i] > steps) fail_on_length(module, lengths.data()[i], steps);
-    }
+    if (lengths.numel() > 0) Runtime<Host>::touch({}, *lengths.storage(), Access::read);
+    host::submit([module, steps, first = lengths.address(), count = lengths.numel()] {
+      for (Index i = 0; i < count; ++i) {
+        if (first[i] < 0 || first[i] > steps) fail_on_length(module, first[i], steps);
+      }
+    });
+  }
+
+ private:
+  /// Tells a capture what a pass uses, which has this access to the results of the forward one.
+  [[gnu::noinline]] static void prepare(Evaluation<Host>& evaluation, const Recurrence& recurrence, Access access) {
+    if (!host::is_recording()) return;
+    Operand read[] = {recurrence.weight, recurrence.is_real};
+    CellOperands results;
+    recurrence.list_forward_results(results);
+    evaluation.touch({read, 2}, Access::read);
+    evaluation.touch({results.begin(), results.size()}, access);
+    // The packed weight, and the terms of one step.
+    const Index columns = recurrence.directions() * (recurrence.weight.shape[row_axis] + host::map_lanes);
+    host::expect_scratch(columns * (recurrence.hidden() + host::map_lanes + recurrence.batch()) *
+                         Index{sizeof(double)});
   }
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "sinter/host/fold_kernel.hpp"
+#include "sinter/host/fold_states.hpp"
 #include "sinter/host/map.hpp"
+#include "sinter/host/narrow_reduction.hpp"
 #include "sinter/lower/loop_plans.hpp"
 
 // A reduction is cut into pieces of a size that float sums can bear, whose states are merged pairwise. The pieces
@@ -16,75 +18,25 @@ constexpr Index lanes_across(Index length) {
 
 inline namespace SINTER_HOST_LOOPS {
 
-/// The states of `count` results, in blocks of `fold_lanes`.
-class States {
- public:
-  States(const FoldKernel& kernel, Index count, void* memory)
-      : kernel_(kernel), count_(count), data_(static_cast<char*>(memory)) {}
-
-  static Index bytes(const FoldKernel& kernel, Index count) {
-    return divide_up(count, fold_lanes) * kernel.states_bytes;
+/// Folds packed rows of `fold_lanes` to `piece_columns` elements into packed results, and moves the streams on.
+[[gnu::noinline]] inline void fold_rows(const FoldKernel& kernel, Stream* streams, Index rows, Index columns,
+                                        void* states, char* target) {
+  alignas(cache_line_bytes) char results[std::size_t{fold_lanes} * 2 * sizeof(double)];
+  for (Index row = 0; row < rows; row += fold_lanes) {
+    const Index count = smaller(fold_lanes, rows - row);
+    for (int i = 0; row > 0 && i < kernel.input_count; ++i) streams[i].data += fold_lanes * streams[i].row_step;
+    kernel.go_along(streams, count, columns, {states, nullptr});
+    kernel.finish(states, static_cast<int>(count), columns, results);
+    std::memcpy(target + row * kernel.result_size, results, static_cast<std::size_t>(count * kernel.result_size));
   }
-  void* data() const { return data_; }
-
-  [[gnu::noinline]] void clear() const {
-    for (Index block = 0; block < blocks(); ++block) kernel_.clear(at(block));
-  }
-  [[gnu::noinline]] void merge(const States& other) const {
-    for (Index block = 0; block < blocks(); ++block) kernel_.merge(at(block), other.at(block), lanes());
-  }
-
-  /// `results` has room for whole blocks. `reduced` values went into each.
-  void finish(Index reduced, char* results) const {
-    for (Index block = 0; block < blocks(); ++block) {
-      const Index first = larger(smaller(block * fold_lanes, count_ - fold_lanes), 0);
-      kernel_.finish(at(block), lanes(), reduced, results + first * kernel_.result_size);
-    }
-  }
-
-  /// Sets these to the merged states of pieces `first` to `last`; `fold(piece, states)` adds one to cleared states.
-  template <class Fold>
-  void fold_pairwise(Index first, Index last, const Fold& fold) const {
-    if (last - first <= 1) {
-      clear();
-      if (last > first) fold(first, data_);
-      return;
-    }
-    const Scratch spare(static_cast<std::size_t>(deepest_halving * bytes(kernel_, count_)));
-    halve(first, last, fold, static_cast<char*>(spare.data()));
-  }
-
- private:
-  /// Halving a count of 64 bits ends after this many levels.
-  static constexpr Index deepest_halving = 64;
-
-  Index blocks() const { return divide_up(count_, fold_lanes); }
-  int lanes() const { return static_cast<int>(smaller(count_, fold_lanes)); }
-  char* at(Index block) const { return data_ + block * kernel_.states_bytes; }
-
-  template <class Fold>
-  [[gnu::noinline]] void halve(Index first, Index last, const Fold& fold, char* spare) const {
-    if (last - first == 1) {
-      clear();
-      return fold(first, data_);
-    }
-    const Index middle = first + (last - first) / 2;
-    const States second(kernel_, count_, spare);
-    halve(first, middle, fold, spare);
-    second.halve(middle, last, fold, spare + bytes(kernel_, count_));
-    merge(second);
-  }
-
-  const FoldKernel& kernel_;
-  Index count_;
-  char* data_;
-};
+}
 
 /// Reduces the operands of a fold into `result`, which has the stage's kept axes.
 class Reduction {
  public:
-  [[gnu::noinline]] Reduction(const FoldKernel& kernel, const Stage<Host>& stage, Operand& result)
-      : kernel_(kernel), operands_(stage.folded), result_(result), loops_(stage, stage.folded, {&result, 1}) {
+  [[gnu::noinline]] Reduction(const FoldKernel& kernel, OperandList operands, const Operand& result,
+                              const FoldLoops& loops)
+      : kernel_(kernel), operands_(operands), result_(result), loops_(loops) {
     const bool reduces_nearest =
         magnitude(reduced_.stride(loops_.guide, 0)) == 1 && reduced_.extent(0) >= least_length_along;
     down_ = kernel.can_go_down() && !reduces_nearest && kept_.turns() >= least_results_across;
@@ -95,6 +47,26 @@ class Reduction {
   }
 
   const char* description() const { return down_ ? "SIMD across the results" : "SIMD along the reduced axis"; }
+
+  /// Submits a small fold of packed rows into packed results as one call, which is all that `run` would come to.
+  bool try_dense() const {
+    const Index rows = kept_.turns();
+    const Index columns = reduced_.turns();
+    if (down_ || !is_in_place_ || kept_.count > 1 || reduced_.count != 1 || columns > piece_columns ||
+        (rows > 1 && kept_.stride(result_, 0) != 1) || !suits_one_call(rows * columns, piece_columns)) {
+      return false;
+    }
+    Stream streams[most_in_place] = {};
+    for (int i = 0; i < kernel_.input_count; ++i)
+      streams[i] = stream_in_place(operands_[kernel_.inputs[i]], {{&kept_, 0, 0, rows}, {&reduced_, 0, 0, columns}});
+    const Workspace states(kernel_.states_bytes);
+    submit([&kernel = kernel_, streams, rows, columns, room = states.data(), target = result_.address()] {
+      Stream moving[most_in_place];
+      for (int i = 0; i < kernel.input_count; ++i) moving[i] = streams[i];
+      fold_rows(kernel, moving, rows, columns, room, target);
+    });
+    return true;
+  }
 
   [[gnu::noinline]] void run() const {
     const Index length = smaller(larger(reduced_.turns(), 1), is_direct_ ? piece_columns : staged_elements);
@@ -170,7 +142,7 @@ class Reduction {
 
   const FoldKernel& kernel_;
   OperandList operands_;
-  Operand& result_;
+  const Operand& result_;
   const FoldLoops loops_;
   const Loops& kept_ = loops_.kept;
   const Loops& reduced_ = loops_.folded;
@@ -181,26 +153,39 @@ class Reduction {
   bool is_in_place_;
 };
 
+/// Submits a fold in some quicker way, or returns false. It gets the kept stage, and the tree that is folded.
+using FoldShortcut = bool (*)(const Stage<Host>& stage, const void* tree, const Operand& result);
+
+[[gnu::noinline]] inline void submit_fold(const Stage<Host>& stage, const FoldKernel& fold, Operand& result) {
+  const FoldLoops loops(stage, stage.folded, {&result, 1});
+  const bool is_reporting = stage.reporting.note != nullptr;
+  if (NarrowReduction::suits(fold, loops)) {
+    if (is_reporting && stage.reporting.say({"SIMD across joined rows, pairwise"})) return;
+    return Planned<NarrowReduction>(fold, stage.folded, result, loops).submit();
+  }
+  const Planned<Reduction> reduction(fold, stage.folded, result, loops);
+  if (is_reporting && stage.reporting.say({reduction->description(), ", pairwise"})) return;
+  if (!is_recording() || !reduction->try_dense()) reduction.submit();
+}
+
 /// Without a map after it, the fold writes the target. With one, it writes scratch memory, which that map reads.
 template <class Device>
-[[gnu::noinline]] void run_reduce(const Stage<Device>& stage, const FoldKernel& code, const void* folded_lanes,
-                                  const MapKernel* after = nullptr, const void* lanes = nullptr) {
-  const FoldKernel fold = code.on(folded_lanes);
+[[gnu::noinline]] void run_reduce(const Stage<Device>& bound, const FoldKernel& code, const void* folded_lanes,
+                                  const MapKernel* after, const void* lanes, FoldShortcut shortcut, const void* tree) {
+  const Stage<Device>& stage = kept(bound);
   const FullShape& shape = stage.targets[0].shape;
   const bool needs_room = after != nullptr && !stage.reporting.dry_run;
-  const Scratch scratch(static_cast<std::size_t>(needs_room ? shape.count() * fold.result_size : 0));
-  Operand result =
-      after != nullptr ? dense_operand(nullptr, scratch.data(), shape, fold.result_size) : stage.targets[0];
-  const Reduction reduction(fold, stage, result);
-  if (stage.reporting.note != nullptr && stage.reporting.say({reduction.description(), ", pairwise"})) return;
-  reduction.run();
-  if (after == nullptr) return;
-  const Scratch table(static_cast<std::size_t>(stage.operands.count) * sizeof(Operand));
+  const Workspace room(needs_room ? shape.count() * code.result_size : 0);
+  Operand sums = after != nullptr ? dense_operand(nullptr, room.data(), shape, code.result_size) : stage.targets[0];
+  Operand& result = kept(OperandList{&sums, 1})[0];
+  if (shortcut == nullptr || !shortcut(stage, tree, result)) submit_fold(stage, kept(code.on(folded_lanes)), result);
+  if (!needs_room) return;
+  const Workspace table(stage.operands.count * Index{sizeof(Operand)});
   const OperandList operands{static_cast<Operand*>(table.data()), stage.operands.count};
   for (int slot = 0; slot < operands.count; ++slot) {
     operands[slot] = stage.folded.holds(stage.operands[slot]) ? result : stage.operands[slot];
   }
-  run_map(after->on(lanes), operands, stage.targets, shape, {});
+  run_map(kept(after->on(lanes)), operands, stage.targets, shape, {});
 }
 
 }  // namespace SINTER_HOST_LOOPS

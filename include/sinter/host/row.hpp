@@ -16,10 +16,6 @@ inline namespace SINTER_HOST_LOOPS {
   const Index group_elements = plan.streams    ? streamed_group_elements
                                : plan.is_large ? large_group_elements
                                                : cached_group_elements;
-  const Reporting& reporting = plan.stage.reporting;
-  if (reporting.note != nullptr &&
-      reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"}))
-    return;
   const Index height =
       plan.across ? lanes_across(2 * plan.longest) : smaller(larger(group_elements / plan.longest, 1), fold_lanes);
   const Sides groups(plan.rows, 0, height, plan.across ? fold_lanes : 1);
@@ -40,16 +36,22 @@ inline namespace SINTER_HOST_LOOPS {
 
 /// Runs a row stage from the constant description of its steps, and the lane tree of each.
 template <class Device>
-[[gnu::noinline]] void run_row_stage(const Stage<Device>& stage, const RowStep* code,
+[[gnu::noinline]] void run_row_stage(const Stage<Device>& bound, const RowStep* code,
                                      std::initializer_list<const void*> lanes) {
-  const Scratch memory(lanes.size() * sizeof(RowStep));
-  auto* const first = static_cast<RowStep*>(std::memcpy(memory.data(), code, lanes.size() * sizeof(RowStep)));
+  const std::size_t bytes = lanes.size() * sizeof(RowStep);
+  const Workspace memory(static_cast<Index>(bytes));
+  auto* const first = static_cast<RowStep*>(std::memcpy(memory.data(), code, bytes));
   RowStep* step = first;
   for (const void* tree : lanes) {
-    step->fold.tree = step->map.tree = step->map_along.tree = tree;
+    step->fold.tree = step->map.tree = step->map_along.tree = kept(tree, step->fold.tree_bytes + step->map.tree_bytes);
     ++step;
   }
-  run_rows(RowPlan(stage, first, step - 1));
+  const RowPlan plan(kept(bound), first, step - 1);
+  if (bound.reporting.note != nullptr &&
+      bound.reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"}))
+    return;
+  expect_scratch(2 * (bound.operands.count + bound.targets.count) * plan.longest * Index{sizeof(double)});
+  submit([](const void* erased) { run_rows(*static_cast<const RowPlan*>(erased)); }, &kept(plan));
 }
 
 template <class Node>

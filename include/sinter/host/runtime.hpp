@@ -9,6 +9,7 @@
 #include "sinter/core/device.hpp"
 #include "sinter/core/random_state.hpp"
 #include "sinter/host/memory.hpp"
+#include "sinter/host/recording.hpp"
 
 namespace sinter::detail {
 namespace host {
@@ -42,7 +43,9 @@ class PooledStorage final : public Storage {
 
 template <>
 struct Runtime<Host> {
-  static StorageRef allocate(Host /*device*/, std::size_t bytes) { return host::PooledStorage::create(bytes); }
+  [[gnu::noinline]] static StorageRef allocate(Host /*device*/, std::size_t bytes) {
+    return host::is_recording() ? host::recording().allocate(bytes) : host::PooledStorage::create(bytes);
+  }
 
   static StorageRef adopt(Host /*device*/, void* data, std::size_t bytes, StorageRef owner) {
     StorageRef storage(new OwnerStorage<StorageRef>(std::move(owner)));
@@ -52,22 +55,39 @@ struct Runtime<Host> {
     return storage;
   }
 
-  static void touch(Host /*device*/, Storage& /*storage*/, Access /*access*/) {}
-
-  static void upload(Host /*device*/, Storage& /*target*/, void* to, Storage* /*source*/, const void* from,
-                     std::size_t bytes) {
-    copy(to, from, bytes);
-  }
-  static void download(Host /*device*/, Storage& /*source*/, const void* from, void* to, std::size_t bytes) {
-    copy(to, from, bytes);
-  }
-  static void transfer(Host /*to_device*/, Storage& /*target*/, void* to, Host /*from_device*/, Storage& /*source*/,
-                       const void* from, std::size_t bytes) {
-    copy(to, from, bytes);
+  static void touch(Host /*device*/, Storage& storage, Access access) {
+    if (host::is_recording()) host::recording().touch(storage, access);
   }
 
-  static RandomStream reserve_random(Host /*device*/, std::uint64_t counters) { return reserve_counters(counters); }
-  static void synchronize(Host /*device*/) {}
+  /// Bytes that belong to no storage are frozen by a capture.
+  [[gnu::noinline]] static void upload(Host device, Storage& target, void* to, Storage* source, const void* from,
+                                       std::size_t bytes) {
+    touch(device, target, Access::write);
+    if (source != nullptr) touch(device, *source, Access::read);
+    if (source == nullptr) from = host::kept(from, static_cast<Index>(bytes));
+    host::submit([=] { copy(to, from, bytes); });
+  }
+
+  static void download(Host device, Storage& /*source*/, const void* from, void* to, std::size_t bytes) {
+    synchronize(device);
+    copy(to, from, bytes);
+  }
+
+  static void transfer(Host device, Storage& target, void* to, Host /*from_device*/, Storage& source, const void* from,
+                       std::size_t bytes) {
+    upload(device, target, to, &source, from, bytes);
+  }
+
+  static RandomStream reserve_random(Host /*device*/, std::uint64_t counters) {
+    return host::is_recording() ? host::recording().reserve_random(counters) : reserve_counters(counters);
+  }
+
+  static void synchronize(Host /*device*/) {
+    if (!host::is_recording()) return;
+    fail<ValueError>({"capture: the body waits for a value (item, to_vector, <<, synchronize), but nothing runs ",
+                      "until a replay. Read the tensor after the replay"});
+  }
+
   static MemoryStats memory_stats(Host /*device*/) { return host::pool->stats(); }
 
   static void empty_cache(Host /*device*/) {

@@ -137,9 +137,8 @@ class PiecewiseScan {
 template <class Device>
 [[gnu::noinline]] void run_scan(const Stage<Device>& stage, const MapKernel& before, const ScanKernel& kernel,
                                 const MapKernel& after) {
-  const PiecewiseScan<Device> scan(stage, before, kernel, after);
-  if (stage.reporting.note != nullptr && stage.reporting.say({scan.description(), ", in pieces"})) return;
-  scan.run();
+  const Planned<PiecewiseScan<Device>> scan(kept(stage), kept(before), kernel, kept(after));
+  if (stage.reporting.note == nullptr || !stage.reporting.say({scan->description(), ", in pieces"})) scan.submit();
 }
 
 struct ScanLauncher {

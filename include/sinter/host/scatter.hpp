@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/host/recording.hpp"
 #include "sinter/host/staging.hpp"
 #include "sinter/ops/arithmetic.hpp"
 
@@ -12,16 +13,18 @@ namespace sinter::detail::host {
   for (int axis = 0; axis < max_rank; ++axis)
     shape[axis] = indices.strides[axis] == 0 ? smaller(shape[axis], 1) : shape[axis];
   if (shape.count() == 0) return;
-  const Index lowest = source.counts_from_end ? -source.length : 0;
   Loops loops(shape, all_axes);
   loops.merge({&indices, 1}, {});
-  for (Index row = 0; row < loops.turns(1); ++row) {
-    const Index first = loops.offset(indices, row, 1);
-    for (Index i = 0; i < loops.extent(0); ++i) {
-      const Index index = index_at(indices, first + i * loops.stride(indices, 0));
-      if (index < lowest || index >= source.length) fail_on_index(operation, index, source.length);
+  if (is_recording() && indices.storage != nullptr) recording().touch(*indices.storage, Access::read);
+  submit([=, lowest = source.counts_from_end ? -source.length : 0, length = source.length] {
+    for (Index row = 0; row < loops.turns(1); ++row) {
+      const Index first = loops.offset(indices, row, 1);
+      for (Index i = 0; i < loops.extent(0); ++i) {
+        const Index index = index_at(indices, first + i * loops.stride(indices, 0));
+        if (index < lowest || index >= length) fail_on_index(operation, index, length);
+      }
     }
-  }
+  });
 }
 
 inline namespace SINTER_HOST_LOOPS {
@@ -47,21 +50,24 @@ struct ScatterRowLoop {
 
 /// On one thread and in row-major order, so that sums repeat.
 template <class From, class To, bool Adds>
-void run_scatter(const Stage<Host>& stage) {
+void scatter_in_order(const Stage<Host>& stage, const Loops& loops) {
   using Loop = ScatterRowLoop<From, To, Adds>;
-  if (stage.reporting.say({"in order"})) return;
   const Operand& values = stage.operands[0];
   const Operand& indices = stage.operands[1];
   const Operand& target = stage.operands[2];
-  Loops loops(stage.shape, all_axes);
-  loops.merge(stage.operands, {});
-  const bool whole_rows = loops.stride(indices, 0) == 0 && loops.stride(values, 0) == 1 && loops.stride(target, 0) == 1;
+  const bool is_row = loops.stride(indices, 0) == 0 && loops.stride(target, 0) == 1;
   const auto write_row = best_clone<Loop, To*, const From*, Index>();
   for (Index row = 0; row < loops.turns(1); ++row) {
     const From* from = reinterpret_cast<const From*>(values.address()) + loops.offset(values, row, 1);
     To* to = reinterpret_cast<To*>(target.address()) + loops.offset(target, row, 1);
     const Index first_index = loops.offset(indices, row, 1);
-    if (whole_rows) {
+    if (!Adds && is_row && loops.stride(values, 0) == 0 && values.gather_stride == 0) {
+      auto value = static_cast<To>(*from);
+      copy_grid({reinterpret_cast<char*>(to + gathered_offset(target, index_at(indices, first_index))), 0, 1},
+                {reinterpret_cast<char*>(&value), 0, 0}, 1, loops.extent(0), sizeof(To));
+      continue;
+    }
+    if (is_row && loops.stride(values, 0) == 1) {
       const Index index = index_at(indices, first_index);
       write_row(to + gathered_offset(target, index), from + gathered_offset(values, index), loops.extent(0));
       continue;
@@ -72,6 +78,14 @@ void run_scatter(const Stage<Host>& stage) {
                   from[i * loops.stride(values, 0) + gathered_offset(values, index)]);
     }
   }
+}
+
+template <class From, class To, bool Adds>
+void run_scatter(const Stage<Host>& stage) {
+  if (stage.reporting.say({"in order"})) return;
+  Loops loops(stage.shape, all_axes);
+  loops.merge(stage.operands, {});
+  submit([&own = kept(stage), loops] { scatter_in_order<From, To, Adds>(own, loops); });
 }
 
 }  // namespace SINTER_HOST_LOOPS

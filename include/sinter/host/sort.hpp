@@ -83,8 +83,9 @@ class RowSorter {
     filters_ = length_ / parts_ >= larger(least_filtering_ratio * problem.kept, candidate_room());
   }
 
-  [[gnu::noinline]] void run(Reporting reporting) const {
-    if (reporting.note != nullptr && reporting.say({filters_ ? "filtered for candidates" : "whole rows"})) return;
+  const char* description() const { return filters_ ? "filtered for candidates" : "whole rows"; }
+
+  [[gnu::noinline]] void run() const {
     if (parts_ > 1) return sort_rows(0, rows_.turns());
     for_runs_of_pieces(rows_.turns(), length_ + sorting_cost * (filters_ ? candidate_room() : length_),
                        [this](Index first, Index last) { sort_rows(first, last); });
@@ -216,8 +217,11 @@ class RowSorter {
 /// The stage's `tree` is the SortProblem.
 template <class T>
 void run_sort(const Stage<Host>& stage) {
-  RowSorter<SortKey<T>>(*static_cast<const SortProblem*>(stage.tree), clones_of<KeyLoop<T>>.best())
-      .run(stage.reporting);
+  SortProblem problem = *static_cast<const SortProblem*>(stage.tree);
+  problem.results = kept(problem.results);
+  expect_scratch(2 * problem.length() * Index{sizeof(SortEntry<SortKey<T>>)});
+  const Planned<RowSorter<SortKey<T>>> sorter(kept(problem), clones_of<KeyLoop<T>>.best());
+  if (!stage.reporting.say({sorter->description()})) sorter.submit();
 }
 
 }  // namespace SINTER_HOST_LOOPS

@@ -6,6 +6,7 @@
 #include "sinter/core/philox.hpp"
 #include "sinter/host/gathers.hpp"
 #include "sinter/host/readers.hpp"
+#include "sinter/host/recording.hpp"
 #include "sinter/host/strided_copy.hpp"
 #include "sinter/host/tile.hpp"
 
@@ -64,12 +65,15 @@ inline void generate_row(const Operand& operand, Index position, Index stride, I
     return;
   }
   auto* words = reinterpret_cast<std::uint32_t*>(to);
+  const auto* replayed = reinterpret_cast<const ReplayedRandom*>(operand.base);
+  const std::uint64_t seed = replayed != nullptr ? replayed->seed : operand.seed;
+  const std::uint64_t counter = operand.counter + (replayed != nullptr ? replayed->counter : 0);
   if (stride == 1 && count >= 8) {
-    return narrow_clone<RandomLoop, std::uint32_t*, std::uint64_t, std::uint64_t, Index, Index>()(
-        words, operand.seed, operand.counter, position, count);
+    return narrow_clone<RandomLoop, std::uint32_t*, std::uint64_t, std::uint64_t, Index, Index>()(words, seed, counter,
+                                                                                                  position, count);
   }
   for (Index i = 0; i < count; ++i, position += stride) {
-    words[i] = philox(operand.seed, operand.counter + static_cast<std::uint64_t>(position / 4)).word[position % 4];
+    words[i] = philox(seed, counter + static_cast<std::uint64_t>(position / 4)).word[position % 4];
   }
 }
 

@@ -19,7 +19,7 @@ struct Grid {
 inline namespace SINTER_HOST_LOOPS {
 
 /// Copies matrices of elements as wide as Word, whatever their type. Transposes go in squares of up to Side.
-template <class Word, int Side = 1>
+template <class Word, int Side = 16 / sizeof(Word)>
 struct CopyLoop {
   using Element __attribute__((may_alias)) = Word;
 
@@ -30,7 +30,7 @@ struct CopyLoop {
     const Index in_row = from->row_stride;
     const Index out_column = to->column_stride;
     const Index in_column = from->column_stride;
-    const bool is_packed = Side > 1 && out_row == columns;
+    const bool is_packed = out_row == columns;
     if (out_column == 1 && in_column == 0) {
       Index row = 0;
       // Short rows take a whole vector each, whose excess the next rows overwrite.
@@ -39,11 +39,11 @@ struct CopyLoop {
       for (; row < rows; ++row) fill(out + row * out_row, in[row * in_row], columns);
     } else if (out_column == 1 && in_column == 1 && columns >= block) {
       for (Index row = 0; row < rows; ++row) copy(out + row * out_row, in + row * in_row, columns);
-    } else if (Side > 1 && out_column == 1 && in_row == 1 && rows >= 4 && columns >= 4) {
-      if constexpr (Side > 4) {
+    } else if (out_column == 1 && in_row == 1 && rows >= least_side && columns >= least_side) {
+      if constexpr (Side > least_side) {
         if (rows >= Side && columns >= Side) return transpose<Side>(out, out_row, in, in_column, rows, columns);
       }
-      if constexpr (Side > 1) transpose<4>(out, out_row, in, in_column, rows, columns);
+      transpose<least_side>(out, out_row, in, in_column, rows, columns);
     } else {
       for (Index row = 0; row < rows; ++row, out += out_row, in += in_row) {
         for (Index column = 0; column < columns; ++column) out[column * out_column] = in[column * in_column];
@@ -53,6 +53,7 @@ struct CopyLoop {
 
  private:
   static constexpr int block = 32 / sizeof(Word);
+  static constexpr int least_side = 16 / sizeof(Word);
 
   SINTER_HOST_FN static void fill(Element* out, Word value, Index count) {
     if (count < block) {
@@ -88,11 +89,11 @@ struct CopyLoop {
         const Index row = smaller(next_row, rows - Lanes);
         typename Lane::Vector square[Lanes];
         const Element* from = in + column * in_column + row;
-        SINTER_UNROLL(8)
+        SINTER_UNROLL(16)
         for (int i = 0; i < Lanes; ++i, from += in_column) Lane::template load<Word>(square[i], from);
         Square<Word, Lanes>::transpose(square);
         Element* to = out + row * out_row + column;
-        SINTER_UNROLL(8)
+        SINTER_UNROLL(16)
         for (int i = 0; i < Lanes; ++i, to += out_row) Lane::template store<Word>(to, square[i]);
       }
     }
@@ -106,6 +107,14 @@ inline void repeat(char* out, const char* in, Index length, Index total) {
     std::memcpy(out + done, in, static_cast<std::size_t>(length));
     done += length;
   }
+}
+
+template <class Word>
+SINTER_HOST_FN void copy_words(const Grid& to, const Grid& from, Index rows, Index columns) {
+  if constexpr (has_clones) {
+    if (isa() != Isa::baseline) return run_avx2<CopyLoop<Word, 32 / sizeof(Word)>>(&to, &from, rows, columns);
+  }
+  CopyLoop<Word>::run(&to, &from, rows, columns);
 }
 
 /// The two do not overlap.
@@ -126,12 +135,8 @@ inline void repeat(char* out, const char* in, Index length, Index total) {
     return repeat(to.data, from.data, columns * element_size, rows * columns * element_size);
   }
   switch (element_size) {
-    case 4:
-      if constexpr (has_clones) {
-        if (isa() != Isa::baseline) return run_avx2<CopyLoop<std::uint32_t, 8>>(&to, &from, rows, columns);
-      }
-      return CopyLoop<std::uint32_t, 4>::run(&to, &from, rows, columns);
-    case 8: return CopyLoop<std::uint64_t>::run(&to, &from, rows, columns);
+    case 4: return copy_words<std::uint32_t>(to, from, rows, columns);
+    case 8: return copy_words<std::uint64_t>(to, from, rows, columns);
     case 2: return CopyLoop<std::uint16_t>::run(&to, &from, rows, columns);
     default: return CopyLoop<std::uint8_t>::run(&to, &from, rows, columns);
   }

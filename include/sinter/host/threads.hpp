@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <exception>
 
 #ifdef _OPENMP
@@ -93,8 +94,27 @@ inline constinit ProcessWide<std::atomic<int>> requested_threads{"requested thre
 /// On a rank's thread: how many ranks of this process share the cores.
 inline constinit thread_local PerThread<int> sharing_ranks{"sharing ranks", 1};
 
+/// Keeps this thread's work on this thread for the length of a scope, without a call into OpenMP.
+class OneThread {
+ public:
+  /// So many ranks that each has one thread, however many there are.
+  static constexpr int ranks = INT32_MAX;
+
+  explicit OneThread(bool is_on) : sharing_(*sharing_ranks), previous_(sharing_) {
+    if (is_on) sharing_ = ranks;
+  }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+  ~OneThread() { sharing_ = previous_; }
+
+ private:
+  int& sharing_;
+  int previous_;
+};
+
 /// The threads that a parallel_for would use here: 1 without OpenMP, inside a parallel region, and after a fork.
 inline int thread_count() {
+  if (*sharing_ranks == OneThread::ranks) return 1;
   const Team* team = registered_team->load(std::memory_order_acquire);
   const int all = team != nullptr ? team->size(requested_threads->load(std::memory_order_relaxed)) : 1;
   return all > *sharing_ranks ? all / *sharing_ranks : 1;

@@ -40,6 +40,8 @@ inline constexpr Index most_direct_rows = 64;
 inline constexpr Index small_transposed_side = 64;
 inline constexpr Index large_transposed_side = 256;
 inline constexpr Index large_transpose_elements = Index{1} << 19;
+/// A map runs on the tiles of a product only where its matrices have more elements than this.
+inline constexpr Index least_mapped_tile = 256;
 /// Short rows are joined into lines of at least this many blocks, where there are enough lines to repay the staging.
 inline constexpr Index least_joined_blocks = 16;
 inline constexpr Index least_joined_lines = 4;
@@ -64,6 +66,10 @@ inline constexpr Index piece_columns = short_sum * short_sum * fold_lanes;
 /// worth of those.
 inline constexpr Index least_length_along = fold_lanes * 3 / 4;
 inline constexpr Index least_results_across = 8;
+/// Narrow rows are joined into lines where there are at least this many of those.
+inline constexpr Index least_narrow_lines = 4;
+/// A product of integers with fewer rows than this is left to the reduction, which copies no factor.
+inline constexpr Index least_integer_rows = 2;
 /// The states of this many results stay in the first cache while a kernel goes down their columns.
 inline constexpr Index most_results_across = 2048;
 /// With fewer groups of results than this, each group's pieces are shared between threads, in up to as many parts.

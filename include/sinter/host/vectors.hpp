@@ -146,6 +146,20 @@ struct Simd {
   }
 };
 
+/// Picks lanes by their numbers, which count on from x into y.
+template <class R, int... Sources, class Vector>
+SINTER_HOST_FN void shuffle(Vector& picked, const Vector& x, const Vector& y) {
+#ifdef __clang__
+  picked = __builtin_shufflevector(x, y, Sources...);
+#else
+  using Small = std::conditional_t<sizeof(R) == 1, std::int8_t, std::int16_t>;
+  using Large = std::conditional_t<sizeof(R) == 4, std::int32_t, std::int64_t>;
+  const typename VectorOf<std::conditional_t<(sizeof(R) < 4), Small, Large>, sizeof...(Sources)>::Type sources = {
+      Sources...};
+  picked = __builtin_shuffle(x, y, sources);
+#endif
+}
+
 /// Transposes a square of vectors of 16 or 32 bytes, with the shuffles that cost one instruction each.
 template <class R, int Side>
 struct Square {
@@ -155,8 +169,8 @@ struct Square {
 
   SINTER_HOST_FN static void transpose(Vector (&rows)[Side]) {
     if constexpr (Side > group) exchange<Side, group>(rows);
-    exchange<group, 1>(rows);
-    if constexpr (group == 4) exchange<group, 1>(rows);
+    SINTER_UNROLL(4)
+    for (int span = 1; span < group; span *= 2) exchange<group, 1>(rows);
   }
 
  private:
@@ -166,7 +180,7 @@ struct Square {
   SINTER_HOST_FN static void exchange(Vector (&rows)[Side]) {
     constexpr std::make_integer_sequence<int, Side> lanes;
     Vector mixed[Side];
-    SINTER_UNROLL(4)
+    SINTER_UNROLL(8)
     for (int pair = 0; pair < Side / 2; ++pair) {
       const int base = pair / (Span / 2) * Span;
       const int within = pair % (Span / 2);
@@ -174,7 +188,7 @@ struct Square {
       interleave<Span, Run, 0>(mixed[to], rows[base + within], rows[base + within + Span / 2], lanes);
       interleave<Span, Run, Span / 2>(mixed[to + Run], rows[base + within], rows[base + within + Span / 2], lanes);
     }
-    SINTER_UNROLL(8)
+    SINTER_UNROLL(16)
     for (int row = 0; row < Side; ++row) rows[row] = mixed[row];
   }
 
@@ -185,13 +199,7 @@ struct Square {
   template <int Span, int Run, int Start, int... Lane>
   SINTER_HOST_FN static void interleave(Vector& mixed, const Vector& x, const Vector& y,
                                         std::integer_sequence<int, Lane...> /*lanes*/) {
-#ifdef __clang__
-    mixed = __builtin_shufflevector(x, y, source<Span, Run, Start, Lane>...);
-#else
-    using Sources = typename VectorOf<std::conditional_t<sizeof(R) == 4, std::int32_t, std::int64_t>, Side>::Type;
-    const Sources sources = {source<Span, Run, Start, Lane>...};
-    mixed = __builtin_shuffle(x, y, sources);
-#endif
+    shuffle<R, source<Span, Run, Start, Lane>...>(mixed, x, y);
   }
 };
 

@@ -9,31 +9,34 @@
 #include "sinter/core/tensor.hpp"
 #include "sinter/io/replacement_file.hpp"
 #include "sinter/io/stored_array.hpp"
+#include "sinter/lower/evaluation.hpp"
 
 namespace sinter::detail {
 
-template <std::size_t Size>
-void write_strided(ReplacementFile& file, const char* first, Index count, Index stride) {
-  // Elements are gathered this many at a time, so that the cost of a call to `write` is spread over many.
-  constexpr Index batch = 512;
-  char packed[batch * Size];
-  for (Index done = 0; done < count; done += batch) {
-    const Index now = std::min(batch, count - done);
-    for (Index i = 0; i < now; ++i) std::memcpy(packed + i * Size, first + (done + i) * stride * Index{Size}, Size);
-    file.write({packed, static_cast<std::size_t>(now) * Size});
-  }
-}
-
-/// Writes host elements of `Size` bytes in row-major order, whatever their strides.
-template <std::size_t Size>
-void write_row_major(ReplacementFile& file, const char* first, Dims shape, Dims strides) {
+/// Writes host elements in row-major order, whatever their strides. They are put in order in pieces that stay in the
+/// cache, but have enough rows to use whole cache lines of a transposed matrix.
+template <class Device>
+void write_row_major(ReplacementFile& file, Storage& storage, char* first, Dims shape, Dims strides, int size) {
+  constexpr Index cached_bytes = 256 << 10;
+  constexpr Index most_bytes = 16 << 20;
+  constexpr Index line_bytes = 64;
   const Index count = element_count(shape);
   if (count == 0) return;
-  if (is_row_major(shape, strides)) return file.write({first, static_cast<std::size_t>(count) * Size});
-  if (shape.rank == 1) return write_strided<Size>(file, first, count, strides.values[0]);
-  for (Index i = 0; i < shape.values[0]; ++i) {
-    write_row_major<Size>(file, first + i * strides.values[0] * Index{Size}, {shape.values + 1, shape.rank - 1},
-                          {strides.values + 1, strides.rank - 1});
+  if (is_row_major(shape, strides)) return file.write({first, static_cast<std::size_t>(count * size)});
+  const Index row_bytes = count / shape.values[0] * size;
+  const Index rows =
+      std::max({cached_bytes / row_bytes, std::min(line_bytes / size, most_bytes / row_bytes), Index{1}});
+  for (Index row = 0; row < shape.values[0]; row += rows) {
+    char* const start = first + row * strides.values[0] * size;
+    if (row_bytes > most_bytes) {
+      write_row_major<Device>(file, storage, start, {shape.values + 1, shape.rank - 1},
+                              {strides.values + 1, strides.rank - 1}, size);
+      continue;
+    }
+    FullShape piece = full_shape(shape);
+    piece[max_rank - shape.rank] = std::min(rows, shape.values[0] - row);
+    const StorageRef packed = copy_compactly(Device{}, storage, start, piece.dims(shape.rank), strides, size);
+    file.write({static_cast<const char*>(packed->data), static_cast<std::size_t>(piece.count() * size)});
   }
 }
 
@@ -61,8 +64,8 @@ class AnyTensor {
   template <class T, int Rank, class Device>
   static void write_held(const Storage& held, ReplacementFile& file) {
     const auto on_host = static_cast<const OwnerStorage<Tensor<T, Rank, Device>>&>(held).owner.to(Host{});
-    write_row_major<sizeof(T)>(file, reinterpret_cast<const char*>(on_host.data()), on_host.shape().dims(),
-                               on_host.strides().dims());
+    write_row_major<DeviceOf<decltype(on_host)>>(file, *on_host.storage(), reinterpret_cast<char*>(on_host.data()),
+                                                 on_host.shape().dims(), on_host.strides().dims(), sizeof(T));
   }
 
   Dtype dtype_;

@@ -126,7 +126,7 @@ Tensor<T, 2 * Rank, Device> corners(const Tensor<T, Rank, Device>& x) {
     shape.values[2 * axis + 1] = summarised ? edge_items : size;
     strides.values[2 * axis + 1] = stride;
   }
-  return {x.storage(), x.data(), shape, strides, x.device()};
+  return {x.storage(), x.address(), shape, strides, x.device()};
 }
 
 template <class X>

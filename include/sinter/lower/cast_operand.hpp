@@ -68,7 +68,9 @@ const void* store_unscaled(Evaluation<Device>& evaluation, const N& node, double
     return Stages<Device>::template cast_reader<ValueOf<CastSource<Bare>>, ValueOf<Bare>>();
   } else {
     if constexpr (is_quantized<Bare> && requires { requires Stages<Device>::reads_quantized; }) {
-      const GroupScales found = store_quantized(evaluation, bare, operand);
+      Operand all_scales;
+      const GroupScales found = store_quantized(evaluation, bare, operand, &all_scales);
+      evaluation.touch({&all_scales, 1}, Access::read);
       const FullShape shape = full_shape(bare.extents.dims());
       // A copy of the values would have lost their scales, so weights that need one are dequantised instead.
       if (!is_extreme_factor(factor) && is_gemm_input(operand, shape[row_axis], shape[last_axis])) {

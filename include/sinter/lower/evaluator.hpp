@@ -91,7 +91,7 @@ struct Job {
 
   /// Writes the user's tensor, to which a value of this shape must broadcast.
   [[gnu::noinline]] void assign(const Tensor<T, Rank, Device>& x, Dims shape) const {
-    const Target target(x.storage().get(), x.data(), x.shape(), x.strides(), x.device(), 0);
+    const Target target(x.storage().get(), x.address(), x.shape(), x.strides(), x.device(), 0);
     if (try_without_plan == nullptr || !try_without_plan(target, node)) {
       Operand operand = operand_of(target);
       check_target("assign", operand, Rank, shape);

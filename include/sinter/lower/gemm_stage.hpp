@@ -109,6 +109,10 @@ class GemmStage {
     Operand& biases = call.bias != nullptr ? bias.operand : a;
     for (Operand* operand : {&a, &b, &added, &biases}) evaluation_.touch({operand, 1}, Access::read);
     evaluation_.touch({&product, 1}, Access::write);
+    if (epilogue != nullptr) {
+      evaluation_.touch(epilogue->operands, Access::read);
+      evaluation_.touch(epilogue->targets, Access::write);
+    }
     std::string note;
     const GemmRemainder left = typed_.gemm(evaluation_.device(), call, evaluation_.reporting(note), epilogue);
     if (evaluation_.is_reporting() && !left.product) {

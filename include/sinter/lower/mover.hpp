@@ -42,7 +42,7 @@ struct Mover {
     }
     const Packed source(x);
     Tensor result = allocate<T>("to", x.shape(), device);
-    source.copy_to(device, *result.storage(), result.data());
+    source.copy_to(device, *result.storage(), result.address());
     return result;
   }
 
@@ -51,7 +51,7 @@ struct Mover {
    public:
     template <class T, int Rank>
     explicit Packed(const Tensor<T, Rank, Device>& x)
-        : Packed(x.device(), x.storage().get(), x.data(), x.shape().dims(), x.strides().dims(), sizeof(T)) {}
+        : Packed(x.device(), x.storage().get(), x.address(), x.shape().dims(), x.strides().dims(), sizeof(T)) {}
 
     [[gnu::noinline]] Packed(Device device, Storage* storage, void* data, Dims shape, Dims strides, int element_size)
         : device_(device), storage_(storage), data_(data) {

@@ -106,7 +106,7 @@ inline void set_layout(Operand& operand, Dims shape, const Index* strides) {
 template <class T, int Rank, class Device>
 Operand operand_of(const Tensor<T, Rank, Device>& x) {
   Operand operand;
-  set_operand(operand, Source::memory, sizeof(T), x.storage().get(), x.data(), x.shape().dims(), x.strides().values);
+  set_operand(operand, Source::memory, sizeof(T), x.storage().get(), x.address(), x.shape().dims(), x.strides().values);
   return operand;
 }
 

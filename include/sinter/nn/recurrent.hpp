@@ -127,7 +127,7 @@ class Recurrent : public nn::Module<Derived> {
   template <class X, class Lengths = NoLengths>
     requires(IsLengths<Lengths> || std::same_as<Lengths, NoLengths>)
   auto with_defaults(const X& x, const Lengths& lengths = {}) const {
-    const Tensor<C, 3, Device> zeros(zero_.storage(), zero_.data(), shape_of_state(x.shape()[0]), {}, x.device());
+    const Tensor<C, 3, Device> zeros(zero_.storage(), zero_.address(), shape_of_state(x.shape()[0]), {}, x.device());
     if constexpr (Cell::states == 2) {
       return run(x, lengths, zeros, zeros);
     } else {

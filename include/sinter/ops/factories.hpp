@@ -42,7 +42,7 @@ Tensor<T, Rank, Device> upload(const T* values, std::size_t count, const Shape<R
   if (count != needed) fail<ShapeError>({"from_vector: ", shape.dims(), " takes ", needed, " values, not ", count});
   Tensor result = allocate<T>("from_vector", shape, device);
   if (count > 0)
-    Runtime<Device>::upload(device, *result.storage().get(), result.data(), nullptr, values, count * sizeof(T));
+    Runtime<Device>::upload(device, *result.storage().get(), result.address(), nullptr, values, count * sizeof(T));
   return result;
 }
 
@@ -59,7 +59,7 @@ struct Given {
 template <class T, class Values, int Rank, class Device>
 Tensor<T, Rank, Device> upload_converted(const Values& values, const Shape<Rank>& shape, Device device) {
   Tensor staged = allocate<T>("from_vector", Shape<1>{{static_cast<Index>(values.size())}}, Host{});
-  T* next = staged.data();
+  T* next = staged.address();
   for (const auto& given : values) {
     if constexpr (std::same_as<Values, std::vector<bool>>) {
       *next++ = given;
@@ -67,7 +67,7 @@ Tensor<T, Rank, Device> upload_converted(const Values& values, const Shape<Rank>
       *next++ = given.value;
     }
   }
-  return upload(staged.data(), values.size(), shape, device);
+  return upload(staged.address(), values.size(), shape, device);
 }
 
 }  // namespace detail

@@ -45,6 +45,20 @@ constexpr int product_rank(int a, int b) {
   fail<ShapeError>({"linear: the bias must be [out] for a weight of [out, in]: bias ", bias, ", weight ", weight});
 }
 
+/// The sum over k in a product of integer matrices, of which only as many bits are wanted as T has. Its operand is
+/// `a * b`, in the axes [..., rows, k, columns].
+template <class T>
+struct SumOfProducts {
+  static constexpr const char* name = "sum";
+  static constexpr bool multiplies_matrices = true;
+  using type = std::conditional_t<sizeof(T) == sizeof(std::int64_t), std::int64_t, std::int32_t>;
+  using State = Pack<type>;
+  SINTER_FN static State identity() { return pack(type(0)); }
+  SINTER_FN static State add(State state, T x) { return merge(state, pack(type{x})); }
+  SINTER_FN static State merge(State a, State b) { return pack(Add{}(at<0>(a), at<0>(b))); }
+  SINTER_FN static type finish(State state, Index /*count*/) { return at<0>(state); }
+};
+
 /// BLAS has no integer product, so it is a sum of products.
 template <class A, class B>
 auto integer_product(A&& a, B&& b) {
@@ -53,8 +67,12 @@ auto integer_product(A&& a, B&& b) {
   } else if constexpr (rank_of<A> == 1) {
     return sinter::cast<ValueOf<A>>(sinter::sum<-2>(sinter::unsqueeze<-1>(std::forward<A>(a)) * std::forward<B>(b)));
   } else {
-    return sinter::cast<ValueOf<A>>(
-        sinter::sum<-2>(sinter::unsqueeze<-1>(std::forward<A>(a)) * sinter::unsqueeze<-3>(std::forward<B>(b))));
+    auto products = sinter::unsqueeze<-1>(std::forward<A>(a)) * sinter::unsqueeze<-3>(std::forward<B>(b));
+    if constexpr (Tracked<A> || Tracked<B>) {  // The tape knows only the plain sum.
+      return sinter::cast<ValueOf<A>>(sinter::sum<-2>(std::move(products)));
+    } else {
+      return sinter::cast<ValueOf<A>>(reduce<SumOfProducts, false, -2>(std::move(products)));
+    }
   }
 }
 

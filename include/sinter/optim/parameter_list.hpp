@@ -165,7 +165,7 @@ class ParameterList : public ParameterCollector {
     static constexpr Typed typed{element_name<T>(), sizeof(T), &new_bucket<T, Device>,
                                  &update_bucket<T, Device, Method>};
     const Tensor<T, 1, Device>& value = trainable->flat_value();
-    collect(name, shape, typed, ordinal_of(value.device()), *trainable, *value.storage(), value.data());
+    collect(name, shape, typed, ordinal_of(value.device()), *trainable, *value.storage(), value.address());
   }
 };
 

@@ -59,19 +59,10 @@ struct QuantizedRows {
   Tensor<std::int32_t, 1, Device> groups;
 };
 
-/// Refuses weights that are not finite, which make the scale of their group so too. A device whose memory the host
-/// cannot read specialises it.
+/// Each back end specialises it, with `static void run(const Tensor<Scale, 2, Device>& scales)`, which refuses weights
+/// that are not finite: they make the scale of their group so too.
 template <class Device>
-struct ScaleCheck {
-  template <class Scale>
-  static void run(const Tensor<Scale, 2, Device>& scales) {
-    static_assert(Abilities<Device>::has_host_memory,
-                  "sinter: only nvcc can quantize on Cuda; compile this as a .cu file");
-    for (Index i = 0, count = scales.numel(); i < count; ++i) {
-      if (!math::isfinite(scales.data()[i])) fail_on_weights(weight_not_finite, i / scales.shape().values[1]);
-    }
-  }
-};
+struct ScaleCheck : Runtime<Device> {};
 
 template <class T, class Device>
 [[gnu::noinline]] QuantizedRows<Computed<T>, Device> quantize_rows(Tensor<T, 2, Device> weights, Index group) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What attention promises on a GPU alone: its launches, and replays.
+// What attention promises on a GPU alone: its launches.
 
 #include <cuda_profiler_api.h>
 
@@ -8,28 +8,6 @@
 #include "cuda/staging.hpp"
 
 namespace sinter::test::attending {
-
-TEST_CASE("one graph serves every length of a cache, and drops other weights at each replay") {
-  Dice dice(5);
-  const Tensor q = dice.tensor<float>(Shape<4>{{1, 2, 1, 8}});
-  const Tensor cache = dice.tensor<float>(Shape<4>{{1, 1, 700, 8}});
-  const Tensor count = count_of(1);
-  const Tensor result = zeros_like(q), thinned = zeros_like(q);
-  const auto replay = capture(device, [&] {
-    result.assign(attention(q, cache, cache, key_count(count)));
-    thinned.assign(attention(q, cache, cache, dropped(0.5)));
-  });
-  Values earlier;
-  for (const Index keys : {1, 700, 129, 64, 385}) {
-    count.assign(keys);
-    replay();
-    Reference reference{array_of(q), array_of(cache), array_of(cache)};
-    reference.counts = everywhere(static_cast<double>(keys));
-    check_close(result, reference.run(array_of(q)));
-    CHECK(values(thinned) != earlier);
-    earlier = values(thinned);
-  }
-}
 
 TEST_CASE("both passes of an attention over grouped heads with a bias" * only_in_child) {
   const Variable q = parameter(transpose<1, 2>(ones<float>({2, 70, 4, 8}, device)));

@@ -6,7 +6,6 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -27,16 +26,10 @@ TEST_CASE("a refused body runs nothing, leaks nothing, and leaves the stream usa
       });
     };
   };
-  check_throws<std::logic_error>(recording([] { throw std::logic_error("the user's"); }), {"the user's"});
-  check_throws<ValueError>(recording([&] { x.to_vector(); }), {"capture: the body waits", "after the replay"});
-  check_throws<ValueError>(recording([] { synchronize(device); }), {"capture: the body waits"});
   check_throws<ValueError>(recording([] { current_stream(device).synchronize(); }), {"capture: the body waits"});
-  check_throws<ValueError>(recording([&] { x = x + 1; }), {"rebinds", "x += 1"});
   Vector other = pair(0, 0);
   check_throws<ValueError>(recording([&] { other.assign(x + 1), std::swap(x, other); }), {"rebinds"});
   other = {};
-  check_throws<ValueError>(recording(increment), {"replays another graph"});
-  check_throws<ValueError>(recording([] { (void)capture(device, [] {}); }), {"another capture"});
   check_throws<ValueError>(recording([] { const StreamScope scope(nullptr); }), {"would run once"});
   const auto stray_launch = [&] { add_one<<<1, 2>>>(x.data()); };
   check_throws<DeviceError>(recording(stray_launch), {"default stream", "current_stream(device)"});

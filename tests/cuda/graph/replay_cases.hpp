@@ -94,23 +94,6 @@ TEST_CASE("a graph keeps its memory, reuses its temporaries, and gives all of it
   CHECK_EQ(memory_stats(device).scratch, before.scratch);
 }
 
-TEST_CASE("a replay counts as a write, but only of what it writes") {
-  const Vector x = pair(1, 2);
-  const Vector y = pair(0, 0);
-  Vector made;
-  const auto step = capture(device, [&] {
-    y += x;
-    made = eval(y + 1);
-  });
-  const auto of_x = x + 1;
-  const auto of_y = y + 1;
-  const auto of_made = made + 1;
-  step();
-  check_equal(of_x, {2, 3});
-  check_throws<StaleError>([&] { eval(of_y); }, {});
-  check_throws<StaleError>([&] { eval(of_made); }, {});
-}
-
 TEST_CASE("each replay reads host tensors again, and lists of numbers are frozen") {
   const Vector total = pair(0, 0);
   Tensor batch = pinned(ones<float>({2}));
@@ -155,19 +138,6 @@ TEST_CASE("a reduction over many blocks can be replayed") {
   const auto step = capture(device, [&] { total += sum(square(x)); });
   step(), step();
   check_equal(total, {1 << 17});
-}
-
-TEST_CASE("a bad index in a replay is thrown at the next wait") {
-  const Vector x = pair(5, 6);
-  const Tensor indices = from_vector<std::int64_t>({1, 2}, {2}, device);
-  Vector picked;
-  const auto step = capture(device, [&] { picked = eval(take<0>(x, indices)); });
-  synchronize(device);
-  step();
-  check_throws<IndexError>([&] { picked.to_vector(); }, {"index 2", "size 2"});
-  indices.assign(from_vector<std::int64_t>({1, 0}, {2}, device));
-  step();
-  check_equal(picked, {6, 5});
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// What recurrent layers promise on a GPU alone: their launches, and replays.
+// What recurrent layers promise on a GPU alone: their launches.
 
 #include <cuda_profiler_api.h>
 
@@ -8,30 +8,6 @@
 #include "usage_cases.hpp"
 
 namespace sinter::test::recurrent {
-
-TEST_CASE("one graph trains a recurrent layer on any lengths, and carries its state") {
-  const nn::GRU gru(2, 3, device, {.bidirectional = true});
-  optim::SGD optimizer(gru);
-  const Tensor x = randn<float>({2, 3, 2}, device);
-  const Tensor lengths = lengths_of({3, 3});
-  const Tensor replayed = zeros<float>({2, 2, 3}, device);
-  const auto step = [&](const Tensor<float, 3, Device>& carried) {
-    optimizer.zero_grad();
-    const auto [outputs, h] = gru(track(x), carried, lengths);
-    carried.assign(detach(h));
-    Variable(sum(square(outputs))).backward();
-  };
-  const auto replay = capture(device, [&] { step(replayed); });
-  for (const Sizes& next : {Sizes{1, 3}, Sizes{2, 0}}) {
-    lengths.assign(lengths_of(next));
-    const Tensor eager = clone(replayed);
-    replay();
-    const std::vector<Values> gradients = gradients_of(gru);
-    step(eager);
-    CHECK(gradients == gradients_of(gru));
-    check_equal(replayed, values(eager));
-  }
-}
 
 template <class M>
 void run_passes(Index steps, bool trains) {

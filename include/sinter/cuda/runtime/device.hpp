@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 
+#include "sinter/core/capturing.hpp"
 #include "sinter/core/gpu.hpp"
 #include "sinter/cuda/runtime/check.hpp"
 
@@ -128,6 +129,10 @@ inline Gpu& gpu_of(Cuda device) {
 
 /// The queue for this thread's work. Under capture the work is recorded instead, on the GPU's capture stream.
 inline Queue& current_queue(Cuda device) {
+  if (capture_on(Host{}) != 0) {
+    fail<ValueError>({"capture: the body works on ", device_name(device),
+                      ", but a capture on Host records only work on Host. Move that work out of the body"});
+  }
   Gpu& gpu = gpu_of(device);
   if (const Recording* recording = this_thread->recording) {
     if (&recording->outer.gpu != &gpu) fail_on_other_gpu(recording->outer.gpu.device, device);

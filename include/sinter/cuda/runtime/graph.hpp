@@ -19,7 +19,7 @@ namespace cuda {
 /// no memory nodes, and a tensor made in the captured body stays valid outside it.
 class Graph final : public Storage {
  public:
-  explicit Graph(Queue& outer) : gpu_(outer.gpu), recording_(outer, next_number()) {}
+  Graph(std::uint32_t number, Queue& outer) : gpu_(outer.gpu), recording_(outer, number) {}
 
   Recording& recording() { return recording_; }
 
@@ -41,10 +41,8 @@ class Graph final : public Storage {
   }
 
   void replay() {
+    if (*current_capture != 0) fail_on_replay(false);
     Queue& queue = current_queue(gpu_.device);
-    if (this_thread->recording != nullptr) {
-      fail<ValueError>({"capture: the body replays another graph, which CUDA cannot record. Call that graph's body"});
-    }
     const std::lock_guard lock(replaying_);
     for (const Recording::Use& use : recording_.external_uses) {
       use_on(queue, static_cast<DeviceStorage&>(*use.storage), use.access);
@@ -66,11 +64,6 @@ class Graph final : public Storage {
   }
 
  private:
-  static std::uint32_t next_number() {
-    static constinit ProcessWide<std::atomic<std::uint32_t>> count{"count of captures"};
-    return ++*count;
-  }
-
   /// Reserves the random counters that running the body directly would use. Each replay advances its own state on the
   /// GPU, so that state is uploaded only if something else has drawn or reseeded since the last replay.
   RandomStream draw_random() {
@@ -167,11 +160,9 @@ class GraphOn<Cuda> {
  public:
   template <class Body>
   static GraphOn record(Cuda device, Body& body) {
-    if (cuda::this_thread->recording != nullptr) {
-      fail<ValueError>({"capture: the body begins another capture. Call the inner body itself; it is recorded too"});
-    }
+    const std::uint32_t number = number_capture();
     if (const auto prepare = cuda::before_capture->load()) prepare(device);
-    GraphOn result(new cuda::Graph(cuda::current_queue(device)));
+    GraphOn result(new cuda::Graph(number, cuda::current_queue(device)));
     cuda::Capture capture(result.graph());
     body();
     capture.finish();
@@ -180,7 +171,7 @@ class GraphOn<Cuda> {
 
   /// Replays the graph on the current stream, as one launch. Does not wait.
   void operator()() const {
-    if (!graph_) fail<ValueError>({"replay: this graph was moved from. Call the one that it was moved to"});
+    if (!graph_) fail_on_replay(true);
     graph().replay();
   }
 

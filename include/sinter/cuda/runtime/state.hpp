@@ -150,9 +150,7 @@ struct DeviceStorage : Storage {
   std::atomic<Queue*> writer{nullptr};
   std::atomic<QueueSet> readers{0};
 
-  /// The number of the capture that allocated the memory; and of the last capture to list it in `external_uses`, with
-  /// its position in that list.
-  std::uint32_t allocated_in = 0;
+  /// The number of the last capture to list the memory in `external_uses`, with its position in that list.
   std::uint32_t listed_in = 0;
   int listed_at = 0;
 };

@@ -213,7 +213,6 @@ void write_key_gradients(const Layout& layout, Index key_head, Computed<T>* all_
 template <class T>
 [[gnu::noinline]] void run_backward(const Stage<Host>& stage, const OwnLoops<Computed<T>>& loops) {
   using R = Computed<T>;
-  stage.reporting.say({"on blocks of queries, whose scores stay in cache"});
   const Layout layout(stage);
   const FlushToZero flushing;
   const Operand& of_bias = stage.targets[AttentionTargets::of_bias];

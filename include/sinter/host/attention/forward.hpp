@@ -141,7 +141,6 @@ class ForwardTask {
 
 template <class T>
 [[gnu::noinline]] void run_forward(const Stage<Host>& stage, const OwnLoops<Computed<T>>& loops) {
-  if (stage.reporting.say({"on blocks of queries, whose scores stay in cache"})) return;
   const Layout layout(stage);
   layout.check_key_counts();
   const FlushToZero flushing;

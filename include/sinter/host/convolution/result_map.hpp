@@ -15,9 +15,11 @@ class ResultMap {
   [[gnu::noinline]] ResultMap(const MapKernel& kernel, const Stage<Host>& map)
       : kernel_(kernel),
         input_count_(map.operands.count),
-        sums_slot_(static_cast<int>(map.folded.first - map.operands.first)) {
-    for (const Operand& operand : map.operands) slots_.push_back(operand);
-    for (const Operand& target : map.targets) slots_.push_back(target);
+        sums_slot_(static_cast<int>(map.folded.first - map.operands.first)),
+        table_(static_cast<std::size_t>(input_count_ + map.targets.count) * sizeof(Operand)),
+        slots_{static_cast<Operand*>(table_.data()), input_count_ + map.targets.count} {
+    for (int i = 0; i < slots_.count; ++i)
+      slots_[i] = i < input_count_ ? map.operands[i] : map.targets[i - input_count_];
   }
 
   /// From now on, position i along one of the eight axes stands for `first + i * step`.
@@ -31,18 +33,18 @@ class ResultMap {
   /// `sums` begins with the first channel and position of the block.
   template <class R>
   [[gnu::noinline]] void run(const Block& block, Range channels, const Strided<R>& sums) const {
-    SmallVector<Operand, 12> moved;
-    for (const Operand& slot : slots_) {
-      moved.push_back(slot);
-      moved[moved.size() - 1].origin +=
-          block.images.first * slot.strides[image_axis] + channels.first * slot.strides[channel_axis] +
-          block.rows.first * slot.strides[row_axis] + block.columns.first * slot.strides[last_axis];
+    const std::size_t bytes = static_cast<std::size_t>(slots_.count) * sizeof(Operand);
+    const Scratch table(bytes);
+    const OperandList moved{static_cast<Operand*>(std::memcpy(table.data(), slots_.first, bytes)), slots_.count};
+    for (Operand& slot : moved) {
+      slot.origin += block.images.first * slot.strides[image_axis] + channels.first * slot.strides[channel_axis] +
+                     block.rows.first * slot.strides[row_axis] + block.columns.first * slot.strides[last_axis];
     }
     const Index sizes[] = {block.images.count, channels.count, block.rows.count, block.columns.count};
     set_operand(moved[sums_slot_], Source::memory, sizeof(R), nullptr, const_cast<R*>(sums.data), {sizes, 4},
                 sums.strides);
     const OperandList operands{moved.begin(), input_count_};
-    const OperandList targets{moved.begin() + input_count_, moved.size() - input_count_};
+    const OperandList targets{moved.begin() + input_count_, moved.count - input_count_};
 
     const FullShape& shape = moved[sums_slot_].shape;
     Loops cells(shape, 1U << row_axis | 1U << last_axis);
@@ -66,8 +68,9 @@ class ResultMap {
   MapKernel kernel_;
   int input_count_;
   int sums_slot_;
+  Scratch table_;
   /// The map's operands, and then its targets.
-  SmallVector<Operand, 12> slots_;
+  OperandList slots_;
 };
 
 }  // namespace SINTER_HOST_LOOPS

@@ -3,6 +3,7 @@
 // The cache blocking of a matrix product: the loops that pack the operands and call the micro-kernels.
 
 #include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/pairs.hpp"
 #include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/plan.hpp"
 #include "sinter/host/memory.hpp"
@@ -69,22 +70,23 @@ class BlockedProduct {
         block_columns_(part.block.columns) {
     if (group_rows_ * slab_columns_ > tuning::group_elements) {
       group_rows_ =
-          smaller(group_rows_, round_up(divide_up(tuning::group_elements, slab_columns_), tuning::row_granule));
+          smaller(group_rows_, round_up(divide_up(tuning::group_elements, slab_columns_), kernels.machine.row_granule));
     }
     const bool buffers_each_row = plan.packs_left || keeps_sums_;
     block_rows_ = even_part(block_rows_, buffers_each_row ? tuning::buffered_block_rows : tuning::block_rows,
-                            tuning::row_granule);
+                            kernels.machine.row_granule);
     group_rows_ = smaller(group_rows_, block_rows_);
     if (keeps_sums_) block_columns_ = even_part(block_columns_, tuning::buffered_block_columns, slab_columns_);
     sums_stride_ = pad_to(keeps_sums_ ? block_columns_ : slab_columns_, line_elements);
     // Rows that are an odd number of cache lines apart spread over all the sets of the cache.
-    left_stride_ = pad_to(plan.pass_depth, 2 * line_elements) + line_elements;
+    left_stride_ = pad_to(words_in(plan.pass_depth), 2 * line_elements) + line_elements;
   }
 
   void run() {
     const Index packed_columns = plan_.packs_right ? slab_columns_ + panel_width_ : panel_width_;
-    const Index right_size = pad_to(plan_.pass_depth * packed_columns, line_elements);
-    const Index left_size = plan_.packs_left ? block_rows_ * left_stride_ : 0;
+    const Index right_size = pad_to(words_in(plan_.pass_depth) * packed_columns, line_elements);
+    const Index unpaired_rows = takes_pairs() ? 2 * tuning::widest_vector_lanes : 0;
+    const Index left_size = plan_.packs_left ? (block_rows_ + unpaired_rows) * left_stride_ : 0;
     const Index sums_size = buffered_ ? (keeps_sums_ ? block_rows_ : group_rows_) * sums_stride_ : 0;
     const Index transposed_size = plan_.swapped ? sums_stride_ * pad_to(group_rows_, line_elements) : 0;
     const Scratch scratch((right_size + left_size + sums_size + transposed_size) * sizeof(R));
@@ -105,10 +107,15 @@ class BlockedProduct {
  private:
   static constexpr Index line_elements = cache_line_bytes / sizeof(R);
 
+  bool takes_pairs() const { return std::same_as<T, bfloat16> && kernels_.pairing != nullptr; }
+  Index words_in(Index depth) const { return takes_pairs() ? divide_up(depth, 2) : depth; }
+
   /// One pass over a block of the result, which adds the products for one range of k.
   struct Pass {
     const Block& block;
     Index done;
+    /// The elements of k that it takes, and the words that those fill.
+    Index elements;
     Index depth;
     bool last;
     Matrix<R> left;
@@ -118,7 +125,8 @@ class BlockedProduct {
   void run_pass(const Block& block, Index done) const {
     const Index depth = smaller(plan_.pass_depth, part_.depth - done);
     const bool last = done + depth == part_.depth;
-    const Pass pass{block, done, depth, last, left_operand(block, done, depth), target(done == 0, last)};
+    const Pass pass{
+        block, done, depth, words_in(depth), last, left_operand(block, done, depth), target(done == 0, last)};
     for (Index column = 0; column < block.columns; column += slab_columns_) {
       run_slab(pass, block.columns_from(column, slab_columns_));
     }
@@ -128,8 +136,25 @@ class BlockedProduct {
     if constexpr (!Half<T>) {
       if (!plan_.packs_left) return part_.left.template as<R>().from(block.row, done);
     }
-    part_.left.from(block.row, done).pack(block.rows, depth, left_stride_, packed_left_);
+    const StoredMatrix<R> left = part_.left.from(block.row, done);
+    if constexpr (std::same_as<T, bfloat16>) {
+      if (!plan_.packs_left) return as_words(kernels_, left).template as<R>();
+      if (takes_pairs()) {
+        R* const buffer = packed_left_ + block_rows_ * left_stride_;
+        pack_left_pairs(kernels_, left, block.rows, depth, packed_left_, left_stride_, buffer);
+      }
+    }
+    if (!takes_pairs()) left.pack(block.rows, depth, left_stride_, packed_left_);
     return {packed_left_, left_stride_, 1};
+  }
+
+  SINTER_HOST_FN void pack_right(const StoredMatrix<R>& right, const Pass& pass, Index columns) const {
+    if constexpr (std::same_as<T, bfloat16>) {
+      if (plan_.right_has_words)
+        return as_words(kernels_, right).pack(pass.depth, columns, panel_width_, packed_right_);
+      if (takes_pairs()) return pack_right_pairs(kernels_, right, pass.elements, columns, packed_right_);
+    }
+    right.pack(pass.depth, columns, panel_width_, packed_right_);
   }
 
   SINTER_HOST_FN Output<R> target(bool first, bool last) const {
@@ -148,7 +173,7 @@ class BlockedProduct {
     const StoredMatrix<R> right = part_.right.from(pass.done, slab.column);
     Panels<R> panels{packed_right_, panel_width_, pass.depth * panel_width_};
     if (plan_.packs_right) {
-      right.pack(pass.depth, slab.columns, panel_width_, packed_right_);
+      pack_right(right, pass, slab.columns);
     } else if constexpr (!Half<T>) {
       panels = {right.template as<R>().data, right.row_stride, panel_width_};
     }
@@ -194,11 +219,11 @@ class BlockedProduct {
     if (!plan_.swapped) {
       if (buffered_) kernels_.template writer_of<D>()(sums, sums_stride_, part_.out, group);
       part_.report(group);
-    } else if constexpr (!Half<T>) {
+    } else {
       const Index stride = pad_to(group.rows, line_elements);
-      const StoredMatrix<R> columns{reinterpret_cast<const char*>(sums), 1, sums_stride_, &kernels_.reader};
+      const StoredMatrix<R> columns{reinterpret_cast<const char*>(sums), 1, sums_stride_, &kernels_.sums_reader};
       columns.pack(pad_to(group.columns, lanes_), group.rows, stride, transposed_);
-      kernels_.write_block(transposed_, stride, part_.out, group.transposed());
+      kernels_.template writer_of<D>()(transposed_, stride, part_.out, group.transposed());
       part_.report(group.transposed());
     }
   }

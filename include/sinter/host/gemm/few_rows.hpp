@@ -7,6 +7,7 @@
 #include "sinter/host/gemm/kernels.hpp"
 #include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/plan.hpp"
+#include "sinter/host/memory.hpp"
 
 namespace sinter::detail::host::dense {
 inline namespace SINTER_HOST_LOOPS {
@@ -69,6 +70,51 @@ void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T
     const Block finished = plan.swapped ? block.transposed() : block;
     kernels.template writer_of<D>()(sums, plan.swapped ? 1 : stride, part.out, is_packed_column ? block : finished);
     part.report(finished);
+  }
+}
+
+/// Multiplies a few rows by a matrix that is converted, which it reads once.
+template <class T, class D>
+void multiply_several_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T, D>& part) {
+  using R = Computed<T>;
+  constexpr Index line_elements = cache_line_bytes / sizeof(R);
+  const Index rows = part.block.rows;
+  const Reader<R>& reader = *part.right.reader;
+  const auto& products = pad_to(rows, 2) < pad_to(rows, 4) ? reader.for_pairs : reader.for_fours;
+  const bool by_columns = part.right.is_by_columns(part.depth);
+  const auto add_product = by_columns ? products.dot_columns : products.add_rows;
+  // No sum takes more additions in a row than one in a tile does.
+  const Index products_per_addition = by_columns ? kernels.machine.lanes : rows_together;
+  const Index pass = smaller(part.depth, tuning::pass_depth * products_per_addition);
+  // Rows that are an odd number of cache lines apart spread over all the sets of the cache.
+  const Index left_stride = pad_to(pass, 2 * line_elements) + line_elements;
+  const Index stride =
+      pad_to(smaller(part.block.columns, tuning::several_rows_block_columns), 2 * line_elements) + line_elements;
+  const Index sums_size = pad_to(rows, 4) * stride;
+  const Scratch scratch((rows * left_stride + 2 * sums_size) * sizeof(R));
+  R* const left = static_cast<R*>(scratch.data());
+  R* const sums = left + rows * left_stride;
+  R* const pass_sums = sums + sums_size;
+
+  for (Index column = 0; column < part.block.columns; column += tuning::several_rows_block_columns) {
+    const Block block = part.block.columns_from(column, tuning::several_rows_block_columns);
+    for (Index done = 0; done < part.depth; done += pass) {
+      const Index depth = smaller(pass, part.depth - done);
+      if (column == 0 || pass < part.depth) part.left.from(block.row, done).pack(rows, depth, left_stride, left);
+      R* const target = done == 0 ? sums : pass_sums;
+      std::memset(target, 0, sums_size * sizeof(R));
+      add_product({left, left_stride, 1}, rows, part.right.from(done, block.column), depth, block.columns, target,
+                  stride);
+      for (Index i = 0; done > 0 && i < rows * stride; ++i) sums[i] += pass_sums[i];
+    }
+    if (plan.swapped) {
+      for (Index row = 0; row < rows; ++row) {
+        kernels.template writer_of<D>()(sums + row * stride, 1, part.out, block.rows_from(row, 1).transposed());
+      }
+    } else {
+      kernels.template writer_of<D>()(sums, stride, part.out, block);
+    }
+    part.report(plan.swapped ? block.transposed() : block);
   }
 }
 

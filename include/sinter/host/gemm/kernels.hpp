@@ -5,8 +5,10 @@
 #include "sinter/host/gemm/gemv.hpp"
 #include "sinter/host/gemm/output.hpp"
 #include "sinter/host/gemm/pack.hpp"
+#include "sinter/host/gemm/several_rows.hpp"
 #include "sinter/host/gemm/stored.hpp"
 #include "sinter/host/gemm/tiles.hpp"
+#include "sinter/host/gemm/tuning.hpp"
 #include "sinter/host/isa.hpp"
 
 namespace sinter::detail::host::dense {
@@ -38,8 +40,14 @@ struct Machine {
   Index tile_columns;
   /// The size of one sum, which is a float for 16-bit elements.
   Index element_bytes;
-  /// Whether the product is one of 16-bit elements, which is never computed as its transpose in tiles.
   bool is_16_bit;
+  /// How many neighbours along k the tiles take as one word, of the size of a sum.
+  Index word_elements = 1;
+  /// Only the tiles multiply rightly, and they tell left from right.
+  bool needs_tiles_in_order = false;
+  /// In words.
+  Index pass_depth = tuning::pass_depth;
+  Index row_granule = tuning::row_granule;
 };
 
 /// The micro-kernels of one width.
@@ -51,6 +59,15 @@ struct TileKernels {
   /// other.
   Function short_tiles = nullptr;
   int tall_rows = 0;
+};
+
+/// The loops that make words of two bfloat16.
+struct Pairing {
+  using Interleave = void (*)(const void* from, Index from_stride, Index rows, Index columns, float* to,
+                              Index to_stride);
+  Interleave interleave_stored;
+  Interleave interleave_floats;
+  void (*pair_neighbours)(const float* from, Index count, float* to);
 };
 
 /// What `GemmCall::a_cast` and `b_cast` point to.
@@ -84,6 +101,10 @@ struct Kernels {
   /// `tiles[n - 1]` holds the kernels for tiles that are n vectors wide.
   TileKernels<R> tiles[max_tile_vectors];
   Reader<R> reader;
+  /// It only packs, and takes elements of the size of a sum as they are.
+  Reader<R> sums_reader;
+  /// Null unless the tiles take words of two elements.
+  const Pairing* pairing = nullptr;
   BlockWriter<T> write_block;
   BlockWriter<R> write_sums;
 };
@@ -102,13 +123,13 @@ constexpr void compile_into(void (*&function)(Args...)) {
   }
 }
 
-template <Isa Target, int Lanes, int Rows, int Vectors, class R>
+template <Isa Target, int Lanes, int Rows, int Vectors, class Step = MultiplyAdd, class R>
 constexpr void compile_tiles(TileKernels<R> (&tiles)[max_tile_vectors]) {
   tiles[Vectors - 1].tall_rows = Rows;
-  compile_into<Target, MultiplyTiles<R, Lanes, Rows, Vectors>>(tiles[Vectors - 1].tall_tiles);
+  compile_into<Target, MultiplyTiles<R, Lanes, Rows, Vectors, Step>>(tiles[Vectors - 1].tall_tiles);
   if constexpr (Vectors > 1) {
-    compile_into<Target, MultiplyTiles<R, Lanes, short_tile_rows, Vectors>>(tiles[Vectors - 1].short_tiles);
-    compile_tiles<Target, Lanes, edge_tile_rows, Vectors - 1>(tiles);
+    compile_into<Target, MultiplyTiles<R, Lanes, short_tile_rows, Vectors, Step>>(tiles[Vectors - 1].short_tiles);
+    compile_tiles<Target, Lanes, edge_tile_rows, Vectors - 1, Step>(tiles);
   }
 }
 
@@ -120,6 +141,12 @@ constexpr Reader<R> compile_reader() {
   compile_into<Target, PackPanels<T, R, Lanes>>(reader.pack);
   compile_into<Target, DotColumns<T, R, Lanes>>(reader.dot_columns);
   compile_into<Target, AddRows<T, R, Lanes>>(reader.add_rows);
+  if constexpr (Half<T> && std::same_as<R, float>) {
+    compile_into<Target, DotColumnsForRows<T, R, Lanes, 2>>(reader.for_pairs.dot_columns);
+    compile_into<Target, AddRowsForRows<T, R, Lanes, 2>>(reader.for_pairs.add_rows);
+    compile_into<Target, DotColumnsForRows<T, R, Lanes, 4>>(reader.for_fours.dot_columns);
+    compile_into<Target, AddRowsForRows<T, R, Lanes, 4>>(reader.for_fours.add_rows);
+  }
   return reader;
 }
 
@@ -132,6 +159,8 @@ constexpr Kernels<T> compile_kernels() {
   kernels.machine = {lanes, Index{lanes} * Tile.vectors, sizeof(Computed<T>), Half<T>};
   compile_tiles<Target, lanes, Tile.rows, Tile.vectors>(kernels.tiles);
   kernels.reader = compile_reader<T, Computed<T>, Target, lanes>();
+  kernels.sums_reader.element_bytes = sizeof(Computed<T>);
+  compile_into<Target, PackPanels<Computed<T>, Computed<T>, lanes>>(kernels.sums_reader.pack);
   compile_into<Target, WriteBlock<T, lanes>>(kernels.write_block);
   compile_into<Target, WriteBlock<Computed<T>, lanes>>(kernels.write_sums);
   return kernels;

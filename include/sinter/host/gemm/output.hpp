@@ -40,7 +40,8 @@ inline namespace SINTER_HOST_LOOPS {
 template <int Lanes, int Rows, int Vectors, class T, class Vector>
 SINTER_HOST_FN void write_tile(Vector (&sums)[Rows][Vectors], const Output<T>& out, Index row, Index column) {
   using Lane = Simd<Computed<T>, Lanes>;
-  const auto zero_that_rounds = math::opaque_zero<Computed<T>>();
+  Computed<T> zero_that_rounds = 0;
+  if constexpr (Real<T>) zero_that_rounds = math::opaque_zero<Computed<T>>();
   if (out.alpha != 1) {
     SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) {

@@ -15,14 +15,16 @@ struct Plan {
   bool swapped = false;
   Index rows = 0;
   Index columns = 0;
-  /// The part of k that one pass takes, and the columns of the right operand that then fit in L2.
+  /// The part of k that one pass takes, in elements, and the columns of the right operand that then fit in L2.
   Index pass_depth = 0;
   Index slab_columns = 0;
   bool packs_left = false;
   bool packs_right = false;
   bool prefetches_output = false;
+  /// Whether the right operand can be packed as it is stored, word by word.
+  bool right_has_words = false;
   /// Whether the product has too few rows for tiles, and runs as matrix-vector products. The fields from `pass_depth`
-  /// to `prefetches_output` are then unused.
+  /// to `right_has_words` are then unused.
   bool has_few_rows = false;
 };
 
@@ -34,7 +36,10 @@ struct Layout {
   bool converts;
   bool takes_several_rows;
 
-  Layout transposed() const { return {column, row, converts, takes_several_rows}; }
+  /// Its neighbours along k lie as the words that the tiles take.
+  bool has_words;
+
+  Layout transposed() const { return {column, row, converts, takes_several_rows, has_words}; }
 };
 
 /// How the work is cut into tasks: runs of matrices, each in a grid of parts.
@@ -58,12 +63,14 @@ inline Index even_part(Index total, Index limit, Index granule) {
 inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index columns, const Layout& left,
                         const Layout& right) {
   const Index bytes = machine.element_bytes;
-  Index slab_bytes = tuning::slab_bytes;
-  Index pass_depth = even_part(depth, tuning::pass_depth, tuning::depth_granule);
+  const Index l1_bytes = caches().first;
+  Index slab_bytes = tuning::slab_bytes();
+  const Index words = divide_up(depth, machine.word_elements);
+  Index pass_depth = even_part(words, machine.pass_depth, tuning::depth_granule);
   bool packs_right = true;
 
-  if (!machine.is_16_bit && right.column == 1) {
-    if (!right.converts && pass_depth * right.row * bytes <= tuning::l1_bytes) {
+  if (right.column == 1) {
+    if (!right.converts && pass_depth * right.row * bytes <= l1_bytes) {
       // The right operand fits in L1, so packing helps only where its vectors straddle cache lines.
       packs_right = (right.row & (machine.lanes - 1)) != 0 && rows >= tuning::min_rows_to_realign;
     } else if (!right.converts && rows <= tuning::max_rows_unpacked) {
@@ -72,20 +79,21 @@ inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index c
       pass_depth = even_part(depth, tuning::unpacked_pass_depth, 1);
     } else if (rows <= tuning::max_rows_shallow) {
       // Packing is much of the work, and goes faster along longer rows.
-      pass_depth = even_part(depth, tuning::shallow_pass_depth, tuning::depth_granule);
+      pass_depth = even_part(words, tuning::shallow_pass_depth, tuning::depth_granule);
       slab_bytes /= 2;
     }
   }
-  const bool fits = pass_depth * columns * bytes <= slab_bytes;
+  const Index most_columns = smaller(slab_bytes / (pass_depth * bytes), tuning::most_slab_columns);
   // A column-major strip takes a cache line for each step, and lines a large power of two apart evict each other.
   const Index step_bytes = left.column * bytes;
   const Index strip_footprint = pass_depth * larger(cache_line_bytes, step_bytes & -step_bytes);
   return {.rows = rows,
           .columns = columns,
-          .pass_depth = pass_depth,
-          .slab_columns = fits ? columns : even_part(columns, slab_bytes / (pass_depth * bytes), machine.tile_columns),
-          .packs_left = left.converts || (left.column != 1 && strip_footprint > tuning::l1_bytes),
-          .packs_right = packs_right};
+          .pass_depth = smaller(pass_depth * machine.word_elements, depth),
+          .slab_columns = even_part(columns, most_columns, machine.tile_columns),
+          .packs_left = left.converts ? !left.has_words : left.column != 1 && strip_footprint > l1_bytes,
+          .packs_right = packs_right,
+          .right_has_words = right.has_words};
 }
 
 /// Estimates the time that a plan takes, in tenths of a cycle.
@@ -98,7 +106,7 @@ inline Index cost(const Machine& machine, const Plan& plan, Index depth, const L
     step += left.column == 1 ? tuning::pack_vector_cost * plan.rows >> __builtin_ctzll(machine.lanes)
                              : tuning::pack_element_cost * plan.rows;
   }
-  return step * depth;
+  return step * divide_up(depth, machine.word_elements);
 }
 
 /// Whether so few rows should go to a reader's kernels for several rows, if it has those.
@@ -110,6 +118,7 @@ inline bool suits_several_rows(Index rows, Index depth, Index columns) {
 /// Plans one matrix of a call. Computing the transpose pays where it avoids transposing a large b, as in a linear
 /// layer, or where it fills the vectors better.
 inline Plan plan_product(const Machine& machine, const GemmCall& call, const Layout& a, const Layout& b) {
+  if (machine.needs_tiles_in_order) return plan_blocks(machine, call.m, call.k, call.n, a, b);
   const bool few_long_dots =
       2 * call.m <= machine.lanes && a.column == 1 && b.row == 1 && call.k >= tuning::min_dot_depth_per_row * call.m;
   if (call.m == 1 || (few_long_dots && !machine.is_16_bit) ||
@@ -125,7 +134,6 @@ inline Plan plan_product(const Machine& machine, const GemmCall& call, const Lay
   Plan straight = plan_blocks(machine, call.m, call.k, call.n, a, b);
   const Index output_bytes = call.batch_count() * call.m * call.n * machine.element_bytes;
   straight.prefetches_output = output_bytes > tuning::cached_output_bytes;
-  if (machine.is_16_bit) return straight;
 
   Plan swapped = plan_blocks(machine, call.n, call.k, call.m, b.transposed(), a.transposed());
   swapped.swapped = true;

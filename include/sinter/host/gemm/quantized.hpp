@@ -127,8 +127,7 @@ constexpr Reader<Computed<T>> compile_quantized_reader() {
   reader.pack = &Functions::pack;
   reader.dot_columns = &Functions::template of_one_row<&Functions::template dot_columns<1>>;
   reader.add_rows = &Functions::template of_one_row<&Functions::add_rows>;
-  if constexpr (std::same_as<T, float>) {
-    reader.multiply_several_rows = &multiply_several_rows<float>;
+  if constexpr (!std::same_as<T, double>) {
     reader.for_pairs = {&Functions::template dot_columns<2>, &Functions::add_rows};
     reader.for_fours = {&Functions::template dot_columns<4>, &Functions::add_rows};
   }

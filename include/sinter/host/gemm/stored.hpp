@@ -11,11 +11,6 @@ namespace sinter::detail::host::dense {
 
 template <class R>
 struct StoredMatrix;
-template <class T>
-struct Kernels;
-template <class R, class D>
-struct Part;
-struct Plan;
 
 /// The kernels that read one type of element as R, the type of the sums, with one instruction set.
 template <class R>
@@ -30,6 +25,8 @@ struct Reader {
     RowsProduct add_rows;
   };
 
+  bool takes_several_rows() const { return for_pairs.dot_columns != nullptr; }
+
   Index element_bytes;
   /// Whether the elements are of another type than R, so that the micro-kernels cannot work on them in place.
   bool converts;
@@ -37,9 +34,7 @@ struct Reader {
   RowProduct dot_columns;
   RowProduct add_rows;
 
-  /// These double the time that a reader takes to compile, so they are null except for floats that are cast from 16
-  /// bits or quantised.
-  void (*multiply_several_rows)(const Kernels<R>& kernels, const Plan& plan, const Part<R, R>& part);
+  /// These double the time that a reader takes to compile, so they are null except for 16-bit and quantised elements.
   RowsProducts for_pairs;
   RowsProducts for_fours;
 };

@@ -42,10 +42,22 @@ struct TileProduct {
 
 inline namespace SINTER_HOST_LOOPS {
 
+/// One step along k for one row of a tile.
+struct MultiplyAdd {
+  template <class Vector, int Vectors, class R>
+  SINTER_HOST_FN static void add_row(Vector (&sums)[Vectors], const R* left, const Vector (&right)[Vectors]) {
+    SINTER_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) sums[v] += right[v] * *left;
+  }
+
+  template <class Vector>
+  SINTER_HOST_FN static void finish(Vector& /*sum*/) {}
+};
+
 /// The micro-kernel. It keeps a tile of Rows x Vectors vectors of sums in registers, and moves it along each strip of
 /// rows, so that the strip of a stays in L1 while the panels of b stream from L2. Elements of a are broadcast from
 /// where they lie, whatever the strides.
-template <class R, int Lanes, int Rows, int Vectors>
+template <class R, int Lanes, int Rows, int Vectors, class Step>
 struct MultiplyTiles {
   using Lane = Simd<R, Lanes>;
   using Vector = typename Lane::Vector;
@@ -88,15 +100,15 @@ struct MultiplyTiles {
       Vector b_row[Vectors];
       SINTER_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) Lane::load(b_row[v], b + v * Lanes);
-      SINTER_UNROLL(24)
-      for (int i = 0; i < Rows * Vectors; ++i) {
-        sums[i / Vectors][i % Vectors] += b_row[i % Vectors] * a[offsets[i / Vectors]];
-      }
+      SINTER_UNROLL(8)
+      for (int r = 0; r < Rows; ++r) Step::add_row(sums[r], a + offsets[r], b_row);
       if constexpr (Vectors > 1) prefetch(ahead);
       ahead += product.lookahead.step;
       a += product.a.column_stride;
       b += product.b.row_stride;
     } while (--left != 0);
+    SINTER_UNROLL(24)
+    for (int i = 0; i < Rows * Vectors; ++i) Step::finish(sums[i / Vectors][i % Vectors]);
   }
 
   SINTER_HOST_FN static void prefetch_below(const Output<R>& out, const Block& tile) {

@@ -3,24 +3,28 @@
 // The sizes and thresholds by which a matrix product is planned. Those that set the depth of a pass or choose a kernel
 // also set the order of the additions, so changing them can change the last bits of a result.
 
+#include "sinter/host/caches.hpp"
 #include "sinter/host/gemm/simd.hpp"
 
 namespace sinter::detail::host::dense::tuning {
 
 // Blocking for the caches.
 
-/// The smallest L1 data cache that is planned for.
-inline constexpr Index l1_bytes = 32 << 10;
-/// A packed slab of the right operand takes half of a small L2 cache.
-inline constexpr Index slab_bytes = 256 << 10;
+/// A packed slab of the right operand takes half of L2.
+inline Index slab_bytes() { return caches().second / 2; }
+/// A shallow slab is no wider than this, which bounds the sums of a group of rows.
+inline constexpr Index most_slab_columns = 2048;
 /// One pass takes about this much of k, so that a strip of the left operand stays in L1.
 inline constexpr Index pass_depth = 512;
-/// The depth of a pass is a multiple of this, so that packing moves whole squares and bands.
-inline constexpr Index depth_granule = 8;
+/// The strips of AMX are four times as tall.
+inline constexpr Index amx_pass_depth = 256;
+/// The depth of a pass is a multiple of this, so that packing moves whole squares and bands, and AMX whole tiles.
+inline constexpr Index depth_granule = 16;
 /// A group of rows has about this many results, so that they are still in L1 for the epilogue.
 inline constexpr Index group_elements = 4096;
 /// Blocks and groups have a multiple of this many rows, which every tile's height and every vector's width divides.
 inline constexpr Index row_granule = 48;
+inline constexpr Index amx_row_granule = 96;
 /// A block of the result has about this many rows at most, so that its part of the left operand stays in L3.
 inline constexpr Index block_rows = 2048;
 /// A block is smaller where its rows are packed or its sums are buffered, which bounds the scratch memory.
@@ -73,10 +77,18 @@ inline constexpr Index several_rows_block_columns = 2048;
 /// They need at least this many columns. With fewer, too much of the work is at the ragged edge, and tiles are quicker.
 inline constexpr Index min_columns_for_several_rows = 64;
 
+// Small products.
+
+/// A matrix of up to this size needs no blocking, and is read again for each row.
+inline constexpr Index small_matrix_bytes = 128 << 10;
+/// With more rows than these, tiles are quicker: sooner where they can read the matrix in place.
+inline constexpr Index most_small_dot_rows = 6;
+inline constexpr Index most_small_scaled_rows = 2;
+
 // Quantised weights.
 
-/// They are dequantised in pieces of this size, which leave half of L1 to the other operand.
-inline constexpr Index dequantized_piece_bytes = l1_bytes / 2;
+/// They are dequantised in pieces of this size, which leave half of a small L1 to the other operand.
+inline constexpr Index dequantized_piece_bytes = 16 << 10;
 /// While a line is dequantised, the one this many further on is prefetched.
 inline constexpr Index lines_prefetched_ahead = 16;
 

@@ -26,7 +26,8 @@ class RecurrentWeight {
         is_packed_(batch >= min_batch_for_tiles),
         panel_width_(2 * kernels_.machine.lanes),
         pitch_(dense::round_up(columns_, panel_width_)),
-        slab_columns_(larger(1, dense::tuning::slab_bytes / (depth_ * panel_width_ * Index{sizeof(T)})) * panel_width_),
+        slab_columns_(larger(1, dense::tuning::slab_bytes() / (depth_ * panel_width_ * Index{sizeof(T)})) *
+                      panel_width_),
         panels_(is_packed_ ? static_cast<std::size_t>(weight.shape[direction_axis] * depth_ * pitch_) * sizeof(T) : 0) {
     if (!is_packed_) return;
     const Index slabs = divide_up(columns_, slab_columns_);

@@ -1,0 +1,247 @@
+#pragma once
+
+// A few rows times a small matrix, as in a policy that acts on one state. Such a product is over in the time that
+// blocking would take to start, so one kernel does all of it, from the operands as they lie to the finished result.
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "sinter/core/strict_float.hpp"
+#include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/part.hpp"
+#include "sinter/host/gemm/tuning.hpp"
+#include "sinter/host/recording.hpp"
+#include "sinter/lower/gemm_call.hpp"
+
+SINTER_STRICT_FLOAT_BEGIN
+namespace sinter::detail::host::dense {
+
+/// x @ matrix, for contiguous rows of x.
+template <class R>
+struct SmallRows {
+  Matrix<R> x;
+  Matrix<R> matrix;
+  Index rows;
+  Index depth;
+  Index columns;
+  Output<R> out;
+};
+
+inline namespace SINTER_HOST_LOOPS {
+
+/// For a matrix whose columns are contiguous, and at least Lanes long. It takes Lanes dot products at once, and adds up
+/// the lanes of all of them together.
+template <class R, int Lanes>
+struct SmallDots {
+  SINTER_HOST_FN static void run(const void* erased) {
+    const auto& work = *static_cast<const SmallRows<R>*>(erased);
+    for (Index row = 0; row < work.rows; ++row) {
+      const R* x = work.x.data + row * work.x.row_stride;
+      Index column = 0;
+      for (; column + Lanes <= work.columns; column += Lanes) {
+        Vector sums[Lanes];
+        multiply(sums, work, x, column, Lanes);
+        add_lanes<Lanes>(sums);
+        Vector tile[1][1] = {{sums[0]}};
+        write_tile<Lanes>(tile, work.out, row, column);
+      }
+      for (; column < work.columns; column += group) {
+        const Index count = smaller(group, work.columns - column);
+        Vector sums[group];
+        multiply(sums, work, x, column, count);
+        add_lanes<group>(sums);
+        R totals[Lanes];
+        Lane::store(totals, sums[0]);
+        WriteBlock<R, group>::run(totals, 0, work.out, {row, 1, column, count});
+      }
+    }
+  }
+
+ private:
+  using Lane = Simd<R, Lanes>;
+  using Vector = typename Lane::Vector;
+  using Bits = std::conditional_t<sizeof(R) == 4, std::int32_t, std::int64_t>;
+  using Mask = typename Simd<Bits, Lanes>::Vector;
+  /// The lanes in 16 bytes. Shuffles within those are the cheap ones.
+  static constexpr int group = 16 / sizeof(R);
+
+  static constexpr auto zeros_then_ones = [] {
+    std::array<Bits, 2 * std::size_t{Lanes}> bits{};
+    for (std::size_t lane = Lanes; lane < bits.size(); ++lane) bits[lane] = -1;
+    return bits;
+  }();
+
+  /// Dot products past the first `count` repeat a column.
+  template <int Count>
+  SINTER_HOST_FN static void multiply(Vector (&sums)[Count], const SmallRows<R>& work, const R* x, Index column,
+                                      Index count) {
+    const Index stride = work.matrix.column_stride;
+    const R* const first = work.matrix.data + column * stride;
+    const Index depth = work.depth;
+    Vector factors;
+    Vector values;
+    Lane::load(factors, x);
+    const R* line = first;
+    SINTER_UNROLL(16)
+    for (int i = 0; i < Count; ++i) {
+      Lane::load(values, next_line(line, i + 1 < count ? stride : 0));
+      sums[i] = values * factors;
+    }
+    Index done = Lanes;
+    for (; done + Lanes <= depth; done += Lanes) {
+      Lane::load(factors, x + done);
+      line = first + done;
+      SINTER_UNROLL(16)
+      for (int i = 0; i < Count; ++i) {
+        Lane::load(values, next_line(line, i + 1 < count ? stride : 0));
+        sums[i] += values * factors;
+      }
+    }
+    if (done == depth) return;
+    // The last vector overlaps the one before. Both sides are masked, since zero times infinity would be NaN.
+    Mask is_new;
+    __builtin_memcpy(&is_new, zeros_then_ones.data() + depth - done, sizeof is_new);
+    load_masked(factors, x + depth - Lanes, is_new);
+    line = first + depth - Lanes;
+    SINTER_UNROLL(16)
+    for (int i = 0; i < Count; ++i) {
+      load_masked(values, next_line(line, i + 1 < count ? stride : 0), is_new);
+      sums[i] += values * factors;
+    }
+  }
+
+  /// The pointer is hidden from the compiler, which would otherwise keep one for each line, and so spill them.
+  SINTER_HOST_FN static const R* next_line(const R*& line, Index stride) {
+    asm("" : "+r"(line));
+    const R* const current = line;
+    line = reinterpret_cast<const R*>(address_of(line, stride));  // NOLINT(performance-no-int-to-ptr)
+    return current;
+  }
+
+  SINTER_HOST_FN static void load_masked(Vector& values, const R* from, const Mask& mask) {
+    Mask bits;
+    __builtin_memcpy(&bits, from, sizeof bits);
+    bits &= mask;
+    __builtin_memcpy(&values, &bits, sizeof bits);
+  }
+
+  /// Leaves the total of each of Count vectors in one of the first lanes of the first, in order.
+  template <int Count, int Added = 1, int All>
+  SINTER_HOST_FN static void add_lanes(Vector (&sums)[All]) {
+    constexpr std::make_integer_sequence<int, Lanes> lanes;
+    constexpr int run = Added < group ? 1 : group;
+    constexpr int span = Added < group ? group : Lanes;
+    SINTER_UNROLL(8)
+    for (int i = 0; i < (Count + 1) / 2; ++i) {
+      const Vector& partner = sums[Count > 1 ? 2 * i + 1 : 0];
+      Vector evens;
+      Vector odds;
+      take_alternate<span, run, 0>(evens, sums[2 * i], partner, lanes);
+      take_alternate<span, run, 1>(odds, sums[2 * i], partner, lanes);
+      sums[i] = evens + odds;
+    }
+    if constexpr (2 * Added < Lanes) add_lanes<(Count + 1) / 2, 2 * Added>(sums);
+  }
+
+  /// In each Span lanes, every other run of x and then every other run of y.
+  template <int Span, int Run, int Parity, int... L>
+  SINTER_HOST_FN static void take_alternate(Vector& taken, const Vector& x, const Vector& y,
+                                            std::integer_sequence<int, L...> /*lanes*/) {
+    shuffle<R, (L % Span / (Span / 2) * Lanes + L / Span * Span + (L % (Span / 2) / Run * 2 + Parity) * Run +
+                L % Run)...>(taken, x, y);
+  }
+};
+
+/// For a matrix whose rows are contiguous.
+template <class R, int Lanes>
+struct SmallScaledRows {
+  SINTER_HOST_FN static void run(const void* erased) {
+    const auto& work = *static_cast<const SmallRows<R>*>(erased);
+    constexpr int vectors = 4;
+    for (Index row = 0; row < work.rows; ++row) {
+      Index column = 0;
+      for (; column + vectors * Lanes <= work.columns; column += vectors * Lanes)
+        add<Lanes, vectors>(column, work, row);
+      for (; column + Lanes <= work.columns; column += Lanes) add<Lanes, 1>(column, work, row);
+      if (column < work.columns) cover_remainder<SmallScaledRows, Lanes / 2>(column, work.columns, work, row);
+    }
+  }
+
+  template <int Width>
+  SINTER_HOST_FN static void run_columns(Index column, const SmallRows<R>& work, Index row) {
+    add<Width, 1>(column, work, row);
+  }
+
+ private:
+  /// Alternate rows go into sums of their own, so that fewer additions wait for the one before.
+  template <int Width, int Vectors>
+  SINTER_HOST_FN static void add(Index column, const SmallRows<R>& work, Index row) {
+    using Vector = typename Simd<R, Width>::Vector;
+    const R* x = work.x.data + row * work.x.row_stride;
+    const Matrix<R> matrix = work.matrix.from(0, column);
+    Vector sums[1][Vectors] = {};
+    Vector others[Vectors] = {};
+    const auto add_row = [&](Vector(&to)[Vectors], Index i) __attribute__((always_inline)) {
+      SINTER_UNROLL(4)
+      for (int v = 0; v < Vectors; ++v) {
+        Vector values;
+        Simd<R, Width>::load(values, matrix.data + i * matrix.row_stride + v * Width);
+        to[v] += values * x[i];
+      }
+    };
+    Index done = 0;
+    for (; done + 2 <= work.depth; done += 2) {
+      add_row(sums[0], done);
+      add_row(others, done + 1);
+    }
+    if (done < work.depth) add_row(sums[0], done);
+    SINTER_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) sums[0][v] += others[v];
+    write_tile<Width>(sums, work.out, row, column);
+  }
+};
+
+/// Null where there is none. Only processors with FMA have them, since each costs compile time.
+template <class R>
+WorkFunction small_rows_kernel([[maybe_unused]] bool by_columns, [[maybe_unused]] Index depth) {
+  if constexpr (has_clones) {
+    constexpr int lanes = 64 / sizeof(R);
+    const bool is_wide = isa() == Isa::avx512;
+    if (isa() == Isa::baseline) return nullptr;
+    if (!by_columns) {
+      return is_wide ? &run_avx512<SmallScaledRows<R, lanes>, const void*>
+                     : &run_avx2<SmallScaledRows<R, lanes / 2>, const void*>;
+    }
+    if (is_wide && depth >= lanes) return &run_avx512<SmallDots<R, lanes>, const void*>;
+    if (depth >= lanes / 2) return &run_avx2<SmallDots<R, lanes / 2>, const void*>;
+    if (depth >= lanes / 4) return &run_avx2<SmallDots<R, lanes / 4>, const void*>;
+  }
+  return nullptr;
+}
+
+/// Submits a call without casts or batches, if it is of this kind.
+template <class R>
+bool try_small_rows(const GemmCall& call) {
+  const auto matrix_of = [](const Matrices& x) {
+    return Matrix<R>{static_cast<const R*>(x.data), x.row_stride, x.column_stride};
+  };
+  SmallRows<R> work{matrix_of(call.a), matrix_of(call.b), call.m, call.k, call.n, output_of<R>(call, 0, 0)};
+  const Output<R>& out = work.out;
+  // A packed column of results is a row of the transposed product.
+  if (call.n == 1 && out.d_stride == 1 && out.bias == nullptr && (out.c == nullptr || out.c_stride == 1))
+    work = {work.matrix.transposed(), work.x.transposed(), 1, call.k, call.m, out};
+  const bool by_columns = work.matrix.row_stride == 1 && (work.matrix.column_stride != 1 || work.columns == 1);
+  if (work.rows > (by_columns ? tuning::most_small_dot_rows : tuning::most_small_scaled_rows) ||
+      work.x.column_stride != 1 || call.k > tuning::pass_depth ||
+      call.k * work.columns * Index{sizeof(R)} > tuning::small_matrix_bytes) {
+    return false;
+  }
+  const WorkFunction kernel = small_rows_kernel<R>(by_columns, call.k);
+  if (kernel != nullptr) submit(kernel, &kept(work));
+  return kernel != nullptr;
+}
+
+}  // namespace SINTER_HOST_LOOPS
+}  // namespace sinter::detail::host::dense
+SINTER_STRICT_FLOAT_END
