@@ -7,7 +7,7 @@ sinter_obtain(benchmark 1.7 TARGET benchmark::benchmark DEBIAN libbenchmark-dev
 
 # Sinter is built as most users build it.
 file(GLOB sinter_cases CONFIGURE_DEPENDS host/sinter_*.cpp)
-add_executable(sinter-bench ${sinter_cases} host/with_sinter.cpp host/with_pytorch.cpp host/with_onnx_runtime.cpp
+add_executable(sinter-bench ${sinter_cases} host/with_sinter.cpp host/with_pytorch.cpp host/with_servers.cpp
   host/python.cpp host/catalogue.cpp host/main.cpp host/tables.cpp host/chart.cpp)
 target_compile_options(sinter-bench PRIVATE -O2)
 target_compile_definitions(sinter-bench PRIVATE "SINTER_BENCH_SOURCES=\"${CMAKE_CURRENT_SOURCE_DIR}/host\"")
@@ -26,7 +26,7 @@ find_library(SINTER_OPENBLAS openblas)
 if(NOT TARGET Eigen3::Eigen)
   message(STATUS "sinter: skipping the Eigen and OpenBLAS benchmarks: Eigen is not installed (libeigen3-dev)")
 else()
-  target_sources(sinter_bench_peers PRIVATE host/eigen_matrices.cpp host/eigen_products.cpp)
+  target_sources(sinter_bench_peers PRIVATE host/eigen_matrices.cpp host/eigen_products.cpp host/eigen_small.cpp)
   target_compile_definitions(sinter_bench_peers PUBLIC SINTER_BENCH_EIGEN)
   target_link_libraries(sinter_bench_peers PRIVATE Eigen3::Eigen)
 endif()
@@ -38,6 +38,9 @@ endif()
 
 sinter_add_program(sinter-tiny-results tiny_results.cpp host)
 target_compile_options(sinter-tiny-results PRIVATE -O2)
+
+sinter_add_program(sinter-cliffs cliffs.cpp host)
+target_compile_options(sinter-cliffs PRIVATE -O2)
 
 sinter_add_program(sinter-decoding decoding.cpp host)
 target_compile_options(sinter-decoding PRIVATE -O2)

@@ -11,46 +11,15 @@
 #include <cstring>
 #include <functional>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "../examples/models/llama.hpp"
+#include "smollm2.hpp"
 
 namespace {
 
 using namespace sinter;
 
 constexpr Index prompt_length = 128;
-constexpr llama::Config config{.layers = 30,
-                               .heads = 9,
-                               .key_heads = 3,
-                               .head_width = 64,
-                               .context = prompt_length + 1,
-                               .epsilon = 1e-5,
-                               .rope_base = 1e5,
-                               .ties_embeddings = true};
-
-/// Stands in for a model's file.
-struct RandomWeights {
-  struct Conversion {
-    bool convert;
-  };
-
-  template <class T, int Rank>
-  Tensor<T, Rank> get(const std::string& name, Host /*device*/, Conversion /*options*/) const {
-    constexpr Index width = 576, hidden = 1536, key_width = 192, vocabulary = 49152;
-    if constexpr (Rank == 1) {
-      return ones<T>({width});
-    } else {
-      const auto is = [&](const char* part) { return name.find(part) != std::string::npos; };
-      const Index outputs = is("embed")                    ? vocabulary
-                            : is("k_proj") || is("v_proj") ? key_width
-                            : is("gate") || is("up_proj")  ? hidden
-                                                           : width;
-      return (rand<T>({outputs, is("down") ? hidden : width}) - 0.5) * 0.1;
-    }
-  }
-};
 
 using Bytes = std::span<const char>;
 
@@ -116,7 +85,7 @@ std::vector<double> median_seconds(const std::vector<std::function<void()>>& wor
 
 template <class Keep>
 void measure(const char* name, int rounds, Keep keep) {
-  const auto model = llama::load(RandomWeights{}, config, keep, Host{});
+  const auto model = bench::smollm2(prompt_length + 1, keep);
   std::vector<Bytes> tensors;
   list_bytes(detail::as_node(model.unembedding), tensors);
   for (const auto& layer : model.layers) {
@@ -127,13 +96,13 @@ void measure(const char* name, int rounds, Keep keep) {
   for (const Bytes bytes : tensors) gigabytes += static_cast<double>(bytes.size()) / 1e9;
   const Tensor prompt = arange<Index>(prompt_length);
   const Tensor next = full<Index>({1}, prompt_length);
+  model(prompt, prompt);
   for (const int threads : {1, 2}) {
     set_num_threads(threads);
-    const double prefill = median_seconds({[&] { model(prompt, prompt); }}, rounds / 10 + 1)[0];
-    const auto token = median_seconds(
-        {[&] { llama::sample(model(next, next), {}).item(); }, [&] { read_all(tensors, threads); }}, rounds);
-    std::printf("| %s | %d | %.1f | %.1f | %.1f | %.0f%% | %.0f |\n", name, threads, token[0] * 1e3,
-                gigabytes / token[0], gigabytes / token[1], 100 * token[1] / token[0], prefill * 1e3);
+    const auto draw = capture(Host{}, [&] { llama::sample(model(next, next), {}); });
+    const auto token = median_seconds({draw, [&] { read_all(tensors, threads); }}, rounds);
+    std::printf("| %s | %d | %.1f | %.1f | %.1f | %.0f%% |\n", name, threads, token[0] * 1e3, gigabytes / token[0],
+                gigabytes / token[1], 100 * token[1] / token[0]);
   }
 }
 
@@ -141,8 +110,8 @@ void measure(const char* name, int rounds, Keep keep) {
 
 int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::max(static_cast<int>(std::strtol(arguments[1], nullptr, 10)), 1) : 15;
-  std::puts("| Weights | Threads | A token, ms | GB/s | A read, GB/s | Share | A prompt, ms |");
-  std::puts("| --- | --: | --: | --: | --: | --: | --: |");
+  std::puts("| Weights | Threads | A token, ms | GB/s | A read, GB/s | Share |");
+  std::puts("| --- | --: | --: | --: | --: | --: |");
   measure("`float`", rounds, llama::in_float);
   measure("`bfloat16`", rounds, llama::in_bfloat16);
   measure("8 bits", rounds, llama::in_8_bits);

@@ -19,8 +19,15 @@ struct Case {
   double flops = 0;
   /// Whether Sinter also runs it with the first size ten times as large.
   bool grows = false;
-  /// Such a case also runs in ONNX Runtime and in PyTorch with channels last, but not in torch.compile.
+  /// Such a case also runs in PyTorch with channels last, but not in torch.compile.
   bool has_convolutions = false;
+  /// The loops were not tuned on it.
+  bool is_held_back = false;
+
+  /// A name may end in "in double", "in bfloat16" or "in 8 bits". These are the parts before and after.
+  std::string formula() const { return name.substr(0, name.find(" in ")); }
+  std::string precision() const { return name == formula() ? "float" : name.substr(formula().size() + 4); }
+  bool trains() const { return name.ends_with(" step") || name.ends_with("backward") || name.ends_with("update"); }
 
   std::string sizes_text() const;
   Case ten_times() const;
@@ -43,6 +50,8 @@ struct Run {
   std::function<double(Index steps)> seconds_for;
   /// Called once, before any timing: the result in row-major order, which must agree between contenders.
   std::function<std::vector<float>()> result;
+  /// Of Sinter's, where it has one: the same as a replay.
+  std::function<Run()> captured = {};
 };
 
 template <class Step>

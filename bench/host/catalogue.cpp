@@ -11,6 +11,31 @@ double product(const Sizes& sizes) {
   return result;
 }
 
+/// Adds cases that move so many matrices of their sizes.
+struct Streaming {
+  void operator()(const char* name, int matrices, const std::vector<Sizes>& all) const {
+    for (const Sizes& sizes : all) {
+      Case& task = cases.emplace_back(Case{name, sizes});
+      task.bytes = (task.precision() == "double"     ? 8
+                    : task.precision() == "bfloat16" ? 2
+                                                     : 4) *
+                   matrices * product(sizes);
+    }
+  }
+  std::vector<Case>& cases;
+};
+
+/// Adds cases that multiply.
+struct Computing {
+  void operator()(const char* name, double (*flops)(const Sizes&), const std::vector<Sizes>& all) const {
+    for (const Sizes& sizes : all) cases.push_back({name, sizes, 0, flops(sizes)});
+  }
+  std::vector<Case>& cases;
+};
+
+double product_flops(const Sizes& s) { return 2 * product(s); }
+double acting_flops(const Sizes& s) { return 2 * product({s[0], s[2], s[1] + s[2] + s[3]}); }
+
 /// The sizes are the batch and three widths. The first layer needs no gradient of its input.
 double training_flops(const Sizes& s) { return 4 * product({s[0], s[1], s[2]}) + 6 * product({s[0], s[2], s[3]}); }
 
@@ -37,6 +62,57 @@ double minilm_flops(const Sizes& s) {
 /// The operations of a plain sum, with the whole kernel at `side` positions along each axis.
 double convolution_flops(const ConvolutionSizes& s, Index side, int axes) {
   return 2 * product({s.batch, s.inputs, s.outputs}) * product(Sizes(axes, side * s.kernel));
+}
+
+/// The size is the length of the prompt. A token reads every weight, and a prompt multiplies by those of the layers.
+std::vector<Case> language_cases() {
+  constexpr double weights = 134.5e6;
+  constexpr double layer_weights = 106.2e6;
+  constexpr Index length = 128;
+  std::vector<Case> cases;
+  for (const auto& [form, bytes] : {std::pair{"", 4.0}, {" in bfloat16", 2.0}, {" in 8 bits", 1.125}}) {
+    cases.push_back({std::string("SmolLM2 prompt") + form, {length}, 0, 2 * length * layer_weights});
+    cases.push_back({std::string("SmolLM2 token") + form, {length}, bytes * weights});
+  }
+  return cases;
+}
+
+/// Other shapes and expressions. They are timed only for the report, so that it shows what tuning carries over to.
+std::vector<Case> held_back_cases() {
+  std::vector<Case> cases;
+  const Streaming streaming{cases};
+  const Computing computing{cases};
+  streaming("sigmoid(a * b + c)", 4, {{7, 300}, {333, 777}});
+  streaming("silu(a) * b", 3, {{1, 1536}, {128, 1536}, {3000, 2000}});
+  streaming("a * weight + bias", 2, {{500, 48}, {20000, 17}});
+  streaming("tanh(a * column) + b", 3, {{200, 200}});
+  streaming("a + b.t()", 3, {{100, 3000}, {640, 480}});
+  streaming("sum(abs(a - b))", 2, {{300, 300}});
+  streaming("sum<0>(a)", 1, {{30000, 7}, {5000, 40}, {700, 300}});
+  streaming("sum<0>(square(a))", 1, {{3000, 129}});
+  streaming("sum<1>(a * b)", 2, {{2000, 96}, {50, 5000}});
+  streaming("max<1>(a)", 1, {{3000, 200}});
+  streaming("softmax", 2, {{1, 1000}, {777, 300}, {8, 50257}});
+  streaming("log_softmax", 2, {{256, 100}, {64, 8000}});
+  streaming("layer_norm", 2, {{197, 768}, {5000, 64}});
+  streaming("rms_norm written out", 2, {{128, 576}, {2048, 2048}});
+  streaming("topk(a, 50)", 1, {{16, 32000}});
+  streaming("sigmoid(a * b + c) in double", 4, {{300, 500}});
+  streaming("softmax in double", 2, {{500, 200}});
+  streaming("sum<1>(a) in bfloat16", 1, {{600, 700}});
+  streaming("softmax in bfloat16", 2, {{300, 2000}});
+  computing("matmul(x, w)", product_flops, {{33, 47, 29}, {100, 700, 300}, {1500, 64, 1500}, {3, 500, 900}});
+  computing("relu(linear(x, w, b))", product_flops, {{4, 48, 96}, {24, 768, 768}, {300, 300, 300}});
+  computing("gelu(linear(x, w, b))", product_flops, {{197, 768, 3072}});
+  computing("matmul(x, w) in double", product_flops, {{50, 50, 50}, {300, 900, 200}});
+  computing("matmul(x, w) in bfloat16", product_flops, {{200, 700, 500}});
+  computing("relu(linear(x, w, b)) in bfloat16", product_flops, {{5, 2048, 768}, {20, 576, 1536}, {384, 384, 1536}});
+  computing("batched matmul", product_flops, {{3000, 4, 4, 4}, {2000, 6, 6, 6}, {24, 50, 70, 50}});
+  computing("attention", attention_flops, {{2, 12, 197, 64}, {16, 4, 50, 16}});
+  computing("policy", acting_flops, {{1, 17, 64, 6}, {1, 24, 128, 4}});
+  computing("tiny MLP step", training_flops, {{8, 10, 64, 2}});
+  for (Case& task : cases) task.is_held_back = true;
+  return cases;
 }
 
 std::vector<Case> convolution_cases() {
@@ -82,14 +158,9 @@ Case Case::ten_times() const {
 
 std::vector<Case> catalogue() {
   std::vector<Case> cases;
-  const auto streaming = [&](const char* name, int matrices, const std::vector<Sizes>& all) {
-    for (const Sizes& sizes : all) cases.push_back({name, sizes, 4 * matrices * product(sizes)});
-  };
-  const auto computing = [&](const char* name, double (*flops)(const Sizes&), const std::vector<Sizes>& all) {
-    for (const Sizes& sizes : all) cases.push_back({name, sizes, 0, flops(sizes)});
-  };
+  const Streaming streaming{cases};
+  const Computing computing{cases};
   const auto last_grows = [&] { cases.back().grows = true; };
-  const auto product_flops = [](const Sizes& sizes) { return 2 * product(sizes); };
 
   // In the second cache; in the third, with rows that are no multiple of a vector; and in memory.
   const Sizes near{64, 1024};
@@ -101,8 +172,10 @@ std::vector<Case> catalogue() {
   streaming("tanh(a * column) + b", 3, {odd});
   streaming("a + b.t()", 3, {{256, 256}, odd, {4096, 2048}});
   streaming("sum(square(a - b))", 2, {{32, 100}, near, odd, far});
-  streaming("sum<0>(a)", 1, {near, odd, far});
+  streaming("sum(abs(a - b))", 2, {odd});
+  streaming("sum<0>(a)", 1, {{50000, 3}, {10000, 17}, near, odd, far});
   last_grows();
+  streaming("sum<0>(square(a))", 1, {odd});
   streaming("sum<1>(a)", 1, {near, odd, {4096, 10}, far});
   streaming("max<1>(a)", 1, {odd});
   streaming("softmax", 2, {{1024, 10}, {1024, 128}, near, {8192, 1001}});
@@ -111,6 +184,10 @@ std::vector<Case> catalogue() {
   streaming("layer_norm", 2, {{1024, 10}, {1024, 128}, near, {8192, 1001}});
   streaming("layer_norm written out", 2, {near});
   streaming("rms_norm", 2, {{512, 384}});
+  streaming("rms_norm written out", 2, {odd});
+  streaming("sigmoid(a * b + c) in bfloat16", 4, {odd});
+  streaming("sum<1>(a) in double", 1, {odd});
+  streaming("softmax in double", 2, {near});
   // The indices of a sort count as two matrices.
   streaming("sort(a)", 4, {{1, 50000}, {4096, 64}});
   streaming("topk(a, 50)", 1, {{1, 50000}, odd});
@@ -121,7 +198,12 @@ std::vector<Case> catalogue() {
   for (const Sizes& sizes : {Sizes{1, 512, 256}, Sizes{1, 4096, 4096}}) streaming("relu(linear(x, w, b))", 1, {sizes});
   computing("gelu(linear(x, w, b))", product_flops, {{512, 384, 1536}});
   last_grows();
-  computing("batched matmul", product_flops, {{256, 16, 16, 16}, {48, 128, 64, 128}});
+  computing("batched matmul", product_flops, {{4096, 3, 3, 3}, {256, 16, 16, 16}, {48, 128, 64, 128}});
+  computing("matmul(x, w) in double", product_flops, {{512, 512, 512}});
+  computing("relu(linear(x, w, b)) in double", product_flops, {{64, 1024, 256}});
+  computing("matmul(x, w) in bfloat16", product_flops, {{1024, 1024, 1024}});
+  computing("relu(linear(x, w, b)) in bfloat16", product_flops, {{1, 1024, 1024}, {2, 1024, 1024}, {48, 1024, 1024}});
+  computing("policy", acting_flops, {{1, 8, 64, 4}});
   computing("attention", attention_flops, {{1, 12, 32, 32}, {1, 8, 1024, 64}, {8, 12, 128, 32}});
   last_grows();
   computing("attention", attention_flops, {{4, 8, 128, 64}, {1, 2, 8192, 64}});
@@ -137,7 +219,8 @@ std::vector<Case> catalogue() {
   computing("PPO update", policy_flops, {{128, 4, 64, 2}});
   computing("physics step", physics_flops, {{256, 96, 32}});
   computing("MiniLM", minilm_flops, {{1, 32}, {32, 128}});
-  for (const Case& task : convolution_cases()) cases.push_back(task);
+  for (const auto& more : {convolution_cases(), language_cases(), held_back_cases()})
+    cases.insert(cases.end(), more.begin(), more.end());
   return cases;
 }
 

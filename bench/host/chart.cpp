@@ -11,7 +11,7 @@ namespace {
 constexpr int width = 900;
 constexpr int top = 64;
 constexpr int row_height = 16;
-constexpr int label_end = 350;
+constexpr int label_end = 400;
 constexpr double least = 0.25;
 constexpr double most = 16;
 constexpr const char* colours[] = {"#1f6fb2", "#e08a1e"};

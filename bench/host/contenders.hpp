@@ -5,9 +5,22 @@
 namespace bench {
 
 /// The columns of the report.
-enum class Column { sinter, avx2, one_at_a_time, ten_times, limit, eigen, openblas, eager, compiled, onnx_runtime };
-inline constexpr Column peers[] = {Column::eigen, Column::openblas, Column::eager, Column::compiled,
-                                   Column::onnx_runtime};
+enum class Column {
+  sinter,
+  captured,
+  avx2,
+  one_at_a_time,
+  ten_times,
+  limit,
+  eigen,
+  openblas,
+  eager,
+  compiled,
+  onnx_runtime,
+  llama_cpp
+};
+inline constexpr Column peers[] = {Column::eigen,    Column::openblas,     Column::eager,
+                                   Column::compiled, Column::onnx_runtime, Column::llama_cpp};
 
 /// Where several share a column, the fastest counts.
 struct Contender {
@@ -24,6 +37,7 @@ void add_limits(std::vector<Contender>& contenders);
 void add_eigen(std::vector<Contender>& contenders);
 void add_pytorch(std::vector<Contender>& contenders);
 void add_onnx_runtime(std::vector<Contender>& contenders);
+void add_llama_cpp(std::vector<Contender>& contenders);
 
 /// OpenBLAS's name for the best kernels that this CPU can run, or null to let it choose. A release that is older than
 /// the CPU would choose slow ones.

@@ -87,6 +87,16 @@ Run narrow_case(const std::string& name, const std::shared_ptr<Operands>& operan
     return by_blocks(operands, threads,
                      [rows](Operands& x, Index i, Index n) { flat(x.out, i, n) = rows(x.a, i, n).rowwise().sum(); });
   }
+  if (name == "sum<0>(a)") {
+    operands->partials.setZero(threads, Width);
+    operands->out.resize(1, Width);
+    const auto column_sums = [rows](Operands& x, Index i, Index n, int part) {
+      Line sums = Line::Zero();
+      for (Index row = 0; row < n; ++row) sums += rows(x.a, i, n).row(row);
+      x.partials.row(part) = sums;
+    };
+    return by_parts(operands, threads, column_sums, [](Operands& x) { x.out = x.partials.colwise().sum(); });
+  }
   if (name == "softmax") {
     return by_blocks(operands, threads, [rows](Operands& x, Index i, Index n) {
       auto each = x.column.segment(i, n).transpose().array();
@@ -122,7 +132,7 @@ float squared_distance(const float* a, const float* b, Index count) {
 }
 
 Run reduction(const std::string& name, const std::shared_ptr<Operands>& operands, int threads) {
-  const Index columns = name == "sum<0>(a)" ? operands->a.cols() : 1;
+  const Index columns = name.starts_with("sum<0>") ? operands->a.cols() : 1;
   operands->partials.setZero(threads, columns);
   operands->out.resize(1, columns);
   const auto add_partials = [](Operands& x) {
@@ -136,6 +146,15 @@ Run reduction(const std::string& name, const std::shared_ptr<Operands>& operands
     x.partials.row(part) = x.a.row(first);
     for (Index i = first + 1; i < first + count; ++i) x.partials.row(part) += x.a.row(i);
   };
+  const auto absolute_distance = [](Operands& x, Index first, Index count, int part) {
+    x.partials(part, 0) = (flat(x.a, first, count) - flat(x.b, first, count)).abs().sum();
+  };
+  const auto column_squares = [](Operands& x, Index first, Index count, int part) {
+    x.partials.row(part) = x.a.row(first).cwiseAbs2();
+    for (Index i = first + 1; i < first + count; ++i) x.partials.row(part) += x.a.row(i).cwiseAbs2();
+  };
+  if (name == "sum(abs(a - b))") return by_parts(operands, threads, absolute_distance, add_partials);
+  if (name == "sum<0>(square(a))") return by_parts(operands, threads, column_squares, add_partials);
   return name == "sum<0>(a)" ? by_parts(operands, threads, column_sums, add_partials)
                              : by_parts(operands, threads, distance, add_partials);
 }
@@ -150,16 +169,18 @@ std::shared_ptr<Operands> operands_for(const Case& task) {
                matrix(4, 1, columns),
                matrix(5, 1, columns),
                matrix(6, 1, rows),
-               Matrix(rows, task.name.ends_with("<1>(a)") ? 1 : columns),
+               Matrix(rows, task.name.find("<1>") != std::string::npos ? 1 : columns),
                {}});
 }
 
 }  // namespace
 
 Run eigen_fixed_size_case(const Case& task, int threads) {
-  if (task.sizes.size() != 2 || task.flops != 0) return {};
+  if (task.precision() != "float") return {};
+  if (task.sizes.size() != 2 || task.flops != 0) return eigen_small_case(task, threads);
   if (task.name == "a + b.t()") return add_transposed_in_buffers(operands_for(task), threads);
   if (task.sizes[1] == 3) return narrow_case<3>(task.name, operands_for(task), threads);
+  if (task.sizes[1] == 17) return narrow_case<17>(task.name, operands_for(task), threads);
   return task.sizes[1] == 10 ? narrow_case<10>(task.name, operands_for(task), threads) : Run{};
 }
 
@@ -183,7 +204,20 @@ Run eigen_matrix_case(const Case& task, int threads) {
     });
   }
   if (name == "a + b.t()") return add_transposed(all, threads);
-  if (name == "sum(square(a - b))" || name == "sum<0>(a)") return reduction(name, all, threads);
+  if (name.starts_with("sum(") || name.starts_with("sum<0>")) return reduction(name, all, threads);
+  if (name == "silu(a) * b") {
+    return by_blocks(all, threads, [](Operands& x, Index i, Index n) {
+      flat(x.out, i, n) = flat(x.a, i, n) * flat(x.a, i, n).logistic() * flat(x.b, i, n);
+    });
+  }
+  if (name == "sum<1>(a * b)")
+    return by_rows(all, threads, [](Operands& x, Index i) { x.out(i) = x.a.row(i).dot(x.b.row(i)); });
+  if (name == "log_softmax") {
+    return by_rows(all, threads, [](Operands& x, Index i) {
+      const auto shifted = x.a.row(i).array() - x.a.row(i).maxCoeff();
+      x.out.row(i).array() = shifted - std::log(shifted.exp().sum());
+    });
+  }
   if (name == "sum<1>(a)") return by_rows(all, threads, [](Operands& x, Index i) { x.out(i) = x.a.row(i).sum(); });
   if (name == "max<1>(a)") return by_rows(all, threads, [](Operands& x, Index i) { x.out(i) = x.a.row(i).maxCoeff(); });
   if (name.starts_with("softmax")) {
@@ -196,7 +230,7 @@ Run eigen_matrix_case(const Case& task, int threads) {
       x.out.row(i).array() = centred * scale * x.weight.array() + x.bias.array();
     });
   }
-  if (name == "rms_norm") {
+  if (name.starts_with("rms_norm")) {
     return by_rows(all, threads, [](Operands& x, Index i) {
       const float scale = 1 / std::sqrt(x.a.row(i).array().square().mean() + 1e-5F);
       x.out.row(i).array() = x.a.row(i).array() * scale * x.weight.array();

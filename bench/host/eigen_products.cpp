@@ -167,6 +167,7 @@ template <class Products>
 Run product_case(const Case& task, int threads) {
   const std::string& name = task.name;
   const std::vector<Index>& s = task.sizes;
+  if (task.precision() != "float") return {};
   const auto on = [](int count, const Run& run) { return after([count] { Products::set_threads(count); }, run); };
   if (name == "matmul(x, w)") {
     const auto operands =
@@ -184,6 +185,7 @@ Run product_case(const Case& task, int threads) {
 
 void add_eigen(std::vector<Contender>& contenders) {
   const auto any_case = [](const Case& task, int threads) {
+    if (task.precision() != "float") return task.precision() == "double" ? eigen_double_case(task, threads) : Run{};
     const Run run = eigen_matrix_case(task, threads);
     return run.seconds_for ? run : product_case<EigenProducts>(task, threads);
   };

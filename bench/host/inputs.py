@@ -21,6 +21,35 @@ def seeded(seed: int, *sizes: int, scale: float = 1) -> numpy.ndarray:
     return numpy.resize(((n * n * n % PERIOD).astype(numpy.float32) / 32760 - 1) * scale, sizes)
 
 
+def split_precision(name: str) -> tuple[str, str]:
+    """The same as `formula` and `precision` in cases.hpp."""
+    formula, _, precision = name.partition(" in ")
+    return formula, precision or "float"
+
+
+class SmolLm2:
+    """The sizes and weights of smollm2.hpp. The gains of the norms are 1, and a token's number is its position."""
+
+    LAYERS, HEADS, KEY_HEADS, HEAD_WIDTH, WIDTH, HIDDEN, VOCABULARY = 30, 9, 3, 64, 576, 1536, 49152
+    EPSILON, ROPE_BASE = 1e-5, 1e5
+
+    @classmethod
+    def embedding(cls) -> numpy.ndarray:
+        return seeded(2, cls.VOCABULARY, cls.WIDTH, scale=0.5)
+
+    @classmethod
+    def layer(cls, number: int) -> list[numpy.ndarray]:
+        """The weights of the queries, keys, values and output, and of the gate, up and down projections."""
+        square, keys, wide = (cls.WIDTH,) * 2, (cls.KEY_HEADS * cls.HEAD_WIDTH, cls.WIDTH), (cls.HIDDEN, cls.WIDTH)
+        shapes = square, keys, keys, square, wide, wide, wide[::-1]
+        return [seeded(seed, *shape, scale=0.02) for seed, shape in enumerate(shapes, 3 + 7 * number)]
+
+    @classmethod
+    def angles(cls, positions: int) -> numpy.ndarray:
+        frequencies = cls.ROPE_BASE ** -(numpy.arange(0, cls.HEAD_WIDTH, 2) / cls.HEAD_WIDTH)
+        return numpy.outer(numpy.arange(positions), frequencies).astype(numpy.float32)
+
+
 class ConvolutionLayer:
     """A case that is one convolution. A signal is a map of one row, for which the peers have their fast layouts."""
 

@@ -45,7 +45,7 @@ void on_each_thread(int threads, const Work& work) {
 
 Run prepare(const Case& task, int threads) {
   if (task.flops > 0) {
-    const double bursts = task.flops / (threads * flops_per_burst);
+    const double bursts = task.flops * (task.precision() == "double" ? 2 : 1) / (threads * flops_per_burst);
     const auto time_bursts = timing([threads] { on_each_thread(threads, [](int) { multiply_add_burst(); }); });
     return {[=](Index steps) { return time_bursts(4) / 4 * bursts * static_cast<double>(steps); }, {}};
   }

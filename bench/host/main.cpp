@@ -38,11 +38,18 @@ std::string name_of(const Case& task, const std::string& contender, int threads)
   return task.name + ", " + task.sizes_text() + "/" + contender + "/" + std::to_string(threads);
 }
 
-void check_agreement(const std::string& name, const std::vector<float>& result, std::vector<float>& first) {
+/// As a share of the largest result. Contenders round to 16 or 8 bits in different places.
+float tolerance_of(const Case& task) {
+  if (task.precision() == "float" || task.precision() == "double") return 2e-4F;
+  return task.name.starts_with("SmolLM2") ? 5e-2F : 1e-2F;
+}
+
+void check_agreement(const Case& task, const std::string& name, const std::vector<float>& result,
+                     std::vector<float>& first) {
   if (first.empty()) first = result;
   float scale = 0;
   for (const float value : first) scale = std::max(scale, std::abs(value));
-  const auto is_close = [scale](float a, float b) { return std::abs(a - b) <= 2e-4F * scale; };
+  const auto is_close = [limit = tolerance_of(task) * scale](float a, float b) { return std::abs(a - b) <= limit; };
   if (scale == 0 || !std::equal(result.begin(), result.end(), first.begin(), first.end(), is_close)) {
     throw std::runtime_error(name + " computes something else than the other contenders");
   }
@@ -76,7 +83,7 @@ void measure(Result& result, const std::vector<Contender>& contenders, const Opt
       const std::string name = name_of(result.task, contender.name, threads);
       const Run run = std::regex_search(name, options.filter) ? contender.prepare(result.task, threads) : Run{};
       if (!run.seconds_for) continue;
-      if (run.result) check_agreement(name, run.result(), first);
+      if (run.result) check_agreement(result.task, name, run.result(), first);
       enter(name, run, options.rounds, result.seconds.try_emplace({contender.column, threads}, INFINITY).first->second);
     }
   }
@@ -107,6 +114,7 @@ void run(const Options& options) {
   add_limits(contenders);
   add_pytorch(contenders);
   add_onnx_runtime(contenders);
+  add_llama_cpp(contenders);
 #ifdef SINTER_BENCH_EIGEN
   add_eigen(contenders);
 #endif

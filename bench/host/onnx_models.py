@@ -1,52 +1,22 @@
-"""Single convolutions and ResNet-18 as ONNX models of fixed sizes, whose weights are constants."""
-
-from typing import Any
+"""The cases as ONNX models of fixed sizes, whose weights are constants."""
 
 import numpy
 from inputs import RESNET_BLOCKS, ConvolutionLayer, ResNetWeights, seeded
-from onnx import TensorProto, helper, numpy_helper
-
-INPUT = "x"
-
-
-class Graph:
-    """A value is its name. The result of the last node is the output."""
-
-    def __init__(self, x: numpy.ndarray) -> None:
-        self.x = x
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def constant(self, array: numpy.ndarray) -> str:
-        name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(array, name))
-        return name
-
-    def apply(self, operation: str, *operands: str | numpy.ndarray, **attributes: Any) -> str:
-        names = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        result = f"value{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operation, names, [result], **attributes))
-        return result
-
-    def serialized(self) -> bytes:
-        x = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, self.x.shape)
-        y = helper.make_tensor_value_info(self.nodes[-1].output[0], TensorProto.FLOAT, None)
-        graph = helper.make_graph(self.nodes, "case", [x], [y], self.constants)
-        # By default onnx writes its newest versions, which the runtime may not read yet.
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        return bytes(model.SerializeToString())
+from onnx_graph import Graph
+from onnx_language import minilm_graph, smollm2_graph
+from onnx_operations import acting_graph, attention_graph, matrix_graph, product_graph
 
 
 def layer_graph(layer: ConvolutionLayer) -> Graph:
-    graph = Graph(layer.x)
+    graph = Graph()
     operation = "ConvTranspose" if layer.is_transposed else "Conv"
     windows = {"strides": [layer.stride] * 2, "pads": layer.padding * 2, "group": layer.groups}
-    graph.apply("Relu", graph.apply(operation, INPUT, layer.weight, layer.bias, **windows))
+    graph.apply("Relu", graph.apply(operation, graph.input(layer.x), layer.weight, layer.bias, **windows))
     return graph
 
 
 def resnet_graph(batch: int, side: int) -> Graph:
-    graph, weights = Graph(seeded(1, batch, 3, side, side)), ResNetWeights()
+    graph, weights = Graph(), ResNetWeights()
 
     def normed_convolution(x: str, inputs: int, outputs: int, kernel: int, stride: int) -> str:
         weight = weights.next_convolution(inputs, outputs, kernel)
@@ -54,7 +24,7 @@ def resnet_graph(batch: int, side: int) -> Graph:
         ones, zeros = numpy.ones(outputs, numpy.float32), numpy.zeros(outputs, numpy.float32)
         return graph.apply("BatchNormalization", sums, ones, zeros, zeros, ones)
 
-    stem = graph.apply("Relu", normed_convolution(INPUT, 3, 64, 7, 2))
+    stem = graph.apply("Relu", normed_convolution(graph.input(seeded(1, batch, 3, side, side)), 3, 64, 7, 2))
     x = graph.apply("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for inputs, outputs, stride in RESNET_BLOCKS:
         hidden = graph.apply("Relu", normed_convolution(x, inputs, outputs, 3, stride))
@@ -66,5 +36,17 @@ def resnet_graph(batch: int, side: int) -> Graph:
     return graph
 
 
-def graph_of(name: str, sizes: list[int]) -> Graph:
-    return resnet_graph(*sizes) if name == "ResNet-18" else layer_graph(ConvolutionLayer(name, *sizes))
+def graph_of(name: str, precision: str, dtype: numpy.dtype, sizes: list[int]) -> Graph:
+    if name.startswith("conv"):
+        return layer_graph(ConvolutionLayer(name, *sizes))
+    if name.startswith("SmolLM2"):
+        return smollm2_graph(precision == "8 bits", name.endswith("token"), *sizes)
+    if name == "ResNet-18":
+        return resnet_graph(*sizes)
+    if name == "MiniLM":
+        return minilm_graph(*sizes)
+    if name == "attention":
+        return attention_graph(*sizes)
+    if name == "policy":
+        return acting_graph(*sizes)
+    return matrix_graph(name, dtype, *sizes) if len(sizes) == 2 else product_graph(name, dtype, *sizes)

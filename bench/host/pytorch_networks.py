@@ -26,6 +26,13 @@ def two_layer_work(is_compiled: bool, batch: int, inputs: int, hidden: int, outp
     return Work(step, lambda: [step() for _ in range(20)][-1])
 
 
+def acting_work(is_compiled: bool, batch: int, inputs: int, hidden: int, outputs: int) -> Work:
+    x, shapes = values(1, batch, inputs), {2: (hidden, inputs), 4: (hidden, hidden), 6: (outputs, hidden)}
+    first, second, last = ((values(seed, *s, scale=0.3), values(seed + 1, s[0])) for seed, s in shapes.items())
+    linear = functional.linear
+    return either(is_compiled, lambda: linear(linear(linear(x, *first).tanh_(), *second).tanh_(), *last))
+
+
 def fill(seed: int, weight: Tensor, bias: Tensor) -> None:
     bound = 1 / math.sqrt(weight.shape[1])
     weight.data = values(seed, *weight.shape, scale=bound)

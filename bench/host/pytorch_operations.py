@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def matrix_work(is_compiled: bool, name: str, rows: int, columns: int) -> Work:
-    a, b, c = (values(seed, rows, columns) for seed in (1, 2, 3))
+def matrix_work(is_compiled: bool, name: str, dtype: torch.dtype, rows: int, columns: int) -> Work:
+    a, b, c = (values(seed, rows, columns).to(dtype) for seed in (1, 2, 3))
     weight, bias, column = values(4, columns), values(5, columns), values(6, rows, 1)
     turned, out = b.reshape(columns, rows).t(), torch.empty_like(a)
     forms: dict[str, tuple[Step, Step | None]] = {
@@ -19,6 +19,11 @@ def matrix_work(is_compiled: bool, name: str, rows: int, columns: int) -> Work:
         ),
         "a + b.t()": (lambda: a + turned, lambda: torch.add(a, turned, out=out)),
         "sum(square(a - b))": (lambda: (a - b).square().sum(), lambda: functional.mse_loss(a, b, reduction="sum")),
+        "silu(a) * b": (lambda: functional.silu(a) * b, lambda: functional.silu(a).mul_(b)),
+        "sum(abs(a - b))": (lambda: (a - b).abs().sum(), lambda: torch.sub(a, b, out=out).abs_().sum()),
+        "sum<0>(square(a))": (lambda: a.square().sum(0), lambda: torch.mul(a, a, out=out).sum(0)),
+        "sum<1>(a * b)": (lambda: (a * b).sum(1), lambda: torch.mul(a, b, out=out).sum(1)),
+        "log_softmax": (lambda: a.log_softmax(-1), None),
         "sum<0>(a)": (lambda: a.sum(0), None),
         "sum<1>(a)": (lambda: a.sum(1), None),
         "max<1>(a)": (lambda: a.amax(1), None),
@@ -31,13 +36,13 @@ def matrix_work(is_compiled: bool, name: str, rows: int, columns: int) -> Work:
     return either(is_compiled, *forms[name.removesuffix(" written out")])
 
 
-def product_work(is_compiled: bool, name: str, *sizes: int) -> Work:
+def product_work(is_compiled: bool, name: str, dtype: torch.dtype, *sizes: int) -> Work:
     *batches, rows, inputs, outputs = sizes
-    x, out = values(1, *batches, rows, inputs), torch.empty(*batches, rows, outputs)
+    x, out = values(1, *batches, rows, inputs).to(dtype), torch.empty(*batches, rows, outputs, dtype=dtype)
     if "matmul" in name:
-        right = values(2, *batches, inputs, outputs, scale=0.1)
+        right = values(2, *batches, inputs, outputs, scale=0.1).to(dtype)
         return either(is_compiled, lambda: x @ right, lambda: torch.matmul(x, right, out=out))
-    w, b = values(2, outputs, inputs, scale=0.1), values(3, outputs)
+    w, b = values(2, outputs, inputs, scale=0.1).to(dtype), values(3, outputs).to(dtype)
     turned = w.t()
     if name.startswith("gelu"):
         return either(is_compiled, lambda: functional.gelu(functional.linear(x, w, b)))

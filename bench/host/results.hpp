@@ -20,10 +20,19 @@ struct Result {
     return found == seconds.end() ? std::nullopt : std::optional(found->second);
   }
 
+  /// For work of a few microseconds, which a program would capture, the replay counts.
+  std::optional<double> own_time(int threads) const {
+    constexpr double few_microseconds = 5e-6;
+    const auto plain = time(Column::sinter, threads);
+    const auto replayed = time(Column::captured, threads);
+    return plain && replayed && *plain < few_microseconds ? replayed : plain;
+  }
+
   /// The column's time over Sinter's.
   std::optional<double> over_sinter(Column column, int threads) const {
     const auto other = time(column, threads);
-    const auto own = time(Column::sinter, threads);
+    const bool is_plain_twin = column == Column::avx2 || column == Column::one_at_a_time;
+    const auto own = is_plain_twin ? time(Column::sinter, threads) : own_time(threads);
     return other && own ? std::optional(*other / *own) : std::nullopt;
   }
 

@@ -37,6 +37,13 @@ Run sinter_matrix_case(const Case& task, bool is_stepwise) {
     return assigning([a, b = matrix(2), column = input(6, 1, rows, 1)] { return tanh(a * column) + b; });
   }
   if (name == "a + b.t()") return assigning([a, b = input(2, 1, columns, rows)] { return a + b.t(); });
+  if (name == "silu(a) * b") return assigning([a, b = matrix(2)] { return silu(a) * b; });
+  if (name == "sum(abs(a - b))") return assigning([a, b = matrix(2)] { return sum(abs(a - b)); });
+  if (name == "sum<1>(a * b)") return assigning([a, b = matrix(2)] { return sum<1>(a * b); });
+  if (name == "sum<0>(square(a))") return assigning([=] { return sum<0>(square(a)); });
+  if (name == "log_softmax") return assigning([=] { return log_softmax(a); });
+  if (name == "rms_norm written out")
+    return assigning([=] { return a * rsqrt(mean<-1>(square(a), keepdims) + 1e-5) * weight; });
   if (name == "sum<0>(a)") return assigning([=] { return sum<0>(a); });
   if (name == "sum<1>(a)") return assigning([=] { return sum<1>(a); });
   if (name == "max<1>(a)") return assigning([=] { return max<1>(a); });

@@ -19,12 +19,21 @@ Run two_layer_step(const std::vector<Index>& sizes, Done done) {
           }};
 }
 
-/// The result is the losses of the first steps without dropout, whose masks differ between libraries.
+/// The steps that are compared have no dropout, whose masks differ between libraries.
 template <class Make>
-Run training(const std::vector<Index>& sizes, Make make) {
-  using Trained = Training<decltype(make(0.0)), Host>;
-  const auto timed = std::make_shared<Trained>(sizes, make(0.5), Host{});
-  return {timing([timed] { timed->step(); }), [=] { return Trained(sizes, make(0.0), Host{}).next_losses(4); }};
+Run fitting(const std::vector<Index>& sizes, Make make) {
+  return training([=](bool is_checked) {
+    return std::make_shared<Training<decltype(make(0.0)), Host>>(sizes, make(is_checked ? 0 : 0.5), Host{});
+  });
+}
+
+/// Three layers, with tanh between them.
+Run policy(const std::vector<Index>& s) {
+  using namespace sinter;
+  const Tensor x = input(1, 1, s[0], s[1]);
+  const Tensor w1 = input(2, 0.3F, s[2], s[1]), w2 = input(4, 0.3F, s[2], s[2]), w3 = input(6, 0.3F, s[3], s[2]);
+  const Tensor b1 = input(3, 1, s[2]), b2 = input(5, 1, s[2]), b3 = input(7, 1, s[3]);
+  return assigning([=] { return linear(tanh(linear(tanh(linear(x, w1, b1)), w2, b2)), w3, b3); });
 }
 
 Run minilm(Index sentences, Index tokens) {
@@ -70,11 +79,12 @@ Run sinter_network_case(const Case& task, bool is_stepwise) {
   const std::vector<Index>& s = task.sizes;
   if (task.name == "two-layer step") return is_stepwise ? two_layer_step(s, stepwise) : two_layer_step(s, fused);
   if (is_stepwise) return {};
+  if (task.name == "policy") return policy(s);
   if (task.name == "attention backward") return attention_backward(s);
   if (task.name.starts_with("LSTM")) return recurrent_passes<sinter::nn::LSTM<>>(s);
   if (task.name.starts_with("GRU")) return recurrent_passes<sinter::nn::GRU<>>(s);
-  if (task.name == "encoder step") return training(s, [s](double dropout) { return encoder(s, dropout, Host{}); });
-  if (task.name == "tiny MLP step") return training(s, [s](double /*dropout*/) { return tiny_mlp(s, Host{}); });
+  if (task.name == "encoder step") return fitting(s, [s](double dropout) { return encoder(s, dropout, Host{}); });
+  if (task.name == "tiny MLP step") return fitting(s, [s](double /*dropout*/) { return tiny_mlp(s, Host{}); });
   if (task.name == "PPO update") return sinter_policy_case(task);
   if (task.name == "physics step") return sinter_physics_case(task);
   return task.name == "MiniLM" ? minilm(s[0], s[1]) : Run{};

@@ -56,15 +56,8 @@ class PolicyUpdate {
 
 }  // namespace
 
-/// The result is the losses of the first updates.
 Run sinter_policy_case(const Case& task) {
-  const auto timed = std::make_shared<PolicyUpdate>(task.sizes);
-  return {timing([timed] { timed->step(); }), [sizes = task.sizes] {
-            const PolicyUpdate update(sizes);
-            std::vector<float> losses(4);
-            for (float& loss : losses) loss = update.step().item();
-            return losses;
-          }};
+  return training([sizes = task.sizes](bool /*is_checked*/) { return std::make_shared<PolicyUpdate>(sizes); });
 }
 
 }  // namespace bench

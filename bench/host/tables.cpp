@@ -31,8 +31,10 @@ std::string microseconds(double seconds) {
 }
 
 std::string title(const Case& task) {
-  const bool is_code = task.name.find('(') != std::string::npos || task.name.find('*') != std::string::npos;
-  return "| " + (is_code ? "`" + task.name + "`" : task.name) + " | " + task.sizes_text() + " | ";
+  const std::string formula = task.formula();
+  const bool is_code = formula.find_first_of("(*") != std::string::npos;
+  return "| " + (is_code ? "`" + formula + "`" : formula) + task.name.substr(formula.size()) +
+         (task.is_held_back ? " \\* | " : " | ") + task.sizes_text() + " | ";
 }
 
 std::string processor() {
@@ -45,39 +47,54 @@ std::string processor() {
   return fields["model name"] + " (family " + fields["cpu family"] + ", model " + fields["model"] + ")";
 }
 
-void write_summary(std::ostream& out, const std::vector<Result>& results, int threads) {
+/// A row for some of the cases.
+void write_summary(std::ostream& out, const std::vector<Result>& results, int threads, const char* set,
+                   bool (*holds)(const Case&)) {
   double log_sum = 0;
   int count = 0;
   int losses = 0;
   int clear_losses = 0;
   for (const Result& result : results) {
     const auto lead = result.lead(threads);
-    if (!lead) continue;
+    if (!lead || !holds(result.task)) continue;
     log_sum += std::log(*lead);
     ++count;
     losses += *lead < 0.995 ? 1 : 0;
-    clear_losses += *lead * 1.1 < 1 ? 1 : 0;
+    clear_losses += *lead < 0.945 ? 1 : 0;
   }
   if (count == 0) return;
-  out << "By the geometric mean of " << count << " cases, Sinter is " << number(std::exp(log_sum / count))
-      << " times as fast as the best peer of each. A peer wins " << losses << " of them (in bold), and in "
-      << clear_losses << " Sinter takes more than 1.1 times as long.\n\n";
+  out << "| " << set << " | " << threads << " | " << count << " | " << number(std::exp(log_sum / count)) << " | "
+      << losses << " | " << clear_losses << " |\n";
+}
+
+void write_summaries(std::ostream& out, const std::vector<Result>& results) {
+  out << "By the geometric mean, Sinter is this many times as fast as the best peer of each case:\n\n"
+         "| Cases | Threads | Count | Times as fast | A peer wins (in bold below) | Of those, under 0.95 |\n"
+         "| --- | --: | --: | --: | --: | --: |\n";
+  for (const int threads : {1, 2}) {
+    write_summary(out, results, threads, "All", [](const Case& /*task*/) { return true; });
+    write_summary(out, results, threads, "Tuned on", [](const Case& task) { return !task.is_held_back; });
+    write_summary(out, results, threads, "Held back (\\*)", [](const Case& task) { return task.is_held_back; });
+  }
 }
 
 void write_times(std::ostream& out, const std::vector<Result>& results, int threads) {
   out << (threads == 1 ? "## One thread\n\n" : "## Two threads\n\n");
-  write_summary(out, results, threads);
-  out << "| Case | Sizes | Sinter, microseconds | Of the limit | Eigen | OpenBLAS | PyTorch eager | torch.compile | "
-      << "ONNX Runtime | "
+  out << "| Case | Sizes | Sinter, microseconds | Captured | Of the limit | Eigen | OpenBLAS | PyTorch eager | "
+         "torch.compile | "
+      << "ONNX Runtime | llama.cpp | "
       << (threads == 1 ? "Sinter on AVX2 | One at a time |\n| --- | --: " : "Sinter on one thread |\n| --- ")
-      << "| --: | --: | --: | --: | --: | --: | --: | --: | --: |\n";
+      << "| --: | --: | --: | --: | --: | --: | --: | --: | --: | --: | --: |\n";
   for (const Result& result : results) {
     const auto own = result.time(Column::sinter, threads);
     if (!own) continue;
     auto share = result.over_sinter(Column::limit, threads);
     // The limit of small work is reached without waking a thread.
-    if (const auto alone = result.time(Column::limit, 1); share && alone) share = std::min(*share, *alone / *own);
-    out << title(result.task) << microseconds(*own) << " | " << (share ? number(100 * *share, "%.0f") + "%" : "");
+    if (const auto alone = result.time(Column::limit, 1); share && alone)
+      share = std::min(*share, *alone / *result.own_time(threads));
+    const auto replayed = result.time(Column::captured, threads);
+    out << title(result.task) << microseconds(*own) << " | " << (replayed ? microseconds(*replayed) : "") << " | "
+        << (share ? number(100 * *share, "%.0f") + "%" : "");
     for (const Column peer : peers) {
       const auto ratio = result.over_sinter(peer, threads);
       const char* emphasis = ratio && *ratio < 0.995 ? "**" : "";
@@ -112,6 +129,7 @@ void write_tables(std::ostream& out, const std::vector<Result>& results, const s
   for (const Contender& contender : contenders) {
     if (!contender.description.empty()) out << "- " << contender.description << "\n";
   }
+  write_summaries(out << "\n", results);
   if (!chart.empty()) out << "\n![Sinter's speed over that of the best peer, for each case](" << chart << ")\n";
   for (const int threads : {1, 2}) write_times(out << "\n", results, threads);
   const auto grows = [](const Result& result) { return result.task.grows; };

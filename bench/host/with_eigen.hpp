@@ -17,7 +17,10 @@ inline Matrix matrix(int seed, Index rows, Index columns, float scale = 1) {
   return Eigen::Map<const Matrix>(values(seed, rows * columns, scale).data(), rows, columns);
 }
 
-inline std::vector<float> elements(const Matrix& x) { return {x.data(), x.data() + x.size()}; }
+template <class X>
+std::vector<float> elements(const X& x) {
+  return {x.data(), x.data() + x.size()};
+}
 
 /// Times `step(*state)`, which leaves its result in `state->out`.
 template <class State, class Step>
@@ -45,5 +48,7 @@ void softmax_row(const In& in, Out out) {
 Run eigen_matrix_case(const Case& task, int threads);
 /// A second way for some cases, with sizes that are known when compiling.
 Run eigen_fixed_size_case(const Case& task, int threads);
+Run eigen_small_case(const Case& task, int threads);
+Run eigen_double_case(const Case& task, int threads);
 
 }  // namespace bench

@@ -18,12 +18,15 @@ std::shared_ptr<Python> start_pytorch(const std::string& program, const std::str
 }
 
 bool runs_in(const std::string& mode, const Case& task) {
+  if (task.name.starts_with("SmolLM2")) return mode == "eager" && task.precision() != "8 bits";
   if (mode == "channels_last") return task.has_convolutions;
   return mode == "eager" || !(task.has_convolutions || task.name.ends_with("backward"));
 }
 
-/// PyTorch's convolutions are oneDNN's, whichever BLAS it has.
-bool calls_blas(const Case& task) { return !task.has_convolutions && (task.flops > 0 || task.sizes.size() > 2); }
+/// PyTorch's convolutions and its products in bfloat16 are oneDNN's, whichever BLAS it has.
+bool calls_blas(const Case& task) {
+  return !task.has_convolutions && task.precision() != "bfloat16" && (task.flops > 0 || task.sizes.size() != 2);
+}
 
 void add_modes(std::vector<Contender>& contenders, const std::string& program, const std::string& blas) {
   const auto python = start_pytorch(program, blas);

@@ -7,8 +7,10 @@ import sys
 from collections.abc import Iterator
 
 import torch
+from inputs import split_precision
 from pytorch_convolutions import layer_work, resnet_work
-from pytorch_networks import minilm_work, recurrent_work, training_work, two_layer_work
+from pytorch_language import language_work
+from pytorch_networks import acting_work, minilm_work, recurrent_work, training_work, two_layer_work
 from pytorch_operations import attention_backward_work, attention_work, matrix_work, product_work
 from pytorch_physics import physics_work
 from pytorch_policy import policy_work
@@ -20,6 +22,12 @@ from torch._inductor.cpu_vec_isa import pick_vec_isa
 def work_of(mode: str, name: str, sizes: list[int]) -> Work:
     is_compiled = mode == "compiled"
     memory_format = torch.channels_last if mode == "channels_last" else torch.contiguous_format
+    name, precision = split_precision(name)
+    dtype = getattr(torch, precision)
+    if name.startswith("SmolLM2"):
+        return language_work(dtype, name.endswith("token"), *sizes)
+    if name == "policy":
+        return acting_work(is_compiled, *sizes)
     if name.startswith("conv"):
         return layer_work(memory_format, name, *sizes)
     if name.startswith("ResNet-18"):
@@ -40,7 +48,7 @@ def work_of(mode: str, name: str, sizes: list[int]) -> Work:
         return attention_backward_work(*sizes)
     if name == "attention":
         return attention_work(is_compiled, *sizes)
-    return (matrix_work if len(sizes) == 2 else product_work)(is_compiled, name, *sizes)
+    return (matrix_work if len(sizes) == 2 else product_work)(is_compiled, name, dtype, *sizes)
 
 
 def describe() -> str:
@@ -71,7 +79,7 @@ def prepare(mode: str, threads: int, name: str, sizes: list[int]) -> Run:
         with torch.set_grad_enabled(work.needs_gradients):
             yield
 
-    return Run(work.step, lambda: work.result().detach().contiguous().numpy(), setting)
+    return Run(work.step, lambda: work.result().detach().float().contiguous().numpy(), setting)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// Sinter's contenders: as it is, held to AVX2, one operation at a time, and at ten times the size.
+// Sinter's contenders: as it is, captured, held to AVX2, one operation at a time, and at ten times the size.
 
 #include "with_sinter.hpp"
 
@@ -15,16 +15,24 @@ namespace {
 
 using sinter::detail::host::Isa;
 
-Run prepare(const Case& task, int threads, Isa isa, bool is_stepwise = false) {
+enum class Form { plain, captured, stepwise };
+
+Run prepare(const Case& task, int threads, Isa isa, Form form = Form::plain) {
+  const bool is_stepwise = form == Form::stepwise;
   const auto set_up = [=] {
     sinter::set_num_threads(threads);
     sinter::detail::host::force_isa(isa);
   };
   set_up();
-  Run run = sinter_matrix_case(task, is_stepwise);
+  if (task.name.starts_with("SmolLM2")) return is_stepwise ? Run{} : after(set_up, sinter_language_case(task));
+  Run run = task.precision() == "float" ? sinter_matrix_case(task, is_stepwise)
+            : is_stepwise               ? Run{}
+                                        : sinter_precision_case(task);
+  if (task.precision() != "float" && !run.seconds_for) return {};
   if (!run.seconds_for) run = sinter_product_case(task, is_stepwise);
   if (!run.seconds_for) run = sinter_network_case(task, is_stepwise);
   if (!run.seconds_for) run = sinter_convolution_case(task, is_stepwise);
+  if (form == Form::captured) run = run.captured ? run.captured() : Run{};
   return after(set_up, run);
 }
 
@@ -33,14 +41,20 @@ Run prepare(const Case& task, int threads, Isa isa, bool is_stepwise = false) {
 void add_sinter(std::vector<Contender>& contenders) {
   const Isa best = sinter::detail::host::isa();
   const char* const isa_names[] = {"baseline", "AVX2", "AVX-512"};
+  const char* const dot_names[] = {"", " and VNNI", ", VNNI and AVX512-BF16", " and AMX"};
   contenders.push_back({Column::sinter, "sinter",
                         [=](const Case& task, int threads) { return prepare(task, threads, best); },
-                        std::string("Sinter with its ") + isa_names[static_cast<int>(best)] + " loops"});
+                        std::string("Sinter with its ") + isa_names[static_cast<int>(best)] + " loops" +
+                            dot_names[static_cast<int>(sinter::detail::host::dot_isa())]});
+  contenders.push_back({Column::captured, "captured", [=](const Case& task, int threads) {
+                          const bool is_small = task.bytes < 2e6 && task.flops < 2e7;
+                          return is_small ? prepare(task, threads, best, Form::captured) : Run{};
+                        }});
   contenders.push_back({Column::avx2, "avx2", [=](const Case& task, int threads) {
                           return threads == 1 && best > Isa::avx2 ? prepare(task, 1, Isa::avx2) : Run{};
                         }});
   contenders.push_back({Column::one_at_a_time, "stepwise", [=](const Case& task, int threads) {
-                          return threads == 1 ? prepare(task, 1, best, true) : Run{};
+                          return threads == 1 ? prepare(task, 1, best, Form::stepwise) : Run{};
                         }});
   contenders.push_back({Column::ten_times, "ten_times", [=](const Case& task, int threads) {
                           return threads == 1 && task.grows ? Run{prepare(task.ten_times(), 1, best).seconds_for, {}}
