@@ -15,7 +15,8 @@ def matrix_graph(name: str, dtype: numpy.dtype, rows: int, columns: int) -> Grap
         return graph.input(seeded(seed, *(sizes or (rows, columns))).astype(dtype))
 
     def reduce(kind: str, x: str, *axes: int) -> str:
-        return do(f"Reduce{kind}", x, *([numpy.array(axes)] if axes else []))
+        # Over all axes at once its one running sum drifts further than the contenders may differ.
+        return do(f"Reduce{kind}", x, numpy.array(axes)) if axes else do("ReduceSum", reduce(kind, x, 1))
 
     a, weight, bias = matrix(1), seeded(4, columns), seeded(5, columns)
     forms: dict[str, Callable[[], str]] = {

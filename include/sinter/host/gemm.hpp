@@ -69,7 +69,7 @@ class Product {
       if (is_in_place_) return multiply_in_place(kernels_, part);
     }
     if constexpr (std::same_as<R, float>) {
-      if (plan_.has_few_rows && plan_.rows > 1 && part.right.reader->takes_several_rows())
+      if (plan_.has_few_rows && plan_.rows > 1 && part.right.reader->takes_several_rows(part.right.is_by_columns(part.depth)))
         return multiply_several_rows(kernels_, plan_, part);
     }
     if (plan_.has_few_rows) {
@@ -80,14 +80,14 @@ class Product {
   }
 
   SINTER_HOST_FN Layout layout(const Matrices& matrices, const Reader<R>& reader, bool is_right = false) const {
+    const Index along = is_right ? matrices.row_stride : matrices.column_stride;
     bool has_words = false;
     if (kernels_.pairing != nullptr && &reader == &kernels_.reader) {
-      const Index along = is_right ? matrices.row_stride : matrices.column_stride;
       Index offsets = call_.k | (is_right ? matrices.column_stride : matrices.row_stride);
       for (const Index stride : matrices.batch_strides) offsets |= stride;
       has_words = along == 1 && offsets % 2 == 0 && reinterpret_cast<std::uintptr_t>(matrices.data) % sizeof(R) == 0;
     }
-    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.takes_several_rows(), has_words};
+    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.takes_several_rows(along == 1), has_words};
   }
 
   SINTER_HOST_FN static StoredMatrix<R> stored(const Matrices& matrices, Index offset, const Reader<R>& reader,

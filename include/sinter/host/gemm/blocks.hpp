@@ -118,7 +118,6 @@ class BlockedProduct {
     Index elements;
     Index depth;
     bool last;
-    Matrix<R> left;
     Output<R> out;
   };
 
@@ -126,26 +125,31 @@ class BlockedProduct {
     const Index depth = smaller(plan_.pass_depth, part_.depth - done);
     const bool last = done + depth == part_.depth;
     const Pass pass{
-        block, done, depth, words_in(depth), last, left_operand(block, done, depth), target(done == 0, last)};
+        block, done, depth, words_in(depth), last, target(done == 0, last)};
     for (Index column = 0; column < block.columns; column += slab_columns_) {
       run_slab(pass, block.columns_from(column, slab_columns_));
     }
   }
 
-  SINTER_HOST_FN Matrix<R> left_operand(const Block& block, Index done, Index depth) const {
-    if constexpr (!Half<T>) {
-      if (!plan_.packs_left) return part_.left.template as<R>().from(block.row, done);
-    }
-    const StoredMatrix<R> left = part_.left.from(block.row, done);
+  /// Of a group of rows. The first slab packs it just before use, and keeps it only if others follow.
+  SINTER_HOST_FN Matrix<R> left_operand(const Pass& pass, const Block& group) const {
+    const StoredMatrix<R> left = part_.left.from(group.row, pass.done);
     if constexpr (std::same_as<T, bfloat16>) {
       if (!plan_.packs_left) return as_words(kernels_, left).template as<R>();
-      if (takes_pairs()) {
-        R* const buffer = packed_left_ + block_rows_ * left_stride_;
-        pack_left_pairs(kernels_, left, block.rows, depth, packed_left_, left_stride_, buffer);
-      }
+    } else if constexpr (!Half<T>) {
+      if (!plan_.packs_left) return left.template as<R>();
     }
-    if (!takes_pairs()) left.pack(block.rows, depth, left_stride_, packed_left_);
-    return {packed_left_, left_stride_, 1};
+    R* const packed = packed_left_ + (group.columns < pass.block.columns ? group.row - pass.block.row : 0) * left_stride_;
+    if (group.column == pass.block.column) pack_left(left, group.rows, pass.elements, packed);
+    return {packed, left_stride_, 1};
+  }
+
+  SINTER_HOST_FN void pack_left(const StoredMatrix<R>& left, Index rows, Index depth, R* packed) const {
+    if constexpr (std::same_as<T, bfloat16>) {
+      if (takes_pairs())
+        return pack_left_pairs(kernels_, left, rows, depth, packed, left_stride_, packed_left_ + block_rows_ * left_stride_);
+    }
+    left.pack(rows, depth, left_stride_, packed);
   }
 
   SINTER_HOST_FN void pack_right(const StoredMatrix<R>& right, const Pass& pass, Index columns) const {
@@ -185,34 +189,32 @@ class BlockedProduct {
 
     for (Index offset = 0; offset < slab.rows; offset += group_rows_) {
       const Block group = slab.rows_from(offset, group_rows_);
+      const Matrix<R> left = left_operand(pass, group);
       const Index row = buffered_ ? (keeps_sums_ ? offset : 0) : group.row;
       const Index column = buffered_ ? (keeps_sums_ ? slab.column - pass.block.column : 0) : slab.column;
       if (whole_panels > 0) {
         multiply(kernels_.tiles[kernels_.geometry.vectors - 1], group.rows,
-                 {pass.left.from(offset, 0), panels, pass.depth, edge_column, &pass.out, row, column,
-                  kernels_.write_sums, lookahead(pass, whole_panels)});
+                 {left, panels, pass.depth, edge_column, &pass.out, row, column,
+                  kernels_.write_sums, lookahead(left, whole_panels)});
       }
       if (edge_columns > 0) {
         // The buffer has room for whole vectors, which are quicker to write.
         multiply(kernels_.tiles[(padded_edge >> __builtin_ctzll(lanes_)) - 1], group.rows,
-                 {pass.left.from(offset, 0), edge, pass.depth, buffered_ ? padded_edge : edge_columns, &pass.out, row,
-                  column + edge_column, kernels_.write_sums, Lookahead{}});
+                 {left, edge, pass.depth, buffered_ ? padded_edge : edge_columns, &pass.out, row,
+                  column + edge_column, kernels_.write_sums, whole_panels > 0 ? Lookahead{} : lookahead(left, 1)});
       }
       if (pass.last) finish(group, buffered_ ? sums_ + row * sums_stride_ + column : nullptr);
     }
   }
 
-  SINTER_HOST_FN Lookahead lookahead(const Pass& pass, Index tiles) const {
+  /// For a strip of so many tiles.
+  SINTER_HOST_FN Lookahead lookahead(const Matrix<R>& left, Index tiles) const {
     constexpr Index bytes = sizeof(R);
-
-    const Index strip_bytes = kernels_.geometry.rows * pass.left.row_stride * bytes;
-    if (pass.left.column_stride != 1) return {pass.left.column_stride * bytes, bytes, plan_.prefetches_output};
-    // Rows that nearly touch are fetched as one run, spread over the tiles. Otherwise each tile fetches one row.
-    if (pass.left.row_stride < 2 * pass.depth) {
-      const Index step = smaller(cache_line_bytes, divide_up(strip_bytes, tiles * pass.depth));
-      return {step, step * pass.depth, plan_.prefetches_output};
-    }
-    return {bytes, pass.left.row_stride * bytes, plan_.prefetches_output};
+    if (left.column_stride != 1) return {left.column_stride * bytes, bytes, plan_.prefetches_output};
+    const Index row_bytes = left.row_stride * bytes;
+    Index rows = 1;
+    while (rows * tiles < edge_tile_rows) rows *= 2;
+    return {bytes, rows * row_bytes, plan_.prefetches_output, rows - 1, row_bytes};
   }
 
   void finish(const Block& group, const R* sums) const {

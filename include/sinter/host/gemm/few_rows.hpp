@@ -73,7 +73,7 @@ void multiply_few_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T
   }
 }
 
-/// Multiplies a few rows by a matrix that is converted, which it reads once.
+/// Multiplies a few rows by a matrix, which it reads once.
 template <class T, class D>
 void multiply_several_rows(const Kernels<T>& kernels, const Plan& plan, const Part<T, D>& part) {
   using R = Computed<T>;
@@ -85,7 +85,7 @@ void multiply_several_rows(const Kernels<T>& kernels, const Plan& plan, const Pa
   const auto add_product = by_columns ? products.dot_columns : products.add_rows;
   // No sum takes more additions in a row than one in a tile does.
   const Index products_per_addition = by_columns ? kernels.machine.lanes : rows_together;
-  const Index pass = smaller(part.depth, tuning::pass_depth * products_per_addition);
+  const Index pass = smaller(part.depth, tuning::longest_sum * products_per_addition);
   // Rows that are an odd number of cache lines apart spread over all the sets of the cache.
   const Index left_stride = pad_to(pass, 2 * line_elements) + line_elements;
   const Index stride =

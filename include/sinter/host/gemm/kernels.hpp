@@ -45,8 +45,8 @@ struct Machine {
   Index word_elements = 1;
   /// Only the tiles multiply rightly, and they tell left from right.
   bool needs_tiles_in_order = false;
-  /// In words.
-  Index pass_depth = tuning::pass_depth;
+  /// In words, or 0 where it follows L1.
+  Index pass_depth = 0;
   Index row_granule = tuning::row_granule;
 };
 
@@ -141,10 +141,12 @@ constexpr Reader<R> compile_reader() {
   compile_into<Target, PackPanels<T, R, Lanes>>(reader.pack);
   compile_into<Target, DotColumns<T, R, Lanes>>(reader.dot_columns);
   compile_into<Target, AddRows<T, R, Lanes>>(reader.add_rows);
-  if constexpr (Half<T> && std::same_as<R, float>) {
+  if constexpr (std::same_as<R, float> && (Half<T> || (std::same_as<T, R> && Target != Isa::baseline))) {
     compile_into<Target, DotColumnsForRows<T, R, Lanes, 2>>(reader.for_pairs.dot_columns);
-    compile_into<Target, AddRowsForRows<T, R, Lanes, 2>>(reader.for_pairs.add_rows);
     compile_into<Target, DotColumnsForRows<T, R, Lanes, 4>>(reader.for_fours.dot_columns);
+  }
+  if constexpr (std::same_as<R, float> && Half<T>) {
+    compile_into<Target, AddRowsForRows<T, R, Lanes, 2>>(reader.for_pairs.add_rows);
     compile_into<Target, AddRowsForRows<T, R, Lanes, 4>>(reader.for_fours.add_rows);
   }
   return reader;

@@ -1,8 +1,8 @@
 #pragma once
 
-// The kernels for several rows times a matrix of 16-bit elements. Converting an element costs as much as multiplying
-// it, so they use each converted vector for Rows rows of x. A last, shorter group of rows repeats its last one, and
-// `sums` has space for what that gives.
+// The kernels for several rows times a matrix. Fetching or converting an element costs as much as multiplying it, so
+// they use each vector for Rows rows of x. A last, shorter group of rows repeats its last one, and `sums` has space for
+// what that gives.
 
 #include "sinter/core/strict_float.hpp"
 #include "sinter/host/gemm/gemv.hpp"

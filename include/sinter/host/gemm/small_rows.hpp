@@ -233,7 +233,7 @@ bool try_small_rows(const GemmCall& call) {
     work = {work.matrix.transposed(), work.x.transposed(), 1, call.k, call.m, out};
   const bool by_columns = work.matrix.row_stride == 1 && (work.matrix.column_stride != 1 || work.columns == 1);
   if (work.rows > (by_columns ? tuning::most_small_dot_rows : tuning::most_small_scaled_rows) ||
-      work.x.column_stride != 1 || call.k > tuning::pass_depth ||
+      work.x.column_stride != 1 || call.k > tuning::longest_sum ||
       call.k * work.columns * Index{sizeof(R)} > tuning::small_matrix_bytes) {
     return false;
   }

@@ -25,7 +25,7 @@ struct Reader {
     RowsProduct add_rows;
   };
 
-  bool takes_several_rows() const { return for_pairs.dot_columns != nullptr; }
+  bool takes_several_rows(bool by_columns) const { return (by_columns ? for_pairs.dot_columns : for_pairs.add_rows) != nullptr; }
 
   Index element_bytes;
   /// Whether the elements are of another type than R, so that the micro-kernels cannot work on them in place.
@@ -34,7 +34,8 @@ struct Reader {
   RowProduct dot_columns;
   RowProduct add_rows;
 
-  /// These double the time that a reader takes to compile, so they are null except for 16-bit and quantised elements.
+  /// These double the time that a reader takes to compile, so they are null except for 16-bit and quantised elements,
+  /// and for the columns of floats, which tiles cannot read in place.
   RowsProducts for_pairs;
   RowsProducts for_fours;
 };

@@ -22,6 +22,10 @@ struct Lookahead {
   Index step = 0;
   Index tile = 0;
   bool output = false;
+  /// Where a tile must fetch several rows, its steps take them in turns: one less than their number, a power of two,
+  /// and their distance.
+  Index row_mask = 0;
+  Index row_step = 0;
 };
 
 /// A product that the micro-kernels can take as it lies in memory.
@@ -102,7 +106,7 @@ struct MultiplyTiles {
       for (int v = 0; v < Vectors; ++v) Lane::load(b_row[v], b + v * Lanes);
       SINTER_UNROLL(8)
       for (int r = 0; r < Rows; ++r) Step::add_row(sums[r], a + offsets[r], b_row);
-      if constexpr (Vectors > 1) prefetch(ahead);
+      prefetch(ahead + (left & product.lookahead.row_mask) * product.lookahead.row_step);
       ahead += product.lookahead.step;
       a += product.a.column_stride;
       b += product.b.row_stride;

@@ -14,10 +14,12 @@ namespace sinter::detail::host::dense::tuning {
 inline Index slab_bytes() { return caches().second / 2; }
 /// A shallow slab is no wider than this, which bounds the sums of a group of rows.
 inline constexpr Index most_slab_columns = 2048;
-/// One pass takes about this much of k, so that a strip of the left operand stays in L1.
-inline constexpr Index pass_depth = 512;
-/// The strips of AMX are four times as tall.
+/// One pass takes about this much of k, so that a strip of the left operand takes half of L1.
+inline Index pass_depth() { return caches().first / 64; }
+/// The strips of AMX are four times as tall, and take all of it.
 inline constexpr Index amx_pass_depth = 256;
+/// No sum takes many more additions in a row than this, so that it stays accurate.
+inline constexpr Index longest_sum = 512;
 /// The depth of a pass is a multiple of this, so that packing moves whole squares and bands, and AMX whole tiles.
 inline constexpr Index depth_granule = 16;
 /// A group of rows has about this many results, so that they are still in L1 for the epilogue.
