@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "sinter/host/caches.hpp"
 #include "sinter/host/readers.hpp"
 #include "sinter/ops/reducers.hpp"
 
@@ -21,7 +22,7 @@ struct Totals {
   void* results;
 };
 
-using FoldFunction = void(const void* tree, const Stream* inputs, void* states, Index rows, Index columns);
+using FoldFunction = void(const void* tree, const Stream* inputs, void* states, Index rows, Index columns, bool fetches_ahead);
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -122,12 +123,22 @@ SINTER_HOST_FN void add_block(LaneStates<Reducer>& states, Reader& reader) {
   reader.advance();
 }
 
+/// What FoldAlongLoop does between its blocks: `from(row, column)` gives a function that does one block at each call.
+struct NothingBeside {
+  SINTER_HOST_FN explicit NothingBeside(const void* erased) : folded_tree(erased) {}
+  SINTER_HOST_FN NothingBeside from(Index /*row*/, Index /*column*/) const { return *this; }
+  SINTER_HOST_FN void operator()() const {}
+  const void* folded_tree;
+};
+
 /// Reduces each of at most `fold_lanes` rows into RowStates. What does not fill a block is taken
-/// first, from a block whose other lanes are then cleared. With MayBeLong, sums have a second level.
-template <class Reducer, class Tree, Scalars Mask, bool MayBeLong>
+/// first, from a block whose other lanes are then cleared. With MayBeLong, sums have a second level,
+/// and it may prefetch.
+template <class Reducer, class Tree, Scalars Mask, bool MayBeLong, class Beside = NothingBeside>
 struct FoldAlongLoop {
-  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns) {
-    const Tree tree = *static_cast<const Tree*>(erased);
+  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns, [[maybe_unused]] bool fetches_ahead) {
+    const Beside beside(erased);
+    const Tree tree = *static_cast<const Tree*>(beside.folded_tree);
     const auto ragged = static_cast<int>(columns % fold_lanes);
     const bool is_long = MayBeLong && columns > short_sum * fold_lanes;
     const auto identity = LaneStates<Reducer>::opaque_identity();
@@ -140,13 +151,16 @@ struct FoldAlongLoop {
         Cursor cursor{inputs, row, pass == 0 ? 0 : ragged, fold_lanes, 0};
         auto reader = reader_of<Mask>(tree, cursor);
         Prefetcher<Mask != 0> prefetcher(cursor);
+        auto next_beside = beside.from(row, pass == 0 ? columns - fold_lanes : 0);
         for (Index blocks = pass == 0 ? 1 : columns / fold_lanes; blocks > 0; --blocks) {
           if (is_long && blocks % short_sum == 0) {
             earlier.merge(partial);
             partial.fill(identity);
           }
           prefetcher.template advance<fold_lanes>();
+          if (MayBeLong && fetches_ahead) reader.template prefetch<fold_lanes>();
           add_block<Reducer>(partial, reader);
+          next_beside();
         }
         if (pass == 0) partial.keep_first(ragged);
       }
@@ -167,7 +181,7 @@ struct FoldAlongLoop {
 /// Adds one or more rows to one LaneStates for each strip of columns. A ragged last strip overlaps the one before.
 template <class Reducer, class Tree>
 struct FoldDownLoop {
-  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns) {
+  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns, bool /*fetches_ahead*/) {
     const Tree tree = *static_cast<const Tree*>(erased);
     const Index last_strip = larger(columns - fold_lanes, 0);
     const auto identity = LaneStates<Reducer>::opaque_identity();
@@ -194,9 +208,9 @@ struct StateLoops {
   static constexpr int group = 8;
 
   [[gnu::noinline]] static void along(FoldFunction* function, const void* tree, const Stream* inputs, Index rows,
-                                      Index columns, Totals totals) {
+                                      Index columns, Totals totals, bool fetches_ahead) {
     RowStates<Reducer> all;
-    function(tree, inputs, &all, rows, columns);
+    function(tree, inputs, &all, rows, columns, fetches_ahead);
     clones_of<TotalsLoop<Reducer>>.best()(&all, rows, columns, totals);
   }
 
@@ -237,12 +251,18 @@ struct StateLoops {
 
 /// Its `loop` goes along the rows.
 struct FoldKernel : Kernel<FoldFunction> {
-  void go_along(const Stream* streams, Index rows, Index columns, Totals totals) const {
-    with_totals(loop.best(), tree, streams, rows, columns, totals);
+  void go_along(const Stream* streams, Index rows, Index columns, Totals totals, bool fetches_ahead = false) const {
+    with_totals(loop.best(), tree, streams, rows, columns, totals, fetches_ahead);
   }
+  /// Whether `go_along` should prefetch, for so many elements of each input. Within the second cache, prefetches
+  /// only compete with the loads.
+  bool gains_by_prefetching(Index elements) const {
+    return elements * input_count * Index{sizeof(float)} > caches().second;
+  }
+
   /// Adds to one LaneStates for each strip of columns.
   void go_down(const Stream* streams, void* states, Index rows, Index columns) const {
-    down.best()(tree, streams, states, rows, columns);
+    down.best()(tree, streams, states, rows, columns, false);
   }
   bool can_go_down() const { return down.for_isa[0] != nullptr; }
 
@@ -254,7 +274,7 @@ struct FoldKernel : Kernel<FoldFunction> {
 
   /// Absent where there is only one result.
   Clones<FoldFunction> down;
-  void (*with_totals)(FoldFunction*, const void*, const Stream*, Index, Index, Totals);
+  void (*with_totals)(FoldFunction*, const void*, const Stream*, Index, Index, Totals, bool);
   Index states_bytes;
   int result_size;
   void (*clear)(void* states);

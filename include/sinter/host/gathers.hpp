@@ -99,7 +99,7 @@ template <class Word>
 [[gnu::noinline]] void gather_elements(const Operand& source, const Operand& indices, const Tile& tile, char* buffer,
                                        Index pitch) {
   using Element __attribute__((may_alias)) = Word;
-  constexpr Index chunk = 256;
+  constexpr Index chunk = 1024;
   const Grid from = grid_of(source, tile);
   const Index first_index = tile.offset(indices);
   const Index index_stride = tile.columns.stride(indices);
@@ -115,12 +115,18 @@ template <class Word>
         const Index index = index_at(indices, start + i * index_stride);
         offsets[i] = (index < 0 ? index + length : index) * gather_stride + (first + i) * from.column_stride;
       }
-      for (Index row = first_row; row < first_row + together; ++row) {
+      const auto copy_rows = [&]<int Rows>(Index row) __attribute__((always_inline)) {
         const Element* in = reinterpret_cast<const Element*>(from.data) + row * from.row_stride;
         Element* out = reinterpret_cast<Element*>(buffer) + row * pitch + first;
-        SINTER_UNROLL(4)
-        for (Index i = 0; i < count; ++i) out[i] = in[offsets[i]];
-      }
+        for (Index i = 0; i < count; ++i) {
+          const Index offset = offsets[i];
+          SINTER_UNROLL(4)
+          for (int r = 0; r < Rows; ++r) out[r * pitch + i] = in[r * from.row_stride + offset];
+        }
+      };
+      Index row = first_row;
+      for (; row + 4 <= first_row + together; row += 4) copy_rows.template operator()<4>(row);
+      for (; row < first_row + together; ++row) copy_rows.template operator()<1>(row);
     }
   }
 }

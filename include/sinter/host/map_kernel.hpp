@@ -88,7 +88,7 @@ struct MapLoop<Tree, Pack<Outputs...>, Mask, Ints<I...>> {
           const auto value = reader[lane];
           ((at<I>(to)[lane] = static_cast<Raw<Outputs>>(output_value<I>(value))), ...);
         }
-        if constexpr (Mask == 0 && is_costly<Tree>) reader.prefetch();
+        if constexpr (Mask == 0 && is_costly<Tree>) reader.template prefetch<map_lanes>();
         reader.advance();
         ((at<I>(to) += map_lanes), ...);
       } while (--left > 0);

@@ -140,12 +140,13 @@ struct StreamReader {
     return static_cast<Computed<T>>(reinterpret_cast<const Raw<T>*>(block)[lane]);
   }
   SINTER_HOST_FN void advance() { block += step; }
+  template <int Lanes>
   SINTER_HOST_FN void prefetch() const {
     const std::uintptr_t ahead =
-        reinterpret_cast<std::uintptr_t>(block) + static_cast<std::uintptr_t>(prefetched_blocks * step);
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
-    if (sizeof(T) > 2)
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + cache_line_bytes));  // NOLINT(performance-no-int-to-ptr)
+        reinterpret_cast<std::uintptr_t>(block) + static_cast<std::uintptr_t>(prefetched_elements / Lanes * step);
+    SINTER_UNROLL(8)
+    for (std::size_t line = 0; line < Lanes * sizeof(T); line += cache_line_bytes)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));  // NOLINT(performance-no-int-to-ptr)
   }
 
   const char* block;
@@ -156,6 +157,7 @@ template <class T>
 struct LiteralReader {
   SINTER_HOST_FN T operator[](int /*lane*/) const { return value; }
   SINTER_HOST_FN void advance() {}
+  template <int Lanes>
   SINTER_HOST_FN void prefetch() const {}
 
   T value;
@@ -173,7 +175,8 @@ struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
     }
   }
   SINTER_HOST_FN void advance() { (at<I>(readers).advance(), ...); }
-  SINTER_HOST_FN void prefetch() const { (at<I>(readers).prefetch(), ...); }
+  template <int Lanes>
+  SINTER_HOST_FN void prefetch() const { (at<I>(readers).template prefetch<Lanes>(), ...); }
 
   Op op;
   Pack<Readers...> readers;

@@ -25,7 +25,7 @@ inline namespace SINTER_HOST_LOOPS {
   for (Index row = 0; row < rows; row += fold_lanes) {
     const Index count = smaller(fold_lanes, rows - row);
     for (int i = 0; row > 0 && i < kernel.input_count; ++i) streams[i].data += fold_lanes * streams[i].row_step;
-    kernel.go_along(streams, count, columns, {states, nullptr});
+    kernel.go_along(streams, count, columns, {states, nullptr}, kernel.gains_by_prefetching(rows * columns));
     kernel.finish(states, static_cast<int>(count), columns, results);
     std::memcpy(target + row * kernel.result_size, results, static_cast<std::size_t>(count * kernel.result_size));
   }
@@ -42,6 +42,7 @@ class Reduction {
     down_ = kernel.can_go_down() && !reduces_nearest && kept_.turns() >= least_results_across;
     const Loops& along = down_ ? kept_ : reduced_;
     is_direct_ = along.extent(0) >= fold_lanes && are_packed_along(along, operands_);
+    fetches_ahead_ = is_direct_ && kernel.gains_by_prefetching(kept_.turns() * reduced_.turns());
     is_in_place_ = is_direct_ && kernel.input_count <= most_in_place;
     for (int i = 0; i < kernel.input_count; ++i) is_in_place_ &= along.stride(operands_[kernel.inputs[i]], 0) == 1;
   }
@@ -117,7 +118,7 @@ class Reduction {
   }
 
   [[gnu::noinline]] void fold_streams(Stream* streams, const Tile& tile, void* states) const {
-    if (!down_) return kernel_.go_along(streams, tile.rows.count, tile.columns.count, {states, nullptr});
+    if (!down_) return kernel_.go_along(streams, tile.rows.count, tile.columns.count, {states, nullptr}, fetches_ahead_);
     if (is_direct_ && tile.columns.count > 2 * fold_lanes) return fold_wide_rows(streams, tile, states);
     for (Index row = 0; row < tile.rows.count; row += short_sum) {
       for (int i = 0; row > 0 && i < kernel_.input_count; ++i) streams[i].data += short_sum * streams[i].row_step;
@@ -151,6 +152,7 @@ class Reduction {
   bool is_direct_;
   /// No operand needs a buffer, not even to be repeated.
   bool is_in_place_;
+  bool fetches_ahead_;
 };
 
 /// Submits a fold in some quicker way, or returns false. It gets the kept stage, and the tree that is folded.

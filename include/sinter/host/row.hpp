@@ -27,7 +27,7 @@ inline namespace SINTER_HOST_LOOPS {
       for (; next < last; ++next) {
         const Side rows = groups[next];
         if (rows.count != first.count || rows.is_one_run() != is_one_run) break;
-        worker.run(rows);
+        worker.run(rows, next + 1 < last && rows.first + 2 * rows.count <= plan.rows.turns());
       }
     }
     if (plan.streams) finish_streaming();
@@ -91,6 +91,27 @@ constexpr RowStep step_at() {
   }
 }
 
+/// The last step. Only a stage whose steps are all cheap is bound by the cache, and so gains by a pipeline.
+template <Role R, class Outputs, class Tree, int... Slot>
+constexpr RowStep last_step() {
+  RowStep step = map_step<R, Tree, Outputs, 0, Tree>(Tree::slots, 0, false);
+  constexpr RowStep earlier[] = {step_at<Slot, Tree>()..., {}};
+  constexpr auto first_fold = [](const auto& steps) {
+    int slot = -1;
+    for (int i = sizeof...(Slot) - 1; i >= 0; --i) {
+      if (steps[i].role == Role::keep && !steps[i].is_copy) return -1;
+      if (steps[i].role == Role::fold) slot = steps[i].scalars == 0 ? steps[i].slot : -1;
+    }
+    return slot;
+  };
+  if constexpr (constexpr int slot = first_fold(earlier); R == Role::keep && Outputs::size == 1 && slot >= 0) {
+    using Fold = NodeAt<slot, Tree>;
+    step.with_next_fold = pipelined_clones<typename Fold::reducer, typename Fold::tree_type, Tree, TypeAt<0, Outputs>,
+                                           scalars_of<Tree, 0, Tree>>();
+  }
+  return step;
+}
+
 template <class T>
 const void* erased(const T& value) {
   return &value;
@@ -100,7 +121,7 @@ template <class Outputs, bool Ends, class Tree, int... Slot>
 void run_row(const Stage<Host>& stage, const Tree& tree, Ints<Slot...> /*steps*/) {
   constexpr Role role = Ends ? Role::per_row : Role::keep;
   static constexpr RowStep steps[] = {step_at<Slot, Tree>()...,
-                                      map_step<role, Tree, Outputs, 0, Tree>(Tree::slots, 0, false)};
+                                      last_step<role, Outputs, Tree, Slot...>()};
   run_row_stage(stage, steps, {erased(lanes_of(node_at<Slot>(tree).tree))..., erased(lanes_of(tree))});
 }
 

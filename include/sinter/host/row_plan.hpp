@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/host/caches.hpp"
 #include "sinter/host/fold_kernel.hpp"
 #include "sinter/host/streaming.hpp"
 #include "sinter/lower/loop_plans.hpp"
@@ -21,6 +22,8 @@ struct RowStep {
   MapKernel map_along;
   /// The inputs that are taken as scalars along a row.
   Scalars scalars;
+  /// Of the last step, if it has one: its loop together with the first fold's.
+  Clones<FoldFunction> with_next_fold = {};
 
   int input_count() const { return role == Role::fold ? fold.input_count : map.input_count; }
   int input_slot(int input) const { return first + (role == Role::fold ? fold.inputs : map.inputs)[input]; }
@@ -44,6 +47,7 @@ struct RowPlan : RowLoops {
                distinct_count(guide) >= large_row_stage_elements;
     streams = kept_in_target == nullptr && guide.strides[last_axis] == 1 &&
               source_to_stream_from(stage.operands, stage.targets) == &guide;
+    if (may_pipeline()) pipelined = last->with_next_fold.best();
     if (!is_large || streams || guide.element_size != sizeof(float) || longest > longest_prefetched_row) return;
     for (const RowStep* step = first; step <= last && prefetching == nullptr; ++step) {
       if (step->scalars != 0) prefetching = step;
@@ -61,6 +65,8 @@ struct RowPlan : RowLoops {
   const RowStep* prefetching = nullptr;
   /// A step that keeps its values in the target, so that its arithmetic hides the fetching of those lines.
   const RowStep* kept_in_target = nullptr;
+  /// The loop that writes one group and folds the next, where that can run.
+  FoldFunction* pipelined = nullptr;
   /// The last axis, however long a step's rows are.
   Loops columns;
   Index longest;
@@ -70,6 +76,16 @@ struct RowPlan : RowLoops {
   bool streams = false;
 
  private:
+  bool may_pipeline() const {
+    if (rows.count != 1 || length < fold_lanes || length > piece_rows * fold_lanes || length_of(*last) != length) return false;
+    // From further away, a Zen 5 is slower where reads and writes alternate that quickly.
+    const Index bytes = rows.turns() * length * (guide.element_size + stage.targets[0].element_size);
+    if (bytes <= caches().first || bytes > caches().second) return false;
+    bool is_in_place = false;
+    for (const Operand& operand : stage.operands) is_in_place = is_in_place || overlap(operand, stage.targets[0]);
+    return !is_in_place || length % fold_lanes == 0;
+  }
+
   const RowStep* step_for_target() const {
     const Operand& target = stage.targets[0];
     if (stage.targets.count > 1 || target.strides[last_axis] != 1 || length_of(*last) < fold_lanes) return nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sinter/host/row_pipeline.hpp"
 #include "sinter/host/reduce.hpp"
 #include "sinter/host/row_plan.hpp"
 
@@ -16,7 +17,9 @@ class RowWorker {
         tables_(table_bytes(plan)),
         buffers_(static_cast<std::size_t>(lay_out(rows))) {}
 
-  [[gnu::noinline]] void run(const Side& rows) {
+  /// With `goes_on`, the next call is for the rows that follow.
+  [[gnu::noinline]] void run(const Side& rows, bool goes_on) {
+    const bool is_folded = std::exchange(has_folded_next_, goes_on && early_fold_ != nullptr);
     for (Pass* pass = passes_; pass != passes_end_; ++pass) {
       (pass->across ? pass->tile.columns : pass->tile.rows).first = rows.first;
       for (int i = 0; i < pass->inputs; ++i) open(*pass, pass->ports[i], pass->streams[i], rows);
@@ -25,7 +28,7 @@ class RowWorker {
       if (pass->is_alias) {
         follow(values_[step.slot].stream, pass->streams[0]);
       } else if (step.role == Role::fold) {
-        fold(*pass, rows.count);
+        if (pass != early_fold_ || !is_folded) fold(*pass, rows.count);
       } else if (&step != plan_.last) {
         keep(*pass, rows);
       } else {
@@ -112,7 +115,21 @@ class RowWorker {
             reserve((per_row ? pitch_for(rows.count) : pass.tile.rows.count * pitch_for(pass.tile.columns.count)) *
                     step->result_size);
     }
+    if (plan_.pipelined != nullptr) early_fold_ = find_early_fold();
     return reserved_;
+  }
+
+  /// The first fold, if its streams and the target's only move on from one group of rows to the next.
+  const Pass* find_early_fold() const {
+    const Pass& last = passes_end_[-1];
+    if (last.ports[last.inputs].route != Route::in_place) return nullptr;
+    for (const Pass* pass = passes_; pass->tile.columns.count == plan_.length; ++pass) {
+      for (int i = 0; i < pass->inputs; ++i) {
+        if (pass->ports[i].route != Route::in_place && pass->ports[i].route != Route::earlier) return nullptr;
+      }
+      if (!pass->is_alias) return pass->step->role == Role::fold ? pass : nullptr;
+    }
+    return nullptr;
   }
 
   void connect(const Pass& pass, int i) {
@@ -192,6 +209,7 @@ class RowWorker {
       if (ports[i].route == Route::in_place) open(pass, ports[i], outputs[i], rows);
       if (ports[i].route == Route::staged) outputs[i] = Stager(pass.tile, pass.lanes).open_target(targets[i], room);
     }
+    if (has_folded_next_) return write_and_fold_next(pass, *outputs, rows.count);
     if (plan_.streams && ports[0].route == Route::in_place && !pass.across) {
       const Stream input = stream_in_place(plan_.guide, pass.tile);
       return StreamedMap{pass.step->map_along, pass.step->scalars, pass.streams, outputs + 1, *outputs, input}.run(
@@ -201,6 +219,15 @@ class RowWorker {
     for (int i = 0; i < targets.count; ++i) {
       if (ports[i].route == Route::staged) Stager(pass.tile, pass.lanes).close_target(targets[i], outputs[i]);
     }
+  }
+
+  /// The fold's results change only at the end, when the map has read them.
+  void write_and_fold_next(const Pass& last, const Stream& output, Index rows) const {
+    const Pass& pass = *early_fold_;
+    Stream* const next = pass.streams + pass.inputs + 2;
+    for (int i = 0; i < pass.inputs; ++i) (next[i] = pass.streams[i]).data += rows * pass.streams[i].row_step;
+    const PipelinedCall call{pass.step->fold.tree, last.step->map_along.tree, last.streams, output};
+    pass.step->fold.with_totals(plan_.pipelined, &call, next, rows, plan_.length, {nullptr, buffer(pass.result)}, false);
   }
 
   void fold(const Pass& pass, Index count) const {
@@ -252,6 +279,9 @@ class RowWorker {
   Index reserved_ = 0;
   /// It has run a group already.
   bool is_warm_ = false;
+  /// The pass that runs a group early, beside the last pass of the group before.
+  const Pass* early_fold_ = nullptr;
+  bool has_folded_next_ = false;
   Scratch tables_;
   Scratch buffers_;
 };

@@ -15,8 +15,8 @@ inline constexpr Index cache_line_bytes = 64;
 inline constexpr int map_lanes = 32;
 /// A fold has twice as many, so that four vectors of sums are in flight and no addition waits for the one before.
 inline constexpr int fold_lanes = 64;
-/// A costly map fetches its inputs this many blocks ahead, which covers the latency of memory.
-inline constexpr Index prefetched_blocks = 16;
+/// A costly map, or a large fold, fetches its inputs this many elements ahead, which covers the latency of memory.
+inline constexpr Index prefetched_elements = 512;
 
 // Threads.
 

@@ -123,7 +123,8 @@ class WinogradCorrelation {
       part.weights.data = work_.filter(channels.first) + done * work_.weights.strides[1];
       narrow_clone<winograd::TransformFilters, const winograd::Filters*>()(&part);
       // The cells come from L3, so each strip of tiles fetches the next.
-      const dense::Lookahead next_strip{kernels_.geometry.rows * Index{sizeof(R)}};
+      const Index lines = kernels_.geometry.rows;
+      const dense::Lookahead next_strip{lines, cache_line_bytes, lines * cache_line_bytes, 0, 1};
       for (Index i = 0; i < products; ++i, cells += cells_stride_) {
         const auto out = dense::Output<R>{sums + i * products_stride_, panel}.for_pass(done == 0, false);
         dense::multiply<R>(kernels_.tiles[vectors - 1], tiles,

@@ -210,11 +210,16 @@ class BlockedProduct {
   /// For a strip of so many tiles.
   SINTER_HOST_FN Lookahead lookahead(const Matrix<R>& left, Index tiles) const {
     constexpr Index bytes = sizeof(R);
-    if (left.column_stride != 1) return {left.column_stride * bytes, bytes, plan_.prefetches_output};
+    const bool output = plan_.prefetches_output;
+    if (plan_.packs_left || !plan_.prefetches_left) return {.output = output};
+    if (left.column_stride != 1) {
+      const Index step_bytes = left.column_stride * bytes;
+      return {steps_between_prefetches, step_bytes, steps_between_prefetches * step_bytes, 0, 1, output};
+    }
+    // The rows of a strip are shared out between its tiles.
+    const Index rows = divide_up(edge_tile_rows, tiles);
     const Index row_bytes = left.row_stride * bytes;
-    Index rows = 1;
-    while (rows * tiles < edge_tile_rows) rows *= 2;
-    return {bytes, rows * row_bytes, plan_.prefetches_output, rows - 1, row_bytes};
+    return {rows, row_bytes, steps_between_prefetches * bytes, rows * row_bytes, divide_up(edge_tile_rows, rows), output};
   }
 
   void finish(const Block& group, const R* sums) const {

@@ -20,6 +20,7 @@ struct Plan {
   Index slab_columns = 0;
   bool packs_left = false;
   bool packs_right = false;
+  bool prefetches_left = false;
   bool prefetches_output = false;
   /// Whether the right operand can be packed as it is stored, word by word.
   bool right_has_words = false;
@@ -93,6 +94,7 @@ inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index c
           .slab_columns = even_part(columns, most_columns, machine.tile_columns),
           .packs_left = left.converts ? !left.has_words : left.column != 1 && strip_footprint > l1_bytes,
           .packs_right = packs_right,
+          .prefetches_left = rows * words * bytes > tuning::cached_operand_bytes,
           .right_has_words = right.has_words};
 }
 
@@ -133,7 +135,7 @@ inline Plan plan_product(const Machine& machine, const GemmCall& call, const Lay
 
   Plan straight = plan_blocks(machine, call.m, call.k, call.n, a, b);
   const Index output_bytes = call.batch_count() * call.m * call.n * machine.element_bytes;
-  straight.prefetches_output = output_bytes > tuning::cached_output_bytes;
+  straight.prefetches_output = output_bytes > tuning::cached_operand_bytes;
 
   Plan swapped = plan_blocks(machine, call.n, call.k, call.m, b.transposed(), a.transposed());
   swapped.swapped = true;

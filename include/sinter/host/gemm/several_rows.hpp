@@ -26,7 +26,7 @@ struct DotColumnsForRows {
       for (Index row = 0; row < rows; row += Rows) {
         const R* factors[Rows];
         for (int r = 0; r < Rows; ++r) factors[r] = x.from(smaller(row + r, rows - 1), 0).data;
-        add_grid(factors, lines, depth, sums + row * stride + column, stride, gap);
+        add_grid(factors, lines, depth, matrix.column_stride, sums + row * stride + column, stride, gap);
       }
     }
   }
@@ -37,13 +37,16 @@ struct DotColumnsForRows {
   /// The columns in a grid, whose sums then take half of the registers.
   static constexpr int together = (Lanes * sizeof(R) == 64 ? 16 : 8) / Rows;
 
-  SINTER_HOST_FN static void add_grid(const R* const (&factors)[Rows], const T* const (&lines)[together], Index depth,
+  /// Memory would rest while four rows multiply, so they prefetch the next columns, which lie `ahead`.
+  SINTER_HOST_FN static void add_grid(const R* const (&factors)[Rows], const T* const (&lines)[together], Index depth, Index ahead,
                                       R* sums, Index stride, Index gap) {
     Vector partial[together * Rows];
     SINTER_UNROLL(16)
     for (int i = 0; i < together * Rows; ++i) partial[i] = Vector{};
     const Index whole = depth & -Lanes;
     for (Index done = 0; done < whole; done += Lanes) {
+      [[maybe_unused]] Index next = done + ahead;
+      asm("" : "+r"(next));  // A compiler would otherwise keep a second pointer for each line.
       Vector factor[Rows];
       SINTER_UNROLL(4)
       for (int r = 0; r < Rows; ++r) Lane::load(factor[r], factors[r] + done);
@@ -51,6 +54,7 @@ struct DotColumnsForRows {
       for (int i = 0; i < together; ++i) {
         Vector value;
         Lane::load(value, lines[i] + done);
+        if constexpr (Rows > 2) prefetch<Cache::second>(address_of(lines[i], next));
         SINTER_UNROLL(4)
         for (int r = 0; r < Rows; ++r) partial[i * Rows + r] += value * factor[r];
       }

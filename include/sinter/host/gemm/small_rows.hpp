@@ -5,8 +5,8 @@
 
 #include <array>
 #include <cstdint>
-#include <utility>
 
+#include "sinter/host/gemm/lane_totals.hpp"
 #include "sinter/core/strict_float.hpp"
 #include "sinter/host/gemm/kernels.hpp"
 #include "sinter/host/gemm/part.hpp"
@@ -42,7 +42,7 @@ struct SmallDots {
       for (; column + Lanes <= work.columns; column += Lanes) {
         Vector sums[Lanes];
         multiply(sums, work, x, column, Lanes);
-        add_lanes<Lanes>(sums);
+        LaneTotals<R, Lanes>::add(sums);
         Vector tile[1][1] = {{sums[0]}};
         write_tile<Lanes>(tile, work.out, row, column);
       }
@@ -50,7 +50,7 @@ struct SmallDots {
         const Index count = smaller(group, work.columns - column);
         Vector sums[group];
         multiply(sums, work, x, column, count);
-        add_lanes<group>(sums);
+        LaneTotals<R, Lanes>::add(sums);
         R totals[Lanes];
         Lane::store(totals, sums[0]);
         WriteBlock<R, group>::run(totals, 0, work.out, {row, 1, column, count});
@@ -63,8 +63,7 @@ struct SmallDots {
   using Vector = typename Lane::Vector;
   using Bits = std::conditional_t<sizeof(R) == 4, std::int32_t, std::int64_t>;
   using Mask = typename Simd<Bits, Lanes>::Vector;
-  /// The lanes in 16 bytes. Shuffles within those are the cheap ones.
-  static constexpr int group = 16 / sizeof(R);
+  static constexpr int group = LaneTotals<R, Lanes>::group;
 
   static constexpr auto zeros_then_ones = [] {
     std::array<Bits, 2 * std::size_t{Lanes}> bits{};
@@ -124,32 +123,6 @@ struct SmallDots {
     __builtin_memcpy(&bits, from, sizeof bits);
     bits &= mask;
     __builtin_memcpy(&values, &bits, sizeof bits);
-  }
-
-  /// Leaves the total of each of Count vectors in one of the first lanes of the first, in order.
-  template <int Count, int Added = 1, int All>
-  SINTER_HOST_FN static void add_lanes(Vector (&sums)[All]) {
-    constexpr std::make_integer_sequence<int, Lanes> lanes;
-    constexpr int run = Added < group ? 1 : group;
-    constexpr int span = Added < group ? group : Lanes;
-    SINTER_UNROLL(8)
-    for (int i = 0; i < (Count + 1) / 2; ++i) {
-      const Vector& partner = sums[Count > 1 ? 2 * i + 1 : 0];
-      Vector evens;
-      Vector odds;
-      take_alternate<span, run, 0>(evens, sums[2 * i], partner, lanes);
-      take_alternate<span, run, 1>(odds, sums[2 * i], partner, lanes);
-      sums[i] = evens + odds;
-    }
-    if constexpr (2 * Added < Lanes) add_lanes<(Count + 1) / 2, 2 * Added>(sums);
-  }
-
-  /// In each Span lanes, every other run of x and then every other run of y.
-  template <int Span, int Run, int Parity, int... L>
-  SINTER_HOST_FN static void take_alternate(Vector& taken, const Vector& x, const Vector& y,
-                                            std::integer_sequence<int, L...> /*lanes*/) {
-    shuffle<R, (L % Span / (Span / 2) * Lanes + L / Span * Span + (L % (Span / 2) / Run * 2 + Parity) * Run +
-                L % Run)...>(taken, x, y);
   }
 };
 

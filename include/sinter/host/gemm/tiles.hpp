@@ -16,16 +16,20 @@ struct Panels {
   Index panel_stride;
 };
 
-/// How the tiles of one strip of rows prefetch the next, in bytes.
+/// A tile prefetches once in this many steps along k, in which it passes a cache line of each row of floats.
+inline constexpr Index steps_between_prefetches = 16;
+
+/// How the tiles of one strip of rows prefetch the next. Distances are in bytes.
 struct Lookahead {
-  /// How far the prefetched address in a moves from one step along k to the next, and from one tile to the next.
+  /// The lines that are fetched at once, and their distance.
+  Index lines = 0;
+  Index line_step = 0;
+  /// How far the first of them moves from one time to the next, and from one tile to the next.
   Index step = 0;
   Index tile = 0;
+  /// The tiles of a strip that prefetch.
+  Index tiles = 0;
   bool output = false;
-  /// Where a tile must fetch several rows, its steps take them in turns: one less than their number, a power of two,
-  /// and their distance.
-  Index row_mask = 0;
-  Index row_step = 0;
 };
 
 /// A product that the micro-kernels can take as it lies in memory.
@@ -83,7 +87,7 @@ struct MultiplyTiles {
                          smaller(width, product.columns - column)};
         if (product.lookahead.output) prefetch_below(*product.out, tile);
         Sums sums;
-        accumulate(sums, product, strip, offsets, panel, ahead);
+        accumulate(sums, product, strip, offsets, panel, column < product.lookahead.tiles * width ? ahead : 0);
         ahead += product.lookahead.tile;
         if (tile.rows == Rows && tile.columns == width) {
           write_tile<Lanes>(sums, *product.out, tile.row, tile.column);
@@ -95,22 +99,33 @@ struct MultiplyTiles {
   }
 
  private:
+  /// It prefetches from `ahead` on, unless that is 0.
   SINTER_HOST_FN static void accumulate(Sums& sums, const TileProduct<R>& product, const R* a,
                                         const Index (&offsets)[Rows], const R* b, std::uintptr_t ahead) {
     SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Vector{};
-    Index left = product.depth;
+    const Index a_step = product.a.column_stride;
+    const Index b_step = product.b.row_stride;
+    Index remaining = product.depth;
     do {
-      Vector b_row[Vectors];
-      SINTER_UNROLL(4)
-      for (int v = 0; v < Vectors; ++v) Lane::load(b_row[v], b + v * Lanes);
-      SINTER_UNROLL(8)
-      for (int r = 0; r < Rows; ++r) Step::add_row(sums[r], a + offsets[r], b_row);
-      prefetch(ahead + (left & product.lookahead.row_mask) * product.lookahead.row_step);
-      ahead += product.lookahead.step;
-      a += product.a.column_stride;
-      b += product.b.row_stride;
-    } while (--left != 0);
+      Index left = remaining;
+      if (ahead != 0) {
+        const Lookahead& lookahead = product.lookahead;
+        for (Index line = 0; line < lookahead.lines; ++line) prefetch<Cache::second>(ahead + line * lookahead.line_step);
+        ahead += lookahead.step;
+        left = smaller(left, steps_between_prefetches);
+      }
+      remaining -= left;
+      do {
+        Vector b_row[Vectors];
+        SINTER_UNROLL(4)
+        for (int v = 0; v < Vectors; ++v) Lane::load(b_row[v], b + v * Lanes);
+        SINTER_UNROLL(8)
+        for (int r = 0; r < Rows; ++r) Step::add_row(sums[r], a + offsets[r], b_row);
+        a += a_step;
+        b += b_step;
+      } while (--left != 0);
+    } while (remaining != 0);
     SINTER_UNROLL(24)
     for (int i = 0; i < Rows * Vectors; ++i) Step::finish(sums[i / Vectors][i % Vectors]);
   }

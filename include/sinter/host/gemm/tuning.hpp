@@ -32,8 +32,8 @@ inline constexpr Index block_rows = 2048;
 /// A block is smaller where its rows are packed or its sums are buffered, which bounds the scratch memory.
 inline constexpr Index buffered_block_rows = 512;
 inline constexpr Index buffered_block_columns = 1024;
-/// An output larger than this is unlikely to be in cache, so the micro-kernels prefetch it.
-inline constexpr Index cached_output_bytes = 128 << 10;
+/// A left operand or an output that is larger than this is unlikely to be in cache, so the micro-kernels prefetch it.
+inline constexpr Index cached_operand_bytes = 128 << 10;
 
 // Whether to pack the right operand.
 
