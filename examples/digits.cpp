@@ -74,16 +74,6 @@ void print_accuracy(const auto& scores, const examples::LabelledData& data) {
   std::cout << "test accuracy: " << std::fixed << std::setprecision(1) << 100 * accuracy << "%\n";
 }
 
-// On a GPU, the work is recorded once as a graph, and each call is then one launch.
-template <class Device>
-auto replayable([[maybe_unused]] Device device, const auto& work) {
-  if constexpr (std::same_as<Device, Cuda>) {
-    return capture(device, work);
-  } else {
-    return work;
-  }
-}
-
 template <class Device>
 void train(const examples::LabelledData& data, Device device) {
   const Tensor x = data.training.features.to(device);
@@ -129,7 +119,7 @@ void train_convolutional(const examples::LabelledData& data, Device device) {
   const Tensor picture_batch = empty<float>({batch_size, 1, 8, 8}, device);
   const Tensor y_batch = empty<float>({batch_size, data.class_count}, device);
   const Tensor decay = empty<float>({}, device);
-  const auto step = replayable(device, [&] { network.step(picture_batch, y_batch, decay); });
+  const auto step = capture(device, [&] { network.step(picture_batch, y_batch, decay); });
 
   std::cout << "\nA convolutional network, after " << epochs << " epochs:" << std::endl;
   for (Index epoch = 0; epoch < epochs; ++epoch) {

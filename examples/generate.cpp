@@ -9,7 +9,6 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
-#include <functional>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -113,16 +112,6 @@ llama::Config config_for(const Request& request, const nlohmann::json& json) {
           .ties_embeddings = json.value("tie_word_embeddings", false)};
 }
 
-/// On a GPU, the body becomes one graph launch.
-template <class Device, class Body>
-std::function<void()> replayable([[maybe_unused]] Device device, Body body) {
-  if constexpr (std::same_as<Device, Host>) {
-    return body;
-  } else {
-    return capture(device, body);
-  }
-}
-
 template <class Keep, class Device>
 void generate(const Request& request, Keep keep, Device device) {
   const nlohmann::json json = read_config(request.folder);
@@ -134,7 +123,7 @@ void generate(const Request& request, Keep keep, Device device) {
   const Tensor logits = model(from_vector<Index>(request.prompt, {length}, device), arange<Index>(length, device));
   const Tensor token = llama::sample(logits, request.sampling);
   Tensor position = full<Index>({1}, length, device);
-  const std::function<void()> draw_next = replayable(device, [&] {
+  const auto draw_next = capture(device, [&] {
     logits.assign(model(token, position));
     token.assign(llama::sample(logits, request.sampling));
     position += 1;

@@ -6,16 +6,24 @@
 #include "sinter/expr/kernel_tree.hpp"
 #include "sinter/host/strided_copy.hpp"
 #include "sinter/host/tile.hpp"
+#include "sinter/host/tuning.hpp"
 
 // Reads a tile of a gathered operand into a buffer. Its indices are in the slots before it, in memory or as positions.
 
 namespace sinter::detail::host {
 
+/// Calls `use` with a pointer to the first index, of its own type.
+template <class Use>
+auto with_indices(const Operand& indices, const Use& use) {
+  if (indices.element_size == sizeof(std::int64_t))
+    return use(reinterpret_cast<const std::int64_t*>(indices.address()));
+  if (indices.element_size == sizeof(std::int32_t))
+    return use(reinterpret_cast<const std::int32_t*>(indices.address()));
+  return use(reinterpret_cast<const std::uint8_t*>(indices.address()));
+}
+
 inline Index index_at(const Operand& indices, Index offset) {
-  const char* address = indices.address() + offset * indices.element_size;
-  if (indices.element_size == sizeof(std::int64_t)) return *reinterpret_cast<const std::int64_t*>(address);
-  if (indices.element_size == sizeof(std::int32_t)) return *reinterpret_cast<const std::int32_t*>(address);
-  return *reinterpret_cast<const std::uint8_t*>(address);
+  return with_indices(indices, [offset](const auto* first) { return Index{first[offset]}; });
 }
 
 /// The offset that an index, which has been checked, adds in a gathered operand.
@@ -94,11 +102,37 @@ inline Index run_to_an_end(Index index, Index step, Index length, Index most) {
   }
 }
 
+/// Copies the elements at these offsets from each of some rows. No processor foresees such loads, so it also fetches
+/// the rows that come next.
+template <class Word, int Rows>
+[[gnu::noinline]] void pick_in_rows(Grid to, Grid from, const Index* offsets, Index count) {
+  using Element __attribute__((may_alias)) = Word;
+  constexpr Index line = cache_line_bytes / sizeof(Word);
+  const Element* in[Rows];
+  Element* out[Rows];
+  SINTER_UNROLL(4)
+  for (int r = 0; r < Rows; ++r) {
+    in[r] = reinterpret_cast<const Element*>(from.data) + r * from.row_stride;
+    out[r] = reinterpret_cast<Element*>(to.data) + r * to.row_stride;
+    asm("" : "+r"(in[r]), "+r"(out[r]));  // g++ would otherwise compute each pointer again for each element.
+  }
+  for (Index first = 0; first < count; first += line) {
+    SINTER_UNROLL(4)
+    for (int r = 0; Rows > 1 && r < Rows; ++r) prefetch(address_of(in[r], Rows * from.row_stride + first));
+    const Index end = smaller(first + line, count);
+    for (Index i = first; i < end; ++i) {
+      const Index offset = offsets[i];
+      SINTER_UNROLL(4)
+      for (int r = 0; r < Rows; ++r) out[r][i] = in[r][offset];
+    }
+  }
+}
+
 /// Where each element has an index of its own. Rows that share their indices go together, and share the work on those.
 template <class Word>
 [[gnu::noinline]] void gather_elements(const Operand& source, const Operand& indices, const Tile& tile, char* buffer,
                                        Index pitch) {
-  using Element __attribute__((may_alias)) = Word;
+  constexpr Index size = sizeof(Word);
   constexpr Index chunk = 1024;
   const Grid from = grid_of(source, tile);
   const Index first_index = tile.offset(indices);
@@ -111,22 +145,21 @@ template <class Word>
     for (Index first = 0; first < tile.columns.count; first += chunk) {
       const Index count = smaller(chunk, tile.columns.count - first);
       const Index start = first_index + first_row * tile.rows.stride(indices) + first * index_stride;
-      for (Index i = 0; i < count; ++i) {
-        const Index index = index_at(indices, start + i * index_stride);
-        offsets[i] = (index < 0 ? index + length : index) * gather_stride + (first + i) * from.column_stride;
-      }
-      const auto copy_rows = [&]<int Rows>(Index row) __attribute__((always_inline)) {
-        const Element* in = reinterpret_cast<const Element*>(from.data) + row * from.row_stride;
-        Element* out = reinterpret_cast<Element*>(buffer) + row * pitch + first;
+      const auto find_offsets = [&](const auto* picks) {
         for (Index i = 0; i < count; ++i) {
-          const Index offset = offsets[i];
-          SINTER_UNROLL(4)
-          for (int r = 0; r < Rows; ++r) out[r * pitch + i] = in[r * from.row_stride + offset];
+          const Index index = picks[start + i * index_stride];
+          offsets[i] = (index < 0 ? index + length : index) * gather_stride + (first + i) * from.column_stride;
         }
       };
-      Index row = first_row;
-      for (; row + 4 <= first_row + together; row += 4) copy_rows.template operator()<4>(row);
-      for (; row < first_row + together; ++row) copy_rows.template operator()<1>(row);
+      with_indices(indices, find_offsets);
+      for (Index row = first_row; row < first_row + together;) {
+        const bool has_enough = row + gathered_rows <= first_row + together;
+        (has_enough ? pick_in_rows<Word, gathered_rows>
+                    : pick_in_rows<Word, 1>)({buffer + (row * pitch + first) * size, pitch, 1},
+                                             {from.data + row * from.row_stride * size, from.row_stride, 0}, offsets,
+                                             count);
+        row += has_enough ? gathered_rows : 1;
+      }
     }
   }
 }

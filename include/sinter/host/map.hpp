@@ -111,6 +111,9 @@ struct MapPlan {
       // A copy needs no buffer.
       const bool is_unbuffered = is_direct || (is_copy && !is_packed && are_packed_along(loops, targets));
       rows = is_unbuffered ? smaller(task_elements / columns, most_direct_rows) : staged_elements / columns;
+      for (const Operand& operand : operands) {
+        if (operand.source == Source::gathered) rows = larger(rows, gathered_rows);
+      }
     }
   }
 

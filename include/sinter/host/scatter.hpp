@@ -17,13 +17,16 @@ namespace sinter::detail::host {
   loops.merge({&indices, 1}, {});
   if (is_recording() && indices.storage != nullptr) recording().touch(*indices.storage, Access::read);
   submit([=, lowest = source.counts_from_end ? -source.length : 0, length = source.length] {
-    for (Index row = 0; row < loops.turns(1); ++row) {
-      const Index first = loops.offset(indices, row, 1);
-      for (Index i = 0; i < loops.extent(0); ++i) {
-        const Index index = index_at(indices, first + i * loops.stride(indices, 0));
-        if (index < lowest || index >= length) fail_on_index(operation, index, length);
+    with_indices(indices, [&](const auto* all) {
+      const Index stride = loops.stride(indices, 0);
+      for (Index row = 0; row < loops.turns(1); ++row) {
+        const auto* next = all + loops.offset(indices, row, 1);
+        for (Index i = 0, count = loops.extent(0); i < count; ++i) {
+          const Index index = next[i * stride];
+          if (index < lowest || index >= length) fail_on_index(operation, index, length);
+        }
       }
-    }
+    });
   });
 }
 

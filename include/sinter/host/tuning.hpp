@@ -36,6 +36,8 @@ inline constexpr Index conflicting_pitch = 256;
 inline constexpr Index pitch_padding = 16;
 /// A tile that is read in place has at most this many rows, which bounds the buffers of broadcast columns.
 inline constexpr Index most_direct_rows = 64;
+/// A gather takes this many rows at once, where they share their indices.
+inline constexpr int gathered_rows = 4;
 /// The sides of a transposed tile. Data that comes from memory needs the longer runs of the large one.
 inline constexpr Index small_transposed_side = 64;
 inline constexpr Index large_transposed_side = 256;

@@ -39,6 +39,9 @@ class DirectCorrelation {
     /// The sums without the positions in the margins.
     R* results;
     R* weights;
+    /// The windows of the positions that fill no vector, and the dot products of one with some filters.
+    R* last_windows;
+    R* dots;
   };
 
   static bool has_packed_filters(const Correlation<R>& work) {
@@ -61,9 +64,12 @@ class DirectCorrelation {
     const Index results = mapped_channels_ * sums_stride_;
     const Index sums = is_one_pass_ ? results : smaller(channels.count, work_.outputs) * sums_stride_;
     const Index weights = mapped_channels_ * windows_.pass_channels * work_.taps();
-    const Scratch scratch(static_cast<std::size_t>(staged + sums + results + weights) * sizeof(R));
-    R* const memory = static_cast<R*>(scratch.data());
-    const Buffers buffers{memory, memory + staged, memory + staged + sums, memory + staged + sums + results};
+    const Index last_windows = tuning::most_dotted_positions * windows_.pass_channels * work_.taps();
+    const Index size = staged + sums + results + weights + last_windows + mapped_channels_ + dense::dots_together;
+    const Scratch scratch(static_cast<std::size_t>(size) * sizeof(R));
+    R* next = static_cast<R*>(scratch.data());
+    const auto take = [&](Index count) { return std::exchange(next, next + count); };
+    const Buffers buffers{take(staged), take(sums), take(results), take(weights), take(last_windows), next};
     windows_.clear(buffers.staged, staged_channels);
     for (Index first = channels.first; first < channels.end();) {
       const Index end = smaller((first / work_.outputs + groups_at_once_) * work_.outputs, channels.end());
@@ -76,11 +82,17 @@ class DirectCorrelation {
   void run_groups(const Block& block, Range channels, const Buffers& buffers) const {
     const Index first_group = channels.first / work_.outputs;
     const Index more_groups = (channels.end() - 1) / work_.outputs - first_group;
-    const Index length = round_up(windows_.layout.run_length(block), kernels_.lanes);
+    const Index dotted = dotted_positions(block);
+    const Index length = round_up(windows_.layout.run_length(block) - dotted, kernels_.lanes);
     for (Index done = 0; done < work_.inputs; done += windows_.pass_channels) {
       const Range inputs{done, smaller(windows_.pass_channels, work_.inputs - done)};
       windows_.stage(block, {first_group * work_.inputs + done, more_groups * work_.inputs + inputs.count},
                      buffers.staged);
+      const Index depth = inputs.count * work_.taps();
+      for (Index position = 0; position < dotted; ++position) {
+        for (Index term = 0; term < depth; ++term)
+          buffers.last_windows[position * depth + term] = buffers.staged[windows_.offsets()[term] + length + position];
+      }
       for (Index first = channels.first; first < channels.end(); first += mapped_channels_) {
         const Range mapped{first, smaller(mapped_channels_, channels.end() - first)};
         R* const sums = buffers.sums + (is_one_pass_ ? 0 : (first - channels.first) * sums_stride_);
@@ -88,14 +100,43 @@ class DirectCorrelation {
           const Range rows{channel - group * work_.outputs,
                            smaller((group + 1) * work_.outputs, mapped.end()) - channel};
           const dense::Matrix<R> weights = weights_of(group, rows, inputs, buffers.weights);
-          kernels_.run({buffers.staged + (group - first_group) * work_.inputs * windows_.channel_size,
-                        windows_.offsets(), inputs.count * work_.taps(), length, weights.data, weights.row_stride,
-                        sums + (channel - first) * sums_stride_, sums_stride_, done > 0},
-                       rows.count);
+          const WindowProduct<R> product{buffers.staged + (group - first_group) * work_.inputs * windows_.channel_size,
+                                         windows_.offsets(),
+                                         depth,
+                                         length,
+                                         weights.data,
+                                         weights.row_stride,
+                                         sums + (channel - first) * sums_stride_,
+                                         sums_stride_,
+                                         done > 0};
+          kernels_.run(product, rows.count);
+          for (Index position = 0; position < dotted; ++position) add_dots(product, rows.count, position, buffers);
           channel += rows.count;
         }
         if (inputs.end() == work_.inputs) finish(block, mapped, sums, buffers.results);
       }
+    }
+  }
+
+  /// The last few positions of a small map, such as the 49th of 7 x 7, would leave a vector nearly empty.
+  Index dotted_positions(const Block& block) const {
+    const Index length = windows_.layout.run_length(block);
+    const Index rest = length % kernels_.lanes;
+    const bool pays = groups_at_once_ == 1 && work_.depth() >= tuning::least_dotted_depth && rest < length &&
+                      length < tuning::least_block_positions;
+    return pays && rest <= smaller(tuning::most_dotted_positions, kernels_.lanes / 8) ? rest : 0;
+  }
+
+  /// Computes one of those as dot products, with lanes along the terms.
+  static void add_dots(const WindowProduct<R>& product, Index rows, Index position, const Buffers& buffers) {
+    const dense::Reader<R>& reader = dense::best_kernels<R>().reader;
+    std::memset(buffers.dots, 0, static_cast<std::size_t>(rows + dense::dots_together) * sizeof(R));
+    reader.dot_columns(buffers.last_windows + position * product.offset_count,
+                       {reinterpret_cast<const char*>(product.left), 1, product.left_stride, &reader},
+                       product.offset_count, rows, buffers.dots);
+    for (Index row = 0; row < rows; ++row) {
+      R& sum = product.sums[row * product.sums_stride + product.length + position];
+      sum = product.continues ? sum + buffers.dots[row] : buffers.dots[row];
     }
   }
 

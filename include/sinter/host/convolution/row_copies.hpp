@@ -26,14 +26,7 @@ inline namespace SINTER_HOST_LOOPS {
 template <class Choice, class Vector, int... Lane>
 SINTER_HOST_FN void shuffle(Vector& result, const Vector& x, const Vector& y,
                             std::integer_sequence<int, Lane...> /*lanes*/) {
-#ifdef __clang__
-  result = __builtin_shufflevector(x, y, Choice::source(Lane)...);
-#else
-  constexpr int count = sizeof...(Lane);
-  using Word = std::conditional_t<sizeof(Vector) / count == sizeof(std::int32_t), std::int32_t, std::int64_t>;
-  const typename VectorOf<Word, count>::Type sources = {Choice::source(Lane)...};
-  result = __builtin_shuffle(x, y, sources);
-#endif
+  host::shuffle<std::remove_cvref_t<decltype(x[0])>, Choice::source(Lane)...>(result, x, y);
 }
 
 /// The second vector begins one early, so as not to read past the last even element.

@@ -19,6 +19,9 @@ inline constexpr Index most_block_positions = 3200;
 inline constexpr Index mapped_sums = 6144;
 /// It runs on a multiple of this many channels, which every tile's height divides.
 inline constexpr Index channel_granule = 24;
+/// Up to this many positions that fill no vector are dot products instead, where a sum has enough terms for that.
+inline constexpr Index most_dotted_positions = 2;
+inline constexpr Index least_dotted_depth = 128;
 /// Estimates in cycles: for starting to stage a row, for each of its cells, and for one multiply-add of one lane.
 inline constexpr double staged_row_cycles = 6;
 inline constexpr double staged_cell_cycles = 0.4;
@@ -34,6 +37,8 @@ inline constexpr Index least_depthwise_rows = 8;
 /// With fewer channels on either side, or a smaller image, its transforms cost more than it saves.
 inline constexpr Index least_winograd_channels = 16;
 inline constexpr Index least_winograd_side = 6;
+/// With AVX-512 the plain sums are twice as fast but the transform of the weights is not, and so it needs more tiles.
+inline constexpr Index least_wide_winograd_tiles = 5;
 /// The transformed cells of a block stay in L3, and the sums of its tiles in L2. The weights are transformed again for
 /// each block, so it has some tiles in any case.
 inline constexpr Index transformed_bytes = 4 << 20;

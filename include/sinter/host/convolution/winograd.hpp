@@ -13,11 +13,13 @@ namespace sinter::detail::host::convolution {
 template <class R>
 bool suits_winograd(const Correlation<R>& work) {
   bool suits = std::same_as<R, float> && smaller(work.inputs, work.outputs) >= tuning::least_winograd_channels;
+  Index tiles = work.batch;
   for (const Sweep& sweep : work.sweeps) {
+    tiles *= divide_up(sweep.count, winograd::side);
     suits = suits && sweep.window.size == 3 && sweep.window.stride == 1 && sweep.window.dilation == 1 &&
             sweep.count >= tuning::least_winograd_side;
   }
-  return suits;
+  return suits && (isa() != Isa::avx512 || tiles >= tuning::least_wide_winograd_tiles);
 }
 
 inline namespace SINTER_HOST_LOOPS {
@@ -122,9 +124,10 @@ class WinogradCorrelation {
       winograd::Filters part{work_.weights, channels.count, depth, filters};
       part.weights.data = work_.filter(channels.first) + done * work_.weights.strides[1];
       narrow_clone<winograd::TransformFilters, const winograd::Filters*>()(&part);
-      // The cells come from L3, so each strip of tiles fetches the next.
+      // Many cells come from L3, so each strip of tiles fetches the next.
       const Index lines = kernels_.geometry.rows;
-      const dense::Lookahead next_strip{lines, cache_line_bytes, lines * cache_line_bytes, 0, 1};
+      const dense::Lookahead next_strip{lines, cache_line_bytes, lines * cache_line_bytes, 0,
+                                        tiles > 4 * lines ? 1 : 0};
       for (Index i = 0; i < products; ++i, cells += cells_stride_) {
         const auto out = dense::Output<R>{sums + i * products_stride_, panel}.for_pass(done == 0, false);
         dense::multiply<R>(kernels_.tiles[vectors - 1], tiles,
