@@ -87,17 +87,27 @@ inline void expect_scratch_for_copies(const Stage<Host>& stage) {
   recording().expect_scratch(elements * Index{4 * sizeof(double)});
 }
 
-/// Scratch for work that is submitted within its scope. Under capture it lasts as long as the graph.
+/// Scratch for work that is submitted within its scope. Under capture it lasts as long as the graph, and needs no
+/// destructor.
 class Workspace {
  public:
-  explicit Workspace(Index bytes)
-      : scratch_(is_recording() ? 0 : static_cast<std::size_t>(bytes)),
-        data_(is_recording() ? recording().keep(nullptr, static_cast<std::size_t>(bytes)) : scratch_.data()) {}
+  [[gnu::noinline]] explicit Workspace(Index bytes) : is_kept_(is_recording()) {
+    const auto size = static_cast<std::size_t>(bytes);
+    data_ = is_kept_ ? recording().keep(nullptr, size) : (new (&scratch) Scratch(size))->data();
+  }
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() {
+    if (!is_kept_) scratch.~Scratch();
+  }
 
   void* data() const { return data_; }
 
  private:
-  Scratch scratch_;
+  union {
+    Scratch scratch;
+  };
+  bool is_kept_;
   void* data_;
 };
 

@@ -12,13 +12,17 @@ namespace sinter::detail::host {
 
 inline namespace SINTER_HOST_LOOPS {
 
-[[gnu::noinline]] inline void run_rows(const RowPlan& plan) {
+inline Sides groups_of(const RowPlan& plan) {
   const Index group_elements = plan.streams    ? streamed_group_elements
                                : plan.is_large ? large_group_elements
                                                : cached_group_elements;
   const Index height =
       plan.across ? lanes_across(2 * plan.longest) : smaller(larger(group_elements / plan.longest, 1), fold_lanes);
-  const Sides groups(plan.rows, 0, height, plan.across ? fold_lanes : 1);
+  return {plan.rows, 0, height, plan.across ? fold_lanes : 1};
+}
+
+[[gnu::noinline]] inline void run_rows(const RowPlan& plan) {
+  const Sides groups = groups_of(plan);
   for_runs_of_pieces(groups.count(), 2 * groups[0].count * plan.longest, [&](Index next, Index last) {
     while (next < last) {
       const Side first = groups[next];
@@ -32,6 +36,17 @@ inline namespace SINTER_HOST_LOOPS {
     }
     if (plan.streams) finish_streaming();
   });
+}
+
+/// The plan has been kept. A replay of one group keeps its worker too, which takes longer to lay out than to run.
+[[gnu::noinline]] inline void submit_rows(const RowPlan& plan) {
+  if (is_recording() && !plan.streams && plan.longest <= cached_group_elements) {
+    if (const Sides groups = groups_of(plan); groups.count() == 1) {
+      auto* const worker = new (recording().keep(nullptr, sizeof(RowWorker))) RowWorker(plan, groups[0]);
+      return submit([worker, rows = groups[0]] { worker->run(rows, false); });
+    }
+  }
+  submit([&plan] { run_rows(plan); });
 }
 
 /// Runs a row stage from the constant description of its steps, and the lane tree of each.
@@ -51,7 +66,7 @@ template <class Device>
       bound.reporting.say({plan.across ? "SIMD across the rows" : "SIMD along each row", ", in cache"}))
     return;
   expect_scratch(2 * (bound.operands.count + bound.targets.count) * plan.longest * Index{sizeof(double)});
-  submit([](const void* erased) { run_rows(*static_cast<const RowPlan*>(erased)); }, &kept(plan));
+  submit_rows(kept(plan));
 }
 
 template <class Node>

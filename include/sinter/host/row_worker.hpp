@@ -14,8 +14,8 @@ class RowWorker {
   [[gnu::noinline]] RowWorker(const RowPlan& plan, const Side& rows)
       : plan_(plan),
         operands_(plan.stage.operands),
-        tables_(table_bytes(plan)),
-        buffers_(static_cast<std::size_t>(lay_out(rows))) {}
+        tables_(static_cast<Index>(table_bytes(plan))),
+        buffers_(lay_out(rows)) {}
 
   /// With `goes_on`, the next call is for the rows that follow.
   [[gnu::noinline]] void run(const Side& rows, bool goes_on) {
@@ -282,8 +282,8 @@ class RowWorker {
   /// The pass that runs a group early, beside the last pass of the group before.
   const Pass* early_fold_ = nullptr;
   bool has_folded_next_ = false;
-  Scratch tables_;
-  Scratch buffers_;
+  Workspace tables_;
+  Workspace buffers_;
 };
 
 }  // namespace SINTER_HOST_LOOPS
