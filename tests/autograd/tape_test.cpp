@@ -259,28 +259,31 @@ TEST_CASE("a warm step of the encoder is at most 12 launches, with no wait and n
 #endif
 
 TEST_CASE("the gradient of a table holds only the last batch, whatever was done to it between") {
-  const Variable table = parameter(zeros<float>({40, 2}, device));
-  const auto pass = [&](Index row) {
+  using Table = Variable<float, 2, Device>;
+  const auto pass = [](const Table& table, Index row) {
     Variable(sum(take<0>(table, track(from_vector<Index>({row, -1, row}, {3}, device))))).backward();
   };
-  const auto check_after = [&](const std::function<void()>& between) {
-    for (const Index row : {3, 5}) detail::trainable_of(table)->clear_gradient(), pass(row);
-    between();
-    detail::trainable_of(table)->clear_gradient();
-    pass(0);
+  const auto check_after = [&](const std::function<void(const Table&)>& between) {
+    const Table table = parameter(zeros<float>({40, 2}, device));
+    for (const Index row : {3, 5, 0}) {
+      detail::trainable_of(table)->clear_gradient();
+      pass(table, row);
+      if (row != 0) between(table);
+    }
     Values expected(80);
     expected[0] = expected[1] = 2;
     expected[78] = expected[79] = 1;
     check_equal(table.grad(), expected);
   };
-  check_after([] {});
-  check_after([&] { pass(9); });
-  check_after([&] { Variable(sum(table)).backward(); });
-  check_after([&] { table.grad().assign(4); });
+  check_after([](const Table& /*table*/) {});
+  check_after([&](const Table& table) { pass(table, 9); });
+  check_after([](const Table& table) { Variable(sum(table)).backward(); });
+  check_after([](const Table& table) { table.grad().assign(4); });
 #ifndef __CUDACC__
-  check_after([&] { table.grad()(20, 0) = 4; });
-  const Tensor held = table.grad();
-  check_after([&] { held(21, 0) = 4; });
+  check_after([elements = static_cast<float*>(nullptr)](const Table& table) mutable {
+    if (elements == nullptr) elements = table.grad().data();
+    elements[40] = 4;
+  });
 #endif
 }
 

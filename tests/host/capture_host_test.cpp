@@ -202,6 +202,23 @@ TEST_CASE("a graph reuses its temporaries, and gives all its memory back") {
   CHECK_EQ(max(x).item(), 22);
 }
 
+TEST_CASE("a captured backward pass adds to one gradient in place") {
+  const Variable w = parameter(ones<float>({50, 4096}));
+  std::size_t peak = 0;
+  const Step step = capture(Host{}, [&] {
+    const Variable y = tanh(w);
+    Variable total = sum(select<0>(y, 0));
+    for (Index row = 1; row < 50; ++row) total = total + sum(select<0>(y, row));
+    const std::size_t before = memory_stats().in_use;
+    total.backward();
+    peak = memory_stats().in_use - before;
+  });
+  // That of y, and that of w.
+  CHECK_LT(peak, 3 * sizeof(float) * 50 * 4096);
+  step();
+  check_close(sum<0>(w.grad()), Values(4096, 50 / std::pow(std::cosh(1.0), 2)));
+}
+
 TEST_CASE("a replay sees weights that were written through a pointer") {
   const Matrix x = ones<float>({1, 16});
   const Matrix w = ones<float>({2, 16});

@@ -257,4 +257,5 @@ TEST_CASE("a captured step counts its steps, and follows set_lr") {
   const auto refused = [&](auto inside) { static_cast<void>(capture(device, inside)); };
   check_throws<ValueError>([&] { refused([&] { optimizer.set_lr(1); }); }, {"between replays"});
   check_throws<ValueError>([&] { refused([&] { optim::Adam({w}); }); }, {"beforehand"});
+  check_throws<ValueError>([&] { refused([&] { optimizer.clip_grad_norm(1).item(); }); }, {"the body waits"});
 }

@@ -109,7 +109,7 @@ Accumulation Backward<T, Device>::accumulate_in(History<Device>& input) const {
     return {buffer, previous};
   }
   const Gradient previous = input.has_collected() ? input.gradient : uniform(0, input.shape);
-  const bool is_reusable = !previous.is_uniform && !input.gradient_storage->is_shared() &&
+  const bool is_reusable = !previous.is_uniform && !has_other_user(*input.gradient_storage) &&
                            is_row_major(input.shape.dims(), previous.tensor.strides.dims());
   if (!is_reusable) {
     evaluation.hold(std::move(input.gradient_storage));

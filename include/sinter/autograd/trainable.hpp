@@ -93,19 +93,20 @@ class Trainable : public History<Device> {
   /// next one then clears only those. `indices` holds a copy that nothing else writes.
   void note_only(const Picked& picked) {
     picked_ = picked;
-    // Writes through a pointer are not counted, so nothing is known while anybody else has a handle.
-    picked_indices_ = StorageRef(buffer_.storage()->is_shared() ? nullptr : picked.indices.storage);
+    picked_indices_ = StorageRef(picked.indices.storage);
     writes_when_picked_ = buffer_.storage()->write_count();
   }
 
-  /// Null unless that still holds.
+  /// Null unless that still holds. Writes through a pointer are not counted, so it never does once the user has seen
+  /// the buffer.
   const Picked* only_picked() const {
-    return picked_indices_ && buffer_.storage()->write_count() == writes_when_picked_ ? &picked_ : nullptr;
+    return picked_indices_ && !is_given_out_ && buffer_.storage()->write_count() == writes_when_picked_ ? &picked_
+                                                                                                        : nullptr;
   }
 
   /// The buffer, with zeros in it where it holds no gradient.
   const Tensor<T, 1, Device>& gradient_or_zeros() {
-    picked_indices_ = {};
+    is_given_out_ = true;
     if (!has_gradient()) zero_buffer();
     return buffer_;
   }
@@ -165,6 +166,7 @@ class Trainable : public History<Device> {
   std::uint64_t writes_when_cleared_ = 0;
   std::uint64_t writes_when_deposited_ = 0;
 
+  bool is_given_out_ = false;
   Picked picked_ = {};
   StorageRef picked_indices_;
   std::uint64_t writes_when_picked_ = 0;

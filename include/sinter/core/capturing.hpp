@@ -23,6 +23,11 @@ inline constinit thread_local PerThread<std::uint32_t> current_host_capture{"num
 }
 inline std::uint32_t capture_on(Cuda /*device*/) noexcept { return *current_capture; }
 
+/// Whether anybody but the caller has a use for a storage. An open graph on Host holds what it allocated, but has none.
+inline bool has_other_user(const Storage& storage) {
+  return storage.is_shared(storage.allocated_in != 0 && storage.allocated_in == capture_on(Host{}) ? 2 : 1);
+}
+
 /// The number of a new capture.
 inline std::uint32_t number_capture() {
   if (*current_capture != 0)

@@ -22,7 +22,8 @@ class Counted {
   [[gnu::noinline]] void release() noexcept {
     if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) dispose();
   }
-  bool is_shared() const noexcept { return references_.load(std::memory_order_acquire) > 1; }
+  /// Whether it has more references than the ones that the caller knows of.
+  bool is_shared(int known = 1) const noexcept { return references_.load(std::memory_order_acquire) > known; }
 
  protected:
   /// Runs when the last reference goes, on any thread, perhaps after main has returned.

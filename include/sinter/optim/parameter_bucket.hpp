@@ -172,7 +172,7 @@ class TypedBucket final : public ParameterBucket {
   }
 
   StorageRef on_host(const StorageRef& storage) const override {
-    if (Abilities<Device>::has_host_memory) return storage;
+    if (Abilities<Device>::has_host_memory) return Runtime<Device>::synchronize(device_), storage;
     StorageRef copy = Runtime<Host>::allocate({}, storage->bytes);
     download(*storage, 0, copy->data, storage->bytes);
     return copy;

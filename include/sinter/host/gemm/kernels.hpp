@@ -133,6 +133,16 @@ constexpr void compile_tiles(TileKernels<R> (&tiles)[max_tile_vectors]) {
   }
 }
 
+template <class T, Isa Target, int Lanes, class R>
+constexpr void add_several_rows(Reader<R>& reader) {
+  compile_into<Target, DotColumnsForRows<T, R, Lanes, 2>>(reader.for_pairs.dot_columns);
+  compile_into<Target, DotColumnsForRows<T, R, Lanes, 4>>(reader.for_fours.dot_columns);
+  if constexpr (!std::same_as<T, R>) {
+    compile_into<Target, AddRowsForRows<T, R, Lanes, 2>>(reader.for_pairs.add_rows);
+    compile_into<Target, AddRowsForRows<T, R, Lanes, 4>>(reader.for_fours.add_rows);
+  }
+}
+
 template <class T, class R, Isa Target, int Lanes>
 constexpr Reader<R> compile_reader() {
   Reader<R> reader{};
@@ -141,14 +151,8 @@ constexpr Reader<R> compile_reader() {
   compile_into<Target, PackPanels<T, R, Lanes>>(reader.pack);
   compile_into<Target, DotColumns<T, R, Lanes>>(reader.dot_columns);
   compile_into<Target, AddRows<T, R, Lanes>>(reader.add_rows);
-  if constexpr (std::same_as<R, float> && (Half<T> || (std::same_as<T, R> && Target != Isa::baseline))) {
-    compile_into<Target, DotColumnsForRows<T, R, Lanes, 2>>(reader.for_pairs.dot_columns);
-    compile_into<Target, DotColumnsForRows<T, R, Lanes, 4>>(reader.for_fours.dot_columns);
-  }
-  if constexpr (std::same_as<R, float> && Half<T>) {
-    compile_into<Target, AddRowsForRows<T, R, Lanes, 2>>(reader.for_pairs.add_rows);
-    compile_into<Target, AddRowsForRows<T, R, Lanes, 4>>(reader.for_fours.add_rows);
-  }
+  if constexpr (std::same_as<R, float> && (Half<T> || (std::same_as<T, R> && Target != Isa::baseline)))
+    add_several_rows<T, Target, Lanes>(reader);
   return reader;
 }
 
