@@ -70,8 +70,11 @@ void Stages<Host>::reduce(const Stage<Host>& stage) {
   const auto& folded_tree = node_at<fold_slot<Tree>>(tree).tree;
   const auto folded = host::lanes_of(folded_tree);
   host::FoldShortcut shortcut = nullptr;
-  if constexpr (requires { requires Head::reducer::multiplies_matrices; })
+  if constexpr (requires { requires Head::reducer::multiplies_matrices; }) {
     shortcut = &host::try_integer_product<typename Head::reducer::type, typename Head::tree_type>;
+  } else if constexpr (!OverAllAxes) {
+    shortcut = &host::try_narrow_fold<Host>;
+  }
   if constexpr (IsStep<Tree> && std::same_as<Outputs, Pack<typename Tree::type>>) {
     host::run_reduce(stage, fold, &folded, nullptr, nullptr, shortcut, &folded_tree);
   } else {

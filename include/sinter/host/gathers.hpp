@@ -128,11 +128,17 @@ template <class Word, int Rows>
   }
 }
 
+template <int Rows>
+auto picker_for(Index element_size) {
+  if (element_size == 4) return &pick_in_rows<std::uint32_t, Rows>;
+  if (element_size == 8) return &pick_in_rows<std::uint64_t, Rows>;
+  return element_size == 2 ? &pick_in_rows<std::uint16_t, Rows> : &pick_in_rows<std::uint8_t, Rows>;
+}
+
 /// Where each element has an index of its own. Rows that share their indices go together, and share the work on those.
-template <class Word>
-[[gnu::noinline]] void gather_elements(const Operand& source, const Operand& indices, const Tile& tile, char* buffer,
-                                       Index pitch) {
-  constexpr Index size = sizeof(Word);
+[[gnu::noinline]] inline void gather_elements(const Operand& source, const Operand& indices, const Tile& tile,
+                                              char* buffer, Index pitch) {
+  const Index size = source.element_size;
   constexpr Index chunk = 1024;
   const Grid from = grid_of(source, tile);
   const Index first_index = tile.offset(indices);
@@ -154,10 +160,9 @@ template <class Word>
       with_indices(indices, find_offsets);
       for (Index row = first_row; row < first_row + together;) {
         const bool has_enough = row + gathered_rows <= first_row + together;
-        (has_enough ? pick_in_rows<Word, gathered_rows>
-                    : pick_in_rows<Word, 1>)({buffer + (row * pitch + first) * size, pitch, 1},
-                                             {from.data + row * from.row_stride * size, from.row_stride, 0}, offsets,
-                                             count);
+        (has_enough ? picker_for<gathered_rows>(size) : picker_for<1>(size))(
+            {buffer + (row * pitch + first) * size, pitch, 1},
+            {from.data + row * from.row_stride * size, from.row_stride, 0}, offsets, count);
         row += has_enough ? gathered_rows : 1;
       }
     }
@@ -171,13 +176,7 @@ inline void gather_run(const Operand& source, const Tile& tile, char* to, Index 
   const Index size = source.element_size;
   const Grid from = grid_of(source, tile);
   const Grid picks = grid_of(indices, tile);
-  if (picks.column_stride != 0) {
-    const auto gather = size == 4   ? &gather_elements<std::uint32_t>
-                        : size == 8 ? &gather_elements<std::uint64_t>
-                        : size == 2 ? &gather_elements<std::uint16_t>
-                                    : &gather_elements<std::uint8_t>;
-    return gather(source, indices, tile, to, pitch);
-  }
+  if (picks.column_stride != 0) return gather_elements(source, indices, tile, to, pitch);
   for (Index row = 0; row < tile.rows.count; ++row, to += pitch * size) {
     const Index offset = gathered_offset(source, index_at(indices, tile.offset(indices) + row * picks.row_stride));
     copy_grid({to, 0, 1}, {from.data + (row * from.row_stride + offset) * size, 0, from.column_stride}, 1,

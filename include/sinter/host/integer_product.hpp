@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "sinter/host/gemm.hpp"
-#include "sinter/host/map.hpp"
+#include "sinter/host/reduce.hpp"
 #include "sinter/lower/gemm_layout.hpp"
 #include "sinter/ops/arithmetic.hpp"
 #include "sinter/ops/elementwise.hpp"
@@ -181,7 +181,7 @@ class IntegerProduct {
 
 /// Submits the fold of a kept stage, whose tree multiplies two others. False where the reduction is the better way.
 template <class Sum, class Tree>
-bool try_integer_product(const Stage<Host>& stage, const void* erased, const Operand& result) {
+bool try_integer_product(const Stage<Host>& stage, const FoldKernel& /*fold*/, const void* erased, Operand& result) {
   using Left = std::remove_cvref_t<decltype(at<0>(std::declval<Tree>().arguments))>;
   using Right = std::remove_cvref_t<decltype(at<1>(std::declval<Tree>().arguments))>;
   const Tree& tree = *static_cast<const Tree*>(erased);

@@ -12,10 +12,10 @@ inline namespace SINTER_HOST_LOOPS {
 
 class NarrowReduction {
  public:
-  static bool suits(const FoldKernel& kernel, const FoldLoops& loops) {
+  static bool suits(const FoldLoops& loops) {
     const Index width = loops.kept.extent(0);
-    return kernel.can_go_down() && width > 1 && width < fold_lanes && loops.folded.count == 1 &&
-           loops.keeps_nearest_axis() && loops.folded.extent(0) >= least_narrow_lines * rows_in_line(width);
+    return width > 1 && width < fold_lanes && loops.folded.count == 1 && loops.keeps_nearest_axis() &&
+           loops.folded.extent(0) >= least_narrow_lines * rows_in_line(width);
   }
 
   NarrowReduction(const FoldKernel& kernel, OperandList operands, const Operand& result, const FoldLoops& loops)

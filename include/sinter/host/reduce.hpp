@@ -118,7 +118,8 @@ class Reduction {
   }
 
   [[gnu::noinline]] void fold_streams(Stream* streams, const Tile& tile, void* states) const {
-    if (!down_) return kernel_.go_along(streams, tile.rows.count, tile.columns.count, {states, nullptr}, fetches_ahead_);
+    if (!down_)
+      return kernel_.go_along(streams, tile.rows.count, tile.columns.count, {states, nullptr}, fetches_ahead_);
     if (is_direct_ && tile.columns.count > 2 * fold_lanes) return fold_wide_rows(streams, tile, states);
     for (Index row = 0; row < tile.rows.count; row += short_sum) {
       for (int i = 0; row > 0 && i < kernel_.input_count; ++i) streams[i].data += short_sum * streams[i].row_step;
@@ -155,18 +156,26 @@ class Reduction {
   bool fetches_ahead_;
 };
 
-/// Submits a fold in some quicker way, or returns false. It gets the kept stage, and the tree that is folded.
-using FoldShortcut = bool (*)(const Stage<Host>& stage, const void* tree, const Operand& result);
+/// Submits a fold in some quicker way, or returns false. It gets the stage and the kernel as they were kept, and the
+/// tree that is folded.
+using FoldShortcut = bool (*)(const Stage<Host>& stage, const FoldKernel& fold, const void* tree, Operand& result);
+
+/// A FoldShortcut, so that only a program that reduces some of its axes compiles it.
+template <class Device>
+[[gnu::noinline]] bool try_narrow_fold(const Stage<Device>& stage, const FoldKernel& fold, const void* /*tree*/,
+                                       Operand& result) {
+  if ((stage.folded_axes >> last_axis & 1U) != 0 && heaviest(stage.folded).strides[last_axis] == 1) return false;
+  const FoldLoops loops(stage, stage.folded, {&result, 1});
+  if (!NarrowReduction::suits(loops)) return false;
+  if (!stage.reporting.say({"SIMD across joined rows, pairwise"}))
+    Planned<NarrowReduction>(fold, stage.folded, result, loops).submit();
+  return true;
+}
 
 [[gnu::noinline]] inline void submit_fold(const Stage<Host>& stage, const FoldKernel& fold, Operand& result) {
   const FoldLoops loops(stage, stage.folded, {&result, 1});
-  const bool is_reporting = stage.reporting.note != nullptr;
-  if (NarrowReduction::suits(fold, loops)) {
-    if (is_reporting && stage.reporting.say({"SIMD across joined rows, pairwise"})) return;
-    return Planned<NarrowReduction>(fold, stage.folded, result, loops).submit();
-  }
   const Planned<Reduction> reduction(fold, stage.folded, result, loops);
-  if (is_reporting && stage.reporting.say({reduction->description(), ", pairwise"})) return;
+  if (stage.reporting.note != nullptr && stage.reporting.say({reduction->description(), ", pairwise"})) return;
   if (!is_recording() || !reduction->try_dense()) reduction.submit();
 }
 
@@ -180,7 +189,9 @@ template <class Device>
   const Workspace room(needs_room ? shape.count() * code.result_size : 0);
   Operand sums = after != nullptr ? dense_operand(nullptr, room.data(), shape, code.result_size) : stage.targets[0];
   Operand& result = kept(OperandList{&sums, 1})[0];
-  if (shortcut == nullptr || !shortcut(stage, tree, result)) submit_fold(stage, kept(code.on(folded_lanes)), result);
+  const FoldKernel on_lanes = code.on(folded_lanes);
+  const FoldKernel& fold = kept(on_lanes);
+  if (shortcut == nullptr || !shortcut(stage, fold, tree, result)) submit_fold(stage, fold, result);
   if (!needs_room) return;
   const Workspace table(stage.operands.count * Index{sizeof(Operand)});
   const OperandList operands{static_cast<Operand*>(table.data()), stage.operands.count};

@@ -75,6 +75,7 @@ using MaskedAttentionTree = AttentionTree<T, NoFunctor, Input<T>, Apply<C, Where
   SINTER_FUNCTION(instance, host::convolution::convolve<ConvolutionPart::weight, float>) \
   SINTER_FUNCTION(instance, host::run_map_stage<Host>)                                   \
   SINTER_FUNCTION(instance, host::run_reduce<Host>)                                      \
+  SINTER_FUNCTION(instance, host::try_narrow_fold<Host>)                                 \
   SINTER_FUNCTION(instance, host::run_pooling<Host>)                                     \
   SINTER_FUNCTION(instance, host::run_row_stage<Host>)                                   \
   SINTER_FUNCTION(instance, host::run_scan<Host>)

@@ -6,9 +6,9 @@
 #include <array>
 #include <cstdint>
 
-#include "sinter/host/gemm/lane_totals.hpp"
 #include "sinter/core/strict_float.hpp"
 #include "sinter/host/gemm/kernels.hpp"
+#include "sinter/host/gemm/lane_totals.hpp"
 #include "sinter/host/gemm/part.hpp"
 #include "sinter/host/gemm/tuning.hpp"
 #include "sinter/host/recording.hpp"
@@ -26,6 +26,8 @@ struct SmallRows {
   Index depth;
   Index columns;
   Output<R> out;
+  /// For the columns that fill no vector.
+  BlockWriter<R> write_block;
 };
 
 inline namespace SINTER_HOST_LOOPS {
@@ -53,7 +55,7 @@ struct SmallDots {
         LaneTotals<R, Lanes>::add(sums);
         R totals[Lanes];
         Lane::store(totals, sums[0]);
-        WriteBlock<R, group>::run(totals, 0, work.out, {row, 1, column, count});
+        work.write_block(totals, 0, work.out, {row, 1, column, count});
       }
     }
   }
@@ -126,7 +128,7 @@ struct SmallDots {
   }
 };
 
-/// For a matrix whose rows are contiguous.
+/// For a matrix whose rows are contiguous, and at least Lanes long.
 template <class R, int Lanes>
 struct SmallScaledRows {
   SINTER_HOST_FN static void run(const void* erased) {
@@ -134,32 +136,41 @@ struct SmallScaledRows {
     constexpr int vectors = 4;
     for (Index row = 0; row < work.rows; ++row) {
       Index column = 0;
-      for (; column + vectors * Lanes <= work.columns; column += vectors * Lanes)
-        add<Lanes, vectors>(column, work, row);
-      for (; column + Lanes <= work.columns; column += Lanes) add<Lanes, 1>(column, work, row);
-      if (column < work.columns) cover_remainder<SmallScaledRows, Lanes / 2>(column, work.columns, work, row);
+      for (; column + vectors * Lanes <= work.columns; column += vectors * Lanes) write<vectors>(column, work, row);
+      for (; column + Lanes <= work.columns; column += Lanes) write<1>(column, work, row);
+      if (column == work.columns) continue;
+      // The last vector overlaps the one before, whose results may be its addend. So only its new lanes are written.
+      R sums[Lanes];
+      Vector last[1][1];
+      add(last, work.columns - Lanes, work, row);
+      Simd<R, Lanes>::store(sums, last[0][0]);
+      work.write_block(sums + Lanes - (work.columns - column), 0, work.out, {row, 1, column, work.columns - column});
     }
   }
 
-  template <int Width>
-  SINTER_HOST_FN static void run_columns(Index column, const SmallRows<R>& work, Index row) {
-    add<Width, 1>(column, work, row);
+ private:
+  using Vector = typename Simd<R, Lanes>::Vector;
+
+  template <int Vectors>
+  SINTER_HOST_FN static void write(Index column, const SmallRows<R>& work, Index row) {
+    Vector sums[1][Vectors];
+    add(sums, column, work, row);
+    write_tile<Lanes>(sums, work.out, row, column);
   }
 
- private:
   /// Alternate rows go into sums of their own, so that fewer additions wait for the one before.
-  template <int Width, int Vectors>
-  SINTER_HOST_FN static void add(Index column, const SmallRows<R>& work, Index row) {
-    using Vector = typename Simd<R, Width>::Vector;
+  template <int Vectors>
+  SINTER_HOST_FN static void add(Vector (&sums)[1][Vectors], Index column, const SmallRows<R>& work, Index row) {
     const R* x = work.x.data + row * work.x.row_stride;
     const Matrix<R> matrix = work.matrix.from(0, column);
-    Vector sums[1][Vectors] = {};
+    SINTER_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) sums[0][v] = Vector{};
     Vector others[Vectors] = {};
     const auto add_row = [&](Vector(&to)[Vectors], Index i) __attribute__((always_inline)) {
       SINTER_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) {
         Vector values;
-        Simd<R, Width>::load(values, matrix.data + i * matrix.row_stride + v * Width);
+        Simd<R, Lanes>::load(values, matrix.data + i * matrix.row_stride + v * Lanes);
         to[v] += values * x[i];
       }
     };
@@ -171,24 +182,24 @@ struct SmallScaledRows {
     if (done < work.depth) add_row(sums[0], done);
     SINTER_UNROLL(4)
     for (int v = 0; v < Vectors; ++v) sums[0][v] += others[v];
-    write_tile<Width>(sums, work.out, row, column);
   }
 };
 
 /// Null where there is none. Only processors with FMA have them, since each costs compile time.
 template <class R>
-WorkFunction small_rows_kernel([[maybe_unused]] bool by_columns, [[maybe_unused]] Index depth) {
+WorkFunction small_rows_kernel([[maybe_unused]] bool by_columns, [[maybe_unused]] Index contiguous) {
   if constexpr (has_clones) {
     constexpr int lanes = 64 / sizeof(R);
-    const bool is_wide = isa() == Isa::avx512;
     if (isa() == Isa::baseline) return nullptr;
-    if (!by_columns) {
-      return is_wide ? &run_avx512<SmallScaledRows<R, lanes>, const void*>
-                     : &run_avx2<SmallScaledRows<R, lanes / 2>, const void*>;
+    if (isa() == Isa::avx512 && contiguous >= lanes) {
+      return by_columns ? &run_avx512<SmallDots<R, lanes>, const void*>
+                        : &run_avx512<SmallScaledRows<R, lanes>, const void*>;
     }
-    if (is_wide && depth >= lanes) return &run_avx512<SmallDots<R, lanes>, const void*>;
-    if (depth >= lanes / 2) return &run_avx2<SmallDots<R, lanes / 2>, const void*>;
-    if (depth >= lanes / 4) return &run_avx2<SmallDots<R, lanes / 4>, const void*>;
+    if (contiguous >= lanes / 2) {
+      return by_columns ? &run_avx2<SmallDots<R, lanes / 2>, const void*>
+                        : &run_avx2<SmallScaledRows<R, lanes / 2>, const void*>;
+    }
+    if (by_columns && contiguous >= lanes / 4) return &run_avx2<SmallDots<R, lanes / 4>, const void*>;
   }
   return nullptr;
 }
@@ -199,18 +210,24 @@ bool try_small_rows(const GemmCall& call) {
   const auto matrix_of = [](const Matrices& x) {
     return Matrix<R>{static_cast<const R*>(x.data), x.row_stride, x.column_stride};
   };
-  SmallRows<R> work{matrix_of(call.a), matrix_of(call.b), call.m, call.k, call.n, output_of<R>(call, 0, 0)};
+  SmallRows<R> work{matrix_of(call.a),
+                    matrix_of(call.b),
+                    call.m,
+                    call.k,
+                    call.n,
+                    output_of<R>(call, 0, 0),
+                    best_kernels<R>().write_block};
   const Output<R>& out = work.out;
   // A packed column of results is a row of the transposed product.
   if (call.n == 1 && out.d_stride == 1 && out.bias == nullptr && (out.c == nullptr || out.c_stride == 1))
-    work = {work.matrix.transposed(), work.x.transposed(), 1, call.k, call.m, out};
+    work = {work.matrix.transposed(), work.x.transposed(), 1, call.k, call.m, out, work.write_block};
   const bool by_columns = work.matrix.row_stride == 1 && (work.matrix.column_stride != 1 || work.columns == 1);
   if (work.rows > (by_columns ? tuning::most_small_dot_rows : tuning::most_small_scaled_rows) ||
       work.x.column_stride != 1 || call.k > tuning::longest_sum ||
       call.k * work.columns * Index{sizeof(R)} > tuning::small_matrix_bytes) {
     return false;
   }
-  const WorkFunction kernel = small_rows_kernel<R>(by_columns, call.k);
+  const WorkFunction kernel = small_rows_kernel<R>(by_columns, by_columns ? call.k : work.columns);
   if (kernel != nullptr) submit(kernel, &kept(work));
   return kernel != nullptr;
 }
