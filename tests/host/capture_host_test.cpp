@@ -9,39 +9,17 @@
 #include <unistd.h>
 
 #include <cstdint>
-#include <cstdlib>
 #include <functional>
-#include <new>
 #include <sinter/nn.hpp>
 #include <thread>
 #include <vector>
 
+#include "support/allocations.hpp"
 #include "support/test.hpp"
 
 namespace {
-
-thread_local long allocations = 0;
 thread_local long locks = 0;
-
-void* counted_allocation(std::size_t bytes, std::size_t alignment) noexcept {
-  ++allocations;
-  void* memory = nullptr;
-  return posix_memalign(&memory, alignment < sizeof(void*) ? sizeof(void*) : alignment, bytes) == 0 ? memory : nullptr;
 }
-
-}  // namespace
-
-// The library allocates through these two.
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  void* const memory = counted_allocation(bytes, alignof(std::max_align_t));
-  return memory != nullptr ? memory : throw std::bad_alloc();
-}
-void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t& /*tag*/) noexcept {
-  return counted_allocation(bytes, static_cast<std::size_t>(alignment));
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
 
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
   static const auto original = reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));

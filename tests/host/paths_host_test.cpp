@@ -1,26 +1,7 @@
 // The ways that Host has for very small work, for unaligned rows and for results that are too large for the caches.
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+#include "support/allocations.hpp"
 #include "support/mirrored.hpp"
-
-namespace {
-std::atomic<long> allocations{0};
-}
-
-// AddressSanitizer brings its own, and pairs them with the other forms.
-#if !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
-  void* block = std::malloc(bytes + 1);
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
-}
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
-#endif
 
 namespace sinter::test {
 namespace {

@@ -22,7 +22,8 @@ struct Totals {
   void* results;
 };
 
-using FoldFunction = void(const void* tree, const Stream* inputs, void* states, Index rows, Index columns, bool fetches_ahead);
+using FoldFunction = void(const void* tree, const Stream* inputs, void* states, Index rows, Index columns,
+                          bool fetches_ahead);
 
 inline namespace SINTER_HOST_LOOPS {
 
@@ -136,7 +137,8 @@ struct NothingBeside {
 /// and it may prefetch.
 template <class Reducer, class Tree, Scalars Mask, bool MayBeLong, class Beside = NothingBeside>
 struct FoldAlongLoop {
-  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns, [[maybe_unused]] bool fetches_ahead) {
+  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns,
+                                 [[maybe_unused]] bool fetches_ahead) {
     const Beside beside(erased);
     const Tree tree = *static_cast<const Tree*>(beside.folded_tree);
     const auto ragged = static_cast<int>(columns % fold_lanes);
@@ -181,7 +183,8 @@ struct FoldAlongLoop {
 /// Adds one or more rows to one LaneStates for each strip of columns. A ragged last strip overlaps the one before.
 template <class Reducer, class Tree>
 struct FoldDownLoop {
-  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns, bool /*fetches_ahead*/) {
+  SINTER_HOST_FN static void run(const void* erased, const Stream* inputs, void* states, Index rows, Index columns,
+                                 bool /*fetches_ahead*/) {
     const Tree tree = *static_cast<const Tree*>(erased);
     const Index last_strip = larger(columns - fold_lanes, 0);
     const auto identity = LaneStates<Reducer>::opaque_identity();

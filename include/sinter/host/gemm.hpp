@@ -69,7 +69,8 @@ class Product {
       if (is_in_place_) return multiply_in_place(kernels_, part);
     }
     if constexpr (std::same_as<R, float>) {
-      if (plan_.has_few_rows && plan_.rows > 1 && part.right.reader->takes_several_rows(part.right.is_by_columns(part.depth)))
+      if (plan_.has_few_rows && plan_.rows > 1 &&
+          part.right.reader->takes_several_rows(part.right.is_by_columns(part.depth)))
         return multiply_several_rows(kernels_, plan_, part);
     }
     if (plan_.has_few_rows) {
@@ -87,7 +88,8 @@ class Product {
       for (const Index stride : matrices.batch_strides) offsets |= stride;
       has_words = along == 1 && offsets % 2 == 0 && reinterpret_cast<std::uintptr_t>(matrices.data) % sizeof(R) == 0;
     }
-    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.takes_several_rows(along == 1), has_words};
+    return {matrices.row_stride, matrices.column_stride, reader.converts, reader.takes_several_rows(along == 1),
+            has_words};
   }
 
   SINTER_HOST_FN static StoredMatrix<R> stored(const Matrices& matrices, Index offset, const Reader<R>& reader,

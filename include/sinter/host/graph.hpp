@@ -10,6 +10,7 @@
 #include "sinter/core/float_mode.hpp"
 #include "sinter/core/gpu.hpp"
 #include "sinter/host/caches.hpp"
+#include "sinter/host/isa.hpp"
 #include "sinter/host/runtime.hpp"
 #include "sinter/host/threads.hpp"
 

@@ -86,6 +86,7 @@ struct MapLoop<Tree, Pack<Outputs...>, Mask, Ints<I...>> {
         SINTER_UNROLL_VECTORS(4)
         for (int lane = 0; lane < map_lanes; ++lane) {
           const auto value = reader[lane];
+          // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8_t is a number.
           ((at<I>(to)[lane] = static_cast<Raw<Outputs>>(output_value<I>(value))), ...);
         }
         if constexpr (Mask == 0 && is_costly<Tree>) reader.template prefetch<map_lanes>();

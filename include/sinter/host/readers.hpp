@@ -176,7 +176,9 @@ struct ApplyReader<Result, Op, Ints<I...>, Readers...> {
   }
   SINTER_HOST_FN void advance() { (at<I>(readers).advance(), ...); }
   template <int Lanes>
-  SINTER_HOST_FN void prefetch() const { (at<I>(readers).template prefetch<Lanes>(), ...); }
+  SINTER_HOST_FN void prefetch() const {
+    (at<I>(readers).template prefetch<Lanes>(), ...);
+  }
 
   Op op;
   Pack<Readers...> readers;

@@ -135,8 +135,7 @@ const void* erased(const T& value) {
 template <class Outputs, bool Ends, class Tree, int... Slot>
 void run_row(const Stage<Host>& stage, const Tree& tree, Ints<Slot...> /*steps*/) {
   constexpr Role role = Ends ? Role::per_row : Role::keep;
-  static constexpr RowStep steps[] = {step_at<Slot, Tree>()...,
-                                      last_step<role, Outputs, Tree, Slot...>()};
+  static constexpr RowStep steps[] = {step_at<Slot, Tree>()..., last_step<role, Outputs, Tree, Slot...>()};
   run_row_stage(stage, steps, {erased(lanes_of(node_at<Slot>(tree).tree))..., erased(lanes_of(tree))});
 }
 

@@ -77,7 +77,8 @@ struct RowPlan : RowLoops {
 
  private:
   bool may_pipeline() const {
-    if (rows.count != 1 || length < fold_lanes || length > piece_rows * fold_lanes || length_of(*last) != length) return false;
+    if (rows.count != 1 || length < fold_lanes || length > piece_rows * fold_lanes || length_of(*last) != length)
+      return false;
     // From further away, a Zen 5 is slower where reads and writes alternate that quickly.
     const Index bytes = rows.turns() * length * (guide.element_size + stage.targets[0].element_size);
     if (bytes <= caches().first || bytes > caches().second) return false;

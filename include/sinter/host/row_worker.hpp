@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sinter/host/row_pipeline.hpp"
 #include "sinter/host/reduce.hpp"
+#include "sinter/host/row_pipeline.hpp"
 #include "sinter/host/row_plan.hpp"
 
 SINTER_STRICT_FLOAT_BEGIN
@@ -227,7 +227,8 @@ class RowWorker {
     Stream* const next = pass.streams + pass.inputs + 2;
     for (int i = 0; i < pass.inputs; ++i) (next[i] = pass.streams[i]).data += rows * pass.streams[i].row_step;
     const PipelinedCall call{pass.step->fold.tree, last.step->map_along.tree, last.streams, output};
-    pass.step->fold.with_totals(plan_.pipelined, &call, next, rows, plan_.length, {nullptr, buffer(pass.result)}, false);
+    pass.step->fold.with_totals(plan_.pipelined, &call, next, rows, plan_.length, {nullptr, buffer(pass.result)},
+                                false);
   }
 
   void fold(const Pass& pass, Index count) const {

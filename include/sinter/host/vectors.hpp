@@ -18,7 +18,8 @@ enum class Cache { second = 2, first = 3 };
 /// The address may lie outside any object, so it is a number.
 template <Cache Into = Cache::first>
 SINTER_HOST_FN void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Into));  // NOLINT(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
+                     static_cast<int>(Into));  // NOLINT(performance-no-int-to-ptr)
 }
 
 template <class R>

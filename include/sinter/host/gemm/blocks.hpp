@@ -124,8 +124,7 @@ class BlockedProduct {
   void run_pass(const Block& block, Index done) const {
     const Index depth = smaller(plan_.pass_depth, part_.depth - done);
     const bool last = done + depth == part_.depth;
-    const Pass pass{
-        block, done, depth, words_in(depth), last, target(done == 0, last)};
+    const Pass pass{block, done, depth, words_in(depth), last, target(done == 0, last)};
     for (Index column = 0; column < block.columns; column += slab_columns_) {
       run_slab(pass, block.columns_from(column, slab_columns_));
     }
@@ -139,7 +138,8 @@ class BlockedProduct {
     } else if constexpr (!Half<T>) {
       if (!plan_.packs_left) return left.template as<R>();
     }
-    R* const packed = packed_left_ + (group.columns < pass.block.columns ? group.row - pass.block.row : 0) * left_stride_;
+    R* const packed =
+        packed_left_ + (group.columns < pass.block.columns ? group.row - pass.block.row : 0) * left_stride_;
     if (group.column == pass.block.column) pack_left(left, group.rows, pass.elements, packed);
     return {packed, left_stride_, 1};
   }
@@ -147,7 +147,8 @@ class BlockedProduct {
   SINTER_HOST_FN void pack_left(const StoredMatrix<R>& left, Index rows, Index depth, R* packed) const {
     if constexpr (std::same_as<T, bfloat16>) {
       if (takes_pairs())
-        return pack_left_pairs(kernels_, left, rows, depth, packed, left_stride_, packed_left_ + block_rows_ * left_stride_);
+        return pack_left_pairs(kernels_, left, rows, depth, packed, left_stride_,
+                               packed_left_ + block_rows_ * left_stride_);
     }
     left.pack(rows, depth, left_stride_, packed);
   }
@@ -194,14 +195,14 @@ class BlockedProduct {
       const Index column = buffered_ ? (keeps_sums_ ? slab.column - pass.block.column : 0) : slab.column;
       if (whole_panels > 0) {
         multiply(kernels_.tiles[kernels_.geometry.vectors - 1], group.rows,
-                 {left, panels, pass.depth, edge_column, &pass.out, row, column,
-                  kernels_.write_sums, lookahead(left, whole_panels)});
+                 {left, panels, pass.depth, edge_column, &pass.out, row, column, kernels_.write_sums,
+                  lookahead(left, whole_panels)});
       }
       if (edge_columns > 0) {
         // The buffer has room for whole vectors, which are quicker to write.
         multiply(kernels_.tiles[(padded_edge >> __builtin_ctzll(lanes_)) - 1], group.rows,
-                 {left, edge, pass.depth, buffered_ ? padded_edge : edge_columns, &pass.out, row,
-                  column + edge_column, kernels_.write_sums, whole_panels > 0 ? Lookahead{} : lookahead(left, 1)});
+                 {left, edge, pass.depth, buffered_ ? padded_edge : edge_columns, &pass.out, row, column + edge_column,
+                  kernels_.write_sums, whole_panels > 0 ? Lookahead{} : lookahead(left, 1)});
       }
       if (pass.last) finish(group, buffered_ ? sums_ + row * sums_stride_ + column : nullptr);
     }
@@ -219,7 +220,8 @@ class BlockedProduct {
     // The rows of a strip are shared out between its tiles.
     const Index rows = divide_up(edge_tile_rows, tiles);
     const Index row_bytes = left.row_stride * bytes;
-    return {rows, row_bytes, steps_between_prefetches * bytes, rows * row_bytes, divide_up(edge_tile_rows, rows), output};
+    return {rows,  row_bytes, steps_between_prefetches * bytes, rows * row_bytes, divide_up(edge_tile_rows, rows),
+            output};
   }
 
   void finish(const Block& group, const R* sums) const {

@@ -67,7 +67,8 @@ inline Plan plan_blocks(const Machine& machine, Index rows, Index depth, Index c
   const Index l1_bytes = caches().first;
   Index slab_bytes = tuning::slab_bytes();
   const Index words = divide_up(depth, machine.word_elements);
-  Index pass_depth = even_part(words, machine.pass_depth > 0 ? machine.pass_depth : tuning::pass_depth(), tuning::depth_granule);
+  Index pass_depth =
+      even_part(words, machine.pass_depth > 0 ? machine.pass_depth : tuning::pass_depth(), tuning::depth_granule);
   bool packs_right = true;
 
   if (right.column == 1) {

@@ -38,8 +38,8 @@ struct DotColumnsForRows {
   static constexpr int together = (Lanes * sizeof(R) == 64 ? 16 : 8) / Rows;
 
   /// Memory would rest while four rows multiply, so they prefetch the next columns, which lie `ahead`.
-  SINTER_HOST_FN static void add_grid(const R* const (&factors)[Rows], const T* const (&lines)[together], Index depth, Index ahead,
-                                      R* sums, Index stride, Index gap) {
+  SINTER_HOST_FN static void add_grid(const R* const (&factors)[Rows], const T* const (&lines)[together], Index depth,
+                                      Index ahead, R* sums, Index stride, Index gap) {
     Vector partial[together * Rows];
     SINTER_UNROLL(16)
     for (int i = 0; i < together * Rows; ++i) partial[i] = Vector{};

@@ -25,7 +25,9 @@ struct Reader {
     RowsProduct add_rows;
   };
 
-  bool takes_several_rows(bool by_columns) const { return (by_columns ? for_pairs.dot_columns : for_pairs.add_rows) != nullptr; }
+  bool takes_several_rows(bool by_columns) const {
+    return (by_columns ? for_pairs.dot_columns : for_pairs.add_rows) != nullptr;
+  }
 
   Index element_bytes;
   /// Whether the elements are of another type than R, so that the micro-kernels cannot work on them in place.

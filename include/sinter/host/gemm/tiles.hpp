@@ -111,7 +111,8 @@ struct MultiplyTiles {
       Index left = remaining;
       if (ahead != 0) {
         const Lookahead& lookahead = product.lookahead;
-        for (Index line = 0; line < lookahead.lines; ++line) prefetch<Cache::second>(ahead + line * lookahead.line_step);
+        for (Index line = 0; line < lookahead.lines; ++line)
+          prefetch<Cache::second>(ahead + line * lookahead.line_step);
         ahead += lookahead.step;
         left = smaller(left, steps_between_prefetches);
       }
