@@ -53,8 +53,9 @@ Run add_transposed(const std::shared_ptr<Operands>& operands, int threads) {
 
 /// Whole tiles are transposed in a buffer.
 Run add_transposed_in_buffers(const std::shared_ptr<Operands>& operands, int threads) {
+  constexpr int tile = 64;
+  if (std::min(operands->a.rows() / threads, operands->a.cols()) < tile) return {};
   return by_blocks(operands, threads, [](Operands& x, Index first, Index count) {
-    constexpr int tile = 64;
     Eigen::Matrix<float, tile, tile, Eigen::RowMajor> buffer;
     for (Index next_row = first; next_row < first + count; next_row += tile) {
       for (Index next_column = 0; next_column < x.a.cols(); next_column += tile) {

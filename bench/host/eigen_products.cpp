@@ -115,15 +115,17 @@ Run attention(const std::vector<Index>& s, int threads) {
   const Index heads = s[0] * s[1];
   const Index length = s[2];
   const Index width = s[3];
-  const Index queries = std::min<Index>(length, 128);
+  const Index blocks = (length + 127) / 128;
+  const Index queries = (length + blocks - 1) / blocks;
   const auto operands = std::make_shared<Factors>(
       Factors{matrix(1, heads * length, width), matrix(2, heads * length, width), matrix(3, heads * length, width),
               Matrix(heads * length, width), std::vector<Matrix>(threads, Matrix(queries, length))});
   return running(operands, [=](Factors& o) {
     in_parts(threads, heads, length * length * width, [&](Index first, Index count, int part) {
       Matrix& scores = o.scores[part];
-      for (Index row = first * length; row < (first + count) * length; row += queries) {
-        const Index head = row / length * length;
+      for (Index block = first * blocks; block < (first + count) * blocks; ++block) {
+        const Index head = block / blocks * length;
+        const Index row = head + std::min(block % blocks * queries, length - queries);  // The last may overlap.
         Products::multiply(scores, o.x.middleRows(row, queries), o.w.middleRows(head, length).transpose(),
                            1 / std::sqrt(static_cast<float>(width)));
         for (Index i = 0; i < queries; ++i) softmax_row(scores.row(i), scores.row(i));
