@@ -54,7 +54,7 @@ struct SumOfProducts {
   using type = std::conditional_t<sizeof(T) == sizeof(std::int64_t), std::int64_t, std::int32_t>;
   using State = Pack<type>;
   SINTER_FN static State identity() { return pack(type(0)); }
-  SINTER_FN static State add(State state, T x) { return merge(state, pack(type{x})); }
+  SINTER_FN static State add(State state, type x) { return merge(state, pack(x)); }
   SINTER_FN static State merge(State a, State b) { return pack(Add{}(at<0>(a), at<0>(b))); }
   SINTER_FN static type finish(State state, Index /*count*/) { return at<0>(state); }
 };
